@@ -1,0 +1,29 @@
+PYTHON ?= python3
+UV := .uv/bin/uv
+BIN := .venv/bin
+# --inexact keeps what another target, or the developer, has installed.
+SYNC := $(UV) sync --quiet --locked --inexact --python .uv/bin/python
+
+.PHONY: demo test lint bench-env
+
+demo: $(UV)
+	$(SYNC) --no-default-groups --extra demo
+	$(BIN)/belated demo
+
+test: $(UV)
+	$(SYNC) --extra demo
+	$(BIN)/pytest
+
+lint: $(UV)
+	$(SYNC) --group lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench-env: $(UV)
+	$(SYNC) --extra demo --group bench
+
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet "uv>=0.9,<0.14"

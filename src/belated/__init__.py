@@ -1,0 +1,1 @@
+"""Online classification when labels come late, rarely, first or never."""

@@ -1,0 +1,29 @@
+"""Errors a user can cause. Each message names the cause and the remedy."""
+
+
+class BelatedError(Exception):
+    """Base of every error that belated raises on purpose."""
+
+
+class InputError(BelatedError, ValueError):
+    """An event, table or file that cannot be used."""
+
+
+class ConfigError(BelatedError, ValueError):
+    """An option that is unknown, out of range or at odds with another."""
+
+
+class SnapshotError(BelatedError):
+    """A snapshot that cannot be written or read."""
+
+
+class BudgetWarning(UserWarning):
+    """The memory budget made a model give something up."""
+
+
+def shown(value: object, limit: int = 60) -> str:
+    """A user's value as it should appear in a message: quoted, escaped and short."""
+    if isinstance(value, int) and value.bit_length() > 4 * limit:
+        return "a huge integer"  # repr refuses integers of thousands of digits
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -1,0 +1,1 @@
+"""One model: encode, join, learn, score."""

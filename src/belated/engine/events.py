@@ -1,0 +1,52 @@
+"""Events as columns: the form in which replay hands a stream to a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from belated.core.arrays import BOOL, F64, I64, U64
+
+Label = str | int | bool
+
+
+class TimeKind(Enum):
+    """What a model's clock is set by. The values complete "the times so far are ..."."""
+
+    ROWS = "absent"
+    NUMBER = "numbers"
+    NAIVE = "datetimes without a zone"
+    AWARE = "datetimes with a zone"
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    """Rows of features, column by column.
+
+    A column holds numbers, or the `keys.text_code` of categories; NaN and the infinities are
+    missing. A feature with both kinds is two columns of one name, never both set in one row.
+    """
+
+    names: Sequence[str]
+    is_text: BOOL  # (columns,)
+    values: F64  # (columns, rows), C-contiguous
+
+
+@dataclass(frozen=True)
+class Events:
+    """Feature and label events in the order of their arrival."""
+
+    is_label: BOOL  # (events,)
+    keys: U64  # (events,) the row's id, through one of the functions in `keys`
+    times: F64  # (events,) finite; seconds since 1970 for datetimes; ignored with TimeKind.ROWS
+    sources: I64  # (events,) a row of `table`, or for a label event an index into `labels`
+    time_kind: TimeKind
+    table: FeatureTable
+    labels: Sequence[Label]  # may hold labels that no event uses; those stay unknown
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One line for each feature event, in order."""
+
+    classes: list[Label]  # the model's classes after the last event, in order of appearance
+    proba: F64  # (feature events, classes); 0 for a class not yet known

@@ -1,0 +1,75 @@
+"""Ids, feature names and categories as the 64-bit keys that kernels see.
+
+Snapshots store these keys, so none of the functions here may ever change its result.
+"""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from belated.core.arrays import I64, U64
+from belated.core.errors import InputError, shown
+
+MAX_ID_LENGTH = 1024
+_MASK = 2**64 - 1
+_ID_SEED, _NAME_SEED, _TEXT_SEED = 1, 2, 3
+_POSITIONS = 0x9D2C_5680_7F4A_7C15  # far from any integer id in real use
+
+_Bits = TypeVar("_Bits", int, U64)
+
+
+def id_key(row_id: object) -> int:
+    """The key of a string or an integer. 7 and "7" are different ids."""
+    if isinstance(row_id, str):
+        if len(row_id) <= MAX_ID_LENGTH:
+            return _hash(row_id, _ID_SEED)
+    elif isinstance(row_id, int | np.integer) and not isinstance(row_id, bool):
+        number = int(row_id)
+        if -(2**63) <= number < 2**63:
+            return _scramble(number & _MASK)
+        if abs(number) < 10**MAX_ID_LENGTH:
+            return xxh3_64_intdigest(hex(number).encode())
+    else:
+        raise InputError(
+            f"The id {shown(row_id)} is a {type(row_id).__name__}. Use a string or an integer."
+        )
+    raise InputError(
+        f"The id {shown(row_id)} is longer than the limit of {MAX_ID_LENGTH:,} characters. "
+        "Use a shorter one, such as its hash."
+    )
+
+
+def id_keys(ids: Iterable[object]) -> U64:
+    return np.fromiter(map(id_key, ids), np.uint64)
+
+
+def integer_keys(ids: I64) -> U64:
+    """`id_keys` for an array, much faster."""
+    return _scramble(ids.astype(np.uint64))
+
+
+def position_keys(positions: I64) -> U64:
+    """Keys for rows that have no id, which no id of the user's will meet."""
+    return _scramble(positions.astype(np.uint64) + np.uint64(_POSITIONS))
+
+
+def name_key(name: str) -> int:
+    return _hash(name, _NAME_SEED)
+
+
+def text_code(category: str) -> float:
+    """53 bits of the category's hash, which a float holds exactly."""
+    return float(_hash(category, _TEXT_SEED) >> 11)
+
+
+def _hash(text: str, seed: int) -> int:
+    return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"), seed)
+
+
+def _scramble(bits: _Bits) -> _Bits:
+    """The SplitMix64 finaliser: one to one, so integer ids never collide."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9 & _MASK
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB & _MASK
+    return bits ^ (bits >> 31)
