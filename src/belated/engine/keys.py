@@ -4,7 +4,7 @@ Snapshots store these keys, so none of the functions here may ever change its re
 """
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -15,9 +15,7 @@ from belated.core.errors import InputError, shown
 MAX_ID_LENGTH = 1024
 _MASK = 2**64 - 1
 _ID_SEED, _NAME_SEED, _TEXT_SEED = 1, 2, 3
-_POSITIONS = 0x9D2C_5680_7F4A_7C15  # far from any integer id in real use
-
-_Bits = TypeVar("_Bits", int, U64)
+_POSITIONS = -0x62D3_A97F_80B5_83EB  # far from any integer id in real use
 
 
 def id_key(row_id: object) -> int:
@@ -28,7 +26,7 @@ def id_key(row_id: object) -> int:
     elif isinstance(row_id, int | np.integer) and not isinstance(row_id, bool):
         number = int(row_id)
         if -(2**63) <= number < 2**63:
-            return _scramble(number & _MASK)
+            return int(_scramble(number & _MASK))
         if abs(number) < 10**MAX_ID_LENGTH:
             return xxh3_64_intdigest(hex(number).encode())
     else:
@@ -47,12 +45,12 @@ def id_keys(ids: Iterable[object]) -> U64:
 
 def integer_keys(ids: I64) -> U64:
     """`id_keys` for an array, much faster."""
-    return _scramble(ids.astype(np.uint64))
+    return np.asarray(_scramble(ids.astype(np.uint64)))
 
 
 def position_keys(positions: I64) -> U64:
     """Keys for rows that have no id, which no id of the user's will meet."""
-    return _scramble(positions.astype(np.uint64) + np.uint64(_POSITIONS))
+    return integer_keys(positions + _POSITIONS)
 
 
 def name_key(name: str) -> int:
@@ -68,7 +66,7 @@ def _hash(text: str, seed: int) -> int:
     return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"), seed)
 
 
-def _scramble(bits: _Bits) -> _Bits:
+def _scramble(bits: Any) -> Any:
     """The SplitMix64 finaliser: one to one, so integer ids never collide."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9 & _MASK
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB & _MASK

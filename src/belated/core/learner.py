@@ -1,0 +1,47 @@
+"""What the engine asks of a learner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from belated.core.state import State
+from belated.core.steps import Tape
+
+
+class Learner(State, ABC):
+    """A state and a loop over steps.
+
+    The engine sizes three axes, wherever an array names them: "row" (scratch for each stored
+    row), "slot" (one for each feature or category) and "class". Their lengths are capacities,
+    which results must never depend on: loop to `tape.classes`, not to the end of the axis.
+    The engine may renumber rows and slots between tapes, so an array that holds such numbers
+    must say so with `refers`. Any other axis is the learner's own, and `plan` bounds it.
+    """
+
+    revisits: ClassVar[bool] = False  # whether the learner wants WAIT steps
+
+    @abstractmethod
+    def runner(self, tape: Tape) -> Callable[[], object]:
+        """A call that takes the tape's unread steps in order, answering in `tape.proba`.
+
+        For a compiled learner: `bind(its_kernel, self, tape)`.
+        """
+
+    def plan(self, share: int, classes: int) -> dict[str, int]:
+        """The most that its own axes may hold, changing nothing.
+
+        Arrays with neither a "row" nor a "slot" axis must then fit in `share` bytes, for
+        `classes` classes. Called at the start, and when either number changes.
+        """
+        return {}
+
+    def adopt(self, plan: Mapping[str, int]) -> None:
+        """Live within a `plan` from now on. A learner may grow towards it as needed."""
+        self.resize(plan)
+
+    def add_class(self, classes: int) -> None:
+        """Called between tapes, once the "class" axis has room for the new class."""
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        """Plain values for `Model.stats()`. `labels` are the classes as text; change nothing."""
+        return {}

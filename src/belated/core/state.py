@@ -1,0 +1,204 @@
+"""State that Python and kernels share, declared once.
+
+    class Sketch(State):
+        updates: int
+        mean: F64 = array("class", "slot")
+
+A kernel takes a `Sketch` and reads or writes `sketch.updates` and `sketch.mean[c, j]`. Growth,
+byte counts, compaction and snapshots all follow from the declaration.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, get_args, get_type_hints
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from belated.core.arrays import I64
+from belated.core.struct_type import StructType
+
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+
+
+@dataclass
+class _Array:
+    axes: tuple[str | int, ...]
+    fill: float
+    refers: str | None
+    name: str = ""
+    dtype: Any = None
+    word: int = 0
+
+    def shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        return tuple(sizes[axis] if isinstance(axis, str) else axis for axis in self.axes)
+
+    def blank(self, sizes: Mapping[str, int]) -> NDArray[Any]:
+        if self.fill:
+            return np.full(self.shape(sizes), self.fill, self.dtype)
+        return np.zeros(self.shape(sizes), self.dtype)  # takes no memory until it is written
+
+    def __set__(self, state: "State", value: NDArray[Any]) -> None:
+        if value.dtype != self.dtype or value.ndim != len(self.axes):
+            raise TypeError(f"{self.name} takes {len(self.axes)}-D {self.dtype} arrays")
+        value = state.__dict__[self.name] = np.ascontiguousarray(value)
+        state._block[self.word : self.word + 1 + value.ndim] = value.ctypes.data, *value.shape
+
+
+@dataclass
+class _Part:
+    name: str
+    kind: type["State"]
+    word: int
+
+    def __set__(self, state: "State", value: "State") -> None:
+        state.__dict__[self.name] = value
+        state._block[self.word] = value._address
+
+
+def array(*axes: str | int, fill: float = 0, refers: str | None = None) -> Any:
+    """Declare an array by its axes: constant lengths, or names that `resize` gives a length.
+
+    New entries hold `fill`. If the entries are positions along an axis, name it as `refers`;
+    negative entries stand for none.
+    """
+    return _Array(axes, fill, refers)
+
+
+def _scalar(kind: type, word: int) -> property:
+    def read(state: "State") -> Any:
+        return state._floats[word] if kind is float else kind(state._ints[word])
+
+    def write(state: "State", value: Any) -> None:
+        (state._floats if kind is float else state._ints)[word] = value
+
+    return property(read, write)
+
+
+class State:
+    """Members are ints, floats, bools, `array`s and other states. All start at zero, or empty.
+
+    Members of any other type are Python's alone: kernels and snapshots do not see them.
+    """
+
+    _numba_type_: ClassVar[StructType]
+    _arrays: ClassVar[list[_Array]]
+    _parts: ClassVar[list[_Part]]
+    _scalars: ClassVar[dict[str, type]]
+    _words: ClassVar[int]
+    _declared: ClassVar[dict[str, _Array]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls._arrays, cls._parts, cls._scalars = [], [], {}
+        cls._declared = cls._declared | {
+            name: value for name, value in vars(cls).items() if isinstance(value, _Array)
+        }
+        members: dict[str, tuple[Any, int, tuple[int | None, ...]]] = {}
+        word = 0
+        for name, hint in get_type_hints(cls).items():
+            if declared := cls._declared.get(name):
+                dtype = np.dtype(get_args(get_args(hint)[-1])[0])
+                field = _Array(declared.axes, declared.fill, declared.refers, name, dtype, word)
+                cls._arrays.append(field)
+                setattr(cls, name, field)
+                lengths = tuple(axis if isinstance(axis, int) else None for axis in field.axes)
+                kind = numba.types.Array(numba.from_dtype(dtype), len(lengths), "C")
+                members[name] = kind, word, lengths
+                word += 1 + len(lengths)
+            elif hint in _SCALARS:
+                cls._scalars[name] = hint
+                setattr(cls, name, _scalar(hint, word))
+                members[name] = _SCALARS[hint], word, ()
+                word += 1
+            elif isinstance(hint, type) and issubclass(hint, State):
+                cls._parts.append(_Part(name, hint, word))
+                setattr(cls, name, cls._parts[-1])
+                members[name] = hint._numba_type_, word, ()
+                word += 1
+        cls._words = word
+        cls._numba_type_ = StructType(cls.__name__, members)
+
+    def __init__(self) -> None:
+        self._block = np.zeros(self._words + 1, np.int64)
+        self._address = self._block.ctypes.data
+        self._ints: Any = self._block.data
+        self._floats: Any = self._block.view(np.float64).data
+        self.sizes = {a: 0 for field in self._arrays for a in field.axes if isinstance(a, str)}
+        for field in self._arrays:
+            setattr(self, field.name, field.blank(self.sizes))
+        for part in self._parts:
+            setattr(self, part.name, part.kind())
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a copy of a State would point at the original's arrays; use export()")
+
+    def resize(self, sizes: Mapping[str, int]) -> None:
+        """Set the length of axes, here and in nested states, keeping the entries that fit."""
+        for _, state in self._walk():
+            changed = {a: n for a, n in sizes.items() if state.sizes.get(a, n) != n}
+            state.sizes |= changed
+            for field in state._arrays:
+                if not changed.keys().isdisjoint(field.axes):
+                    old, new = getattr(state, field.name), field.blank(state.sizes)
+                    common = tuple(map(slice, map(min, old.shape, new.shape)))
+                    new[common] = old[common]
+                    setattr(state, field.name, new)
+
+    def keep(self, axis: str, kept: I64, length: int) -> None:
+        """Cut `axis`, now `length` long, down to the positions `kept`, and renumber them."""
+        renumbered = np.full(length, -1)
+        renumbered[kept] = np.arange(kept.size)
+        for _, state in self._walk():
+            if axis in state.sizes:
+                state.sizes[axis] = kept.size
+            for field in state._arrays:
+                values = getattr(state, field.name)
+                for dimension in (d for d, name in enumerate(field.axes) if name == axis):
+                    values = values.take(kept, dimension)
+                if field.refers == axis:
+                    values[values >= length] = -1
+                    values[values >= 0] = renumbered[values[values >= 0]]
+                setattr(state, field.name, values)
+
+    def lengths(self, axis: str) -> set[int]:
+        """The lengths that an axis has, here and in nested states."""
+        return {state.sizes[axis] for _, state in self._walk() if axis in state.sizes}
+
+    def nbytes(self, sizes: Mapping[str, int]) -> int:
+        """The bytes of all arrays, if the axes in `sizes` had those lengths."""
+        return sum(
+            math.prod(field.shape(state.sizes | dict(sizes))) * field.dtype.itemsize
+            for _, state in self._walk()
+            for field in state._arrays
+        )
+
+    def export(self) -> dict[str, NDArray[Any]]:
+        """Every member by its dotted path. The arrays are not copies."""
+        members: dict[str, NDArray[Any]] = {}
+        for path, state in self._walk():
+            for name, kind in state._scalars.items():
+                members[path + name] = np.array([getattr(state, name)], kind)
+            for field in state._arrays:
+                members[path + field.name] = getattr(state, field.name)
+        return members
+
+    def restore(self, members: Mapping[str, NDArray[Any]]) -> None:
+        """The inverse of `export`. Raises KeyError, TypeError or ValueError on a mismatch."""
+        for path, state in self._walk():
+            for name, kind in state._scalars.items():
+                setattr(state, name, kind(members[path + name].item()))
+            for field in state._arrays:
+                values = np.require(members[path + field.name], requirements=("C", "A", "W"))
+                setattr(state, field.name, values)
+                lengths = zip(field.axes, values.shape, strict=True)
+                state.sizes |= {axis: n for axis, n in lengths if isinstance(axis, str)}
+            for field in state._arrays:
+                if getattr(state, field.name).shape != field.shape(state.sizes):
+                    raise ValueError(f"{path}{field.name} has the wrong shape")
+
+    def _walk(self, path: str = "") -> Iterator[tuple[str, "State"]]:
+        yield path, self
+        for part in self._parts:
+            yield from getattr(self, part.name)._walk(f"{path}{part.name}.")

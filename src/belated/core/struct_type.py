@@ -1,0 +1,84 @@
+"""Shows a `State` to numba as a pointer to a block of 8-byte words.
+
+A scalar takes one word, a nested state its address, and an array its address and shape. Unlike
+a structref, this needs no compiled constructor or getters, and counts no references.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, models, register_model, unbox
+from numba.np.arrayobj import populate_array
+from xxhash import xxh3_64_hexdigest
+
+_WORD = ir.IntType(64)
+
+
+class StructType(types.Type):  # type: ignore[misc]
+    """`members` maps a name to its type, its first word and its constant lengths (else None)."""
+
+    def __init__(self, name: str, members: dict[str, tuple[Any, int, tuple[int | None, ...]]]):
+        self.members = members
+        # With the layout in the name, code compiled for another layout is never picked.
+        super().__init__(f"{name}_{xxh3_64_hexdigest(repr(members).encode())}")
+
+
+register_model(StructType)(models.OpaqueModel)
+
+
+@infer_getattr
+class _Members(AttributeTemplate):  # type: ignore[misc]
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> Any:
+        return struct.members[name][0] if name in struct.members else None
+
+
+def _unbox(struct: StructType, state: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(state, "_address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(pointer, is_error=c.pyapi.c_api_error())
+
+
+def _word(builder: Any, block: Any, position: int, held: Any) -> Any:
+    words = builder.bitcast(block, _WORD.as_pointer())
+    return builder.bitcast(builder.gep(words, [_WORD(position)]), held.as_pointer())
+
+
+def _get(context: Any, builder: Any, struct: StructType, block: Any, name: str) -> Any:
+    member, position, lengths = struct.members[name]
+    if member == types.boolean:
+        return cgutils.is_not_null(builder, builder.load(_word(builder, block, position, _WORD)))
+    if not isinstance(member, types.Array):
+        return builder.load(_word(builder, block, position, context.get_value_type(member)))
+    item = context.get_data_type(member.dtype)
+    shape = [
+        _WORD(length) if length else builder.load(_word(builder, block, position + axis, _WORD))
+        for axis, length in enumerate(lengths, start=1)
+    ]
+    strides = [_WORD(context.get_abi_sizeof(item))]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    view = context.make_array(member)(context, builder)
+    data = builder.load(_word(builder, block, position, item.as_pointer()))
+    populate_array(view, data, shape, strides, strides[-1], meminfo=None)
+    return view._getvalue()
+
+
+def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    member, position, _ = signature.args[0].members[name]
+    if member not in (types.int64, types.float64, types.boolean):
+        raise TypeError(f"a kernel can write into {name}, but only Python can replace it")
+    value = context.cast(builder, arguments[1], signature.args[1], member)
+    if member == types.boolean:
+        value = builder.zext(value, _WORD)
+    builder.store(value, _word(builder, arguments[0], position, value.type))
+
+
+unbox(StructType)(_unbox)
+lower_getattr_generic(StructType)(_get)
+lower_setattr_generic(StructType)(_set)

@@ -1,0 +1,103 @@
+"""How one budget in bytes is shared out, and what each share then holds."""
+
+from dataclasses import dataclass
+
+from belated.core.errors import ConfigError
+from belated.core.learner import Learner
+from belated.core.state import State
+from belated.core.units import format_size
+from belated.engine.histograms import RESOLUTIONS
+from belated.engine.index import ENTRY_BYTES
+from belated.engine.join import Join
+from belated.engine.rows import FINGERPRINT_BYTES
+from belated.engine.scores import Scores
+
+MIN_MEMORY = 32_000
+SHARES = {
+    "pending": 0.40,
+    "finished": 0.11,
+    "fingerprints": 0.06,
+    "features": 0.14,
+    "learner": 0.21,
+    "metrics": 0.08,
+}
+_MIN_SLOTS = 4
+_MAX_ENTRIES = 2**29  # row and slot numbers are 32-bit
+_NOTHING = dict.fromkeys(("row", "slot", "block", "bucket", "fingerprint"), 0)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """All counts are logical: what the contents need, whatever the arrays' capacities."""
+
+    classes: int  # room for
+    pending: int  # bytes
+    finished: int  # bytes
+    fingerprints: int
+    slots: int
+    row_bytes: int
+    block_bytes: int
+    slot_bytes: int
+    learner_bytes: int
+    learner_plan: dict[str, int]
+    resolution: dict[str, int]
+
+
+def class_capacity(classes: int) -> int:
+    """2, 3, 4, 6, 8, 12, ...: few enough steps that arrays seldom have to be widened."""
+    capacity = 2
+    while capacity < classes:
+        capacity += 1 << (capacity.bit_length() - 2)
+    return capacity
+
+
+def share_out(memory: int, classes: int, join: Join, learner: Learner, scores: Scores) -> Budget:
+    """Changes nothing. Raises ConfigError if `memory` cannot hold that many classes."""
+    share = {part: int(memory * fraction) for part, fraction in SHARES.items()}
+    capacity = class_capacity(classes)
+    plan = learner.plan(share["learner"], capacity)
+    empty = {**plan, **_NOTHING, "class": capacity}
+
+    def cost(axis: str, *states: State) -> int:
+        return sum(state.nbytes(empty | {axis: 1}) - state.nbytes(empty) for state in states)
+
+    slot_bytes = cost("slot", join, learner) + ENTRY_BYTES
+    row_bytes = cost("row", join, learner, scores) + ENTRY_BYTES
+    block_bytes = cost("block", join)
+    resolutions = [r for r in RESOLUTIONS if scores.nbytes(empty | r) <= share["metrics"]]
+    if (
+        not resolutions
+        or learner.nbytes(empty) > share["learner"]
+        or share["features"] < _MIN_SLOTS * slot_bytes
+    ):
+        raise ConfigError(
+            f"A memory budget of {format_size(memory)} is too small for this learner with "
+            f"{max(classes, 2)} classes. Give the model more memory."
+        )
+    return Budget(
+        classes=capacity,
+        pending=min(share["pending"], _MAX_ENTRIES * block_bytes),
+        finished=min(share["finished"], _MAX_ENTRIES * block_bytes),
+        fingerprints=min(share["fingerprints"] // FINGERPRINT_BYTES, _MAX_ENTRIES),
+        slots=min(share["features"] // slot_bytes, _MAX_ENTRIES),
+        row_bytes=row_bytes,
+        block_bytes=block_bytes,
+        slot_bytes=slot_bytes,
+        learner_bytes=learner.nbytes(empty),
+        learner_plan=plan,
+        resolution=resolutions[0],
+    )
+
+
+def bytes_held(budget: Budget, join: Join, scores: Scores) -> dict[str, int]:
+    """The bytes in use under each share."""
+    rows = join.rows
+    queues = rows.length * budget.row_bytes + rows.blocks * budget.block_bytes
+    return {
+        "pending": int(queues[:2].sum()),
+        "finished": int(queues[2:].sum()),
+        "fingerprints": rows.fingerprints.count * FINGERPRINT_BYTES,
+        "features": join.vocabulary.count * budget.slot_bytes,
+        "learner": budget.learner_bytes,
+        "metrics": scores.nbytes(_NOTHING),
+    }

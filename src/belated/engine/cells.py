@@ -1,0 +1,151 @@
+"""The stored features of rows, in chains of small blocks so that no space is lost to holes."""
+
+import math
+
+import numpy as np
+
+from belated.core.arrays import F32, F64, I32, I64, U64
+from belated.core.compiled import helper, inline_helper
+from belated.core.random import scramble
+from belated.core.state import State, array
+from belated.core.steps import Tape
+from belated.engine.inbox import Inbox
+from belated.engine.vocabulary import Vocabulary, category_key, read_number
+
+BLOCK = 4
+
+
+class Cells(State):
+    high: int  # blocks ever used
+    free_count: int
+    free: I32 = array("block")
+    following: I32 = array("block", refers="block")
+    slot: I32 = array("block", BLOCK, refers="slot")
+    value: F32 = array("block", BLOCK)
+    raw: F64 = array("block", BLOCK)
+
+    first: I32 = array("row", refers="block")
+    count: I32 = array("row")
+    stamp: I64 = array("row")  # the vocabulary's, when the cells were stored
+    digest: U64 = array("row")  # of the latest part, to know a retry even if its slots are gone
+
+
+@inline_helper
+def blocks_for(count: int) -> int:
+    return (count + BLOCK - 1) // BLOCK
+
+
+@helper
+def store(cells: Cells, row: int, tape: Tape, start: int, stamp: int) -> None:
+    """Keep the tape's cells from `start` on as those of a row that has none."""
+    slot, value, raw = cells.slot, cells.value, cells.raw
+    tape_slot, tape_value, tape_raw, stop = tape.slot, tape.value, tape.raw, tape.cells
+    cells.count[row], cells.stamp[row], cells.first[row] = stop - start, stamp, -1
+    last = -1
+    for at in range(start, stop, BLOCK):
+        if cells.free_count > 0:
+            cells.free_count -= 1
+            block = cells.free[cells.free_count]
+        else:
+            block = cells.high
+            cells.high += 1
+        if last < 0:
+            cells.first[row] = block
+        else:
+            cells.following[last] = block
+        for k in range(min(BLOCK, stop - at)):
+            slot[block, k] = tape_slot[at + k]
+            value[block, k], raw[block, k] = tape_value[at + k], tape_raw[at + k]
+        last = block
+
+
+@helper
+def release(cells: Cells, row: int) -> None:
+    block = cells.first[row]
+    for _ in range(blocks_for(cells.count[row])):
+        cells.free[cells.free_count] = block
+        cells.free_count += 1
+        block = cells.following[block]
+    cells.count[row] = 0
+
+
+@helper
+def load(cells: Cells, row: int, vocabulary: Vocabulary, tape: Tape) -> None:
+    """Append a row's cells to the tape, but for those whose slots have since been recycled."""
+    slots, value, raw, columns = cells.slot, cells.value, cells.raw, vocabulary.column
+    tape_slot, tape_column, tape_value, tape_raw = tape.slot, tape.column, tape.value, tape.raw
+    stamp, count, born = cells.stamp[row], cells.count[row], vocabulary.born
+    suspect = vocabulary.last_recycled > stamp
+    block, cell = cells.first[row], tape.cells
+    for at in range(0, count, BLOCK):
+        for k in range(min(BLOCK, count - at)):
+            slot = slots[block, k]
+            if suspect and (
+                slot < 0 or columns[slot] < 0 or max(born[slot], born[columns[slot]]) > stamp
+            ):
+                continue
+            tape_slot[cell], tape_column[cell] = slot, columns[slot]
+            tape_value[cell], tape_raw[cell] = value[block, k], raw[block, k]
+            cell += 1
+        block = cells.following[block]
+    tape.cells = cell
+
+
+@helper
+def digest(inbox: Inbox, table_row: int) -> np.uint64:
+    total, values = np.uint64(0), inbox.values
+    for j in range(inbox.width):
+        raw = read_number(values, inbox.column_source[j], table_row)
+        if not math.isnan(raw):
+            total += scramble(inbox.column_key[j] ^ np.float64(raw).view(np.uint64))
+    return total
+
+
+@helper
+def adds_nothing(
+    cells: Cells, row: int, vocabulary: Vocabulary, inbox: Inbox, table_row: int, tape: Tape
+) -> bool:
+    """Whether each feature in the inbox's row is stored already, with the same value."""
+    if digest(inbox, table_row) == cells.digest[row]:
+        return True
+    cell = tape.cells
+    load(cells, row, vocabulary, tape)
+    stop, tape.cells = tape.cells, cell  # the tape is only borrowed
+    for j in range(inbox.width):
+        name, source = inbox.column_key[j], inbox.column_source[j]
+        raw = read_number(inbox.values, source, table_row)
+        if math.isnan(raw):
+            continue
+        while cell < stop and vocabulary.key[tape.column[cell]] < name:
+            cell += 1
+        key = category_key(name, raw) if inbox.is_text[source] else name
+        if cell == stop or vocabulary.key[tape.slot[cell]] != key:
+            return False
+        if not inbox.is_text[source] and tape.raw[cell] != raw:
+            return False
+    return True
+
+
+@helper
+def merge(cells: Cells, row: int, vocabulary: Vocabulary, tape: Tape, start: int) -> int:
+    """Append the union of a row's stored cells and the tape's from `start` on, which win.
+
+    Returns where the union starts.
+    """
+    keys, columns = vocabulary.key, tape.column
+    new, new_stop = start, tape.cells
+    load(cells, row, vocabulary, tape)
+    old, old_stop = new_stop, tape.cells
+    while new < new_stop or old < old_stop:
+        if old == old_stop or (new < new_stop and keys[columns[new]] <= keys[columns[old]]):
+            taken = new
+            old += old < old_stop and columns[old] == columns[new]
+            new += 1
+        else:
+            taken = old
+            old += 1
+        cell = tape.cells
+        tape.slot[cell], columns[cell] = tape.slot[taken], columns[taken]
+        tape.value[cell], tape.raw[cell] = tape.value[taken], tape.raw[taken]
+        tape.cells += 1
+    return old_stop

@@ -1,0 +1,146 @@
+"""The public face of the engine."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+from threading import RLock
+from typing import Any
+
+import numpy as np
+
+from belated.core.spec import LearnerSpec
+from belated.engine import persistence, snapshot
+from belated.engine.engine import Engine
+from belated.engine.events import Answers, Events, FeatureTable, Label
+from belated.engine.keys import id_key
+from belated.engine.settings import Settings
+from belated.engine.stats import describe
+from belated.engine.times import read_time
+
+Time = float | date | np.datetime64
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """The likeliest class and each class's probability; None and {} before any class is known."""
+
+    label: Label | None
+    proba: dict[Label, float]
+
+
+class Model:
+    """A classifier that answers each row at once, and learns when its label comes.
+
+    >>> model = Model()
+    >>> model.observe("tx-1", {"amount": 42.0, "country": "DE"})
+    Prediction(label=None, proba={})
+    >>> model.label("tx-1", "ok")
+    >>> model.predict({"amount": 7.5}).label
+    'ok'
+
+    Args:
+        learner: A name ("lach"), a name with options ("lach:step=0.1") or an object from
+            `belated.learners`.
+        memory: The budget for all that the model holds, in bytes or as text ("256MB").
+        timeout: How long a row waits for its other half: clock units, a timedelta or text ("30d").
+        default_label: The class of a row that times out. Without one, the row is dropped.
+        seed: For learners that draw random numbers.
+
+    Methods may be called from several threads. One that raises a `BelatedError` has changed
+    nothing.
+    """
+
+    def __init__(
+        self,
+        learner: str | LearnerSpec = "auto",
+        memory: int | str = "256MB",
+        timeout: float | str | timedelta | None = None,
+        default_label: Label | None = None,
+        seed: int = 0,
+    ) -> None:
+        self._engine = Engine(Settings.parse(learner, memory, timeout, default_label, seed))
+        self._lock = RLock()
+
+    @property
+    def learner(self) -> str:
+        """The learner's name, with the options that differ from their defaults."""
+        return str(self._engine.settings.learner)
+
+    @property
+    def classes(self) -> list[Label]:
+        """The classes known so far, in order of appearance."""
+        return list(self._engine.classes)
+
+    def observe(
+        self, id: str | int, features: Mapping[str, Any], time: Time | None = None
+    ) -> Prediction:
+        """Predict a row, and keep it until its label comes.
+
+        More features for a pending id merge into its row. A call that changes no value is a
+        repeat, and gets the stored answer.
+        """
+        key, (kind, moment) = id_key(id), read_time(time)
+        with self._lock:
+            return self._prediction(self._engine.observe(key, features, kind, moment))
+
+    def label(self, id: str | int, label: Label, time: Time | None = None) -> None:
+        """Give a row's label, after its features or before them. A different one corrects it."""
+        key, (kind, moment) = id_key(id), read_time(time)
+        with self._lock:
+            self._engine.label(key, label, kind, moment)
+
+    def predict(self, features: Mapping[str, Any]) -> Prediction:
+        """Predict without keeping the row or changing the model."""
+        with self._lock:
+            return self._prediction(self._engine.predict(features))
+
+    def advance(self, time: Time) -> None:
+        """Move the clock to `time`, however far, so that time-outs fire on a quiet stream."""
+        kind, moment = read_time(time)
+        with self._lock:
+            self._engine.advance(kind, moment)
+
+    def stats(self) -> dict[str, Any]:
+        """Counts, memory use and metrics, as a plain dict that JSON can hold."""
+        with self._lock:
+            return describe(self._engine)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write everything the model holds. A crash leaves any earlier file as it was."""
+        snapshot.write(path, self.__getstate__())
+
+    def __getstate__(self) -> bytes:
+        with self._lock:
+            return persistence.to_bytes(self._engine)
+
+    def __setstate__(self, state: bytes, source: str = "The pickled model") -> None:
+        self._engine, self._lock = persistence.from_bytes(state, source), RLock()
+
+    def __repr__(self) -> str:
+        rows = self._engine.pipeline.join.rows.opened
+        return f"<belated.Model {self.learner}: {rows:,} rows, {len(self.classes)} classes>"
+
+    def _prediction(self, proba: list[float]) -> Prediction:
+        classes = self._engine.classes
+        label = classes[proba.index(max(proba))] if classes else None
+        return Prediction(label, dict(zip(classes, proba, strict=True)))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model written by `Model.save`. Nothing in the file is ever run or unpickled."""
+    model = Model.__new__(Model)
+    model.__setstate__(snapshot.read(path), str(path))
+    return model
+
+
+def apply_events(model: Model, events: Events) -> Answers:
+    """Many calls of `observe` and `label` in one, with the same result."""
+    with model._lock:
+        return model._engine.apply(events)
+
+
+def predict_table(model: Model, table: FeatureTable) -> Answers:
+    """`predict` for each row of a table."""
+    with model._lock:
+        return model._engine.predict_table(table)

@@ -1,0 +1,68 @@
+"""An engine to snapshot bytes and back."""
+
+from typing import Any
+
+from belated.core.errors import BelatedError
+from belated.core.units import Duration
+from belated.engine import snapshot
+from belated.engine.classes import plain_label
+from belated.engine.engine import Engine
+from belated.engine.events import TimeKind
+from belated.engine.settings import Settings
+from belated.learners.registry import LEARNERS
+
+# Axes whose length the parts must agree on, or a kernel would index past an array's end.
+_SHARED_AXES = ("row", "slot", "class")
+
+
+def to_bytes(engine: Engine) -> bytes:
+    settings = engine.settings
+    engine.pipeline.flush()
+    header = {
+        "learner": settings.learner.name,
+        "options": settings.learner.options(),  # all of them: defaults may change
+        "memory": settings.memory,
+        "timeout": settings.timeout,
+        "default_label": settings.default_label,
+        "seed": settings.seed,
+        "classes": engine.classes,
+        "time_kind": engine.time_kind.name if engine.time_kind else None,
+    }
+    arrays = {
+        f"{part}.{name}": values
+        for part, state in engine.pipeline.parts.items()
+        for name, values in state.export().items()
+    }
+    return snapshot.pack(header, arrays)
+
+
+def from_bytes(content: bytes, source: str) -> Engine:
+    header, arrays = snapshot.unpack(content, source)
+    try:
+        return _rebuild(header, arrays)
+    except (BelatedError, AttributeError, KeyError, TypeError, ValueError) as error:
+        reason = f"its contents are not a model that this version knows ({error!r})"
+        raise snapshot.damaged(source, reason) from error
+
+
+def _rebuild(header: dict[str, Any], arrays: snapshot.Arrays) -> Engine:
+    timeout, time_kind = header["timeout"], header["time_kind"]
+    engine = Engine(
+        Settings(
+            LEARNERS[header["learner"]](**header["options"]),
+            int(header["memory"]),
+            Duration(*timeout) if timeout else None,
+            header["default_label"],
+            int(header["seed"]),
+        )
+    )
+    for part, state in engine.pipeline.parts.items():
+        members = {name.partition(".")[2]: a for name, a in arrays.items() if name.startswith(part)}
+        state.restore(members)
+    classes = [plain_label(label) for label in header["classes"]]
+    engine.resume(classes, TimeKind[time_kind] if time_kind else None)
+    for axis in _SHARED_AXES:
+        states = (*engine.pipeline.parts.values(), engine.pipeline.tape)
+        if len(set().union(*(state.lengths(axis) for state in states))) > 1:
+            raise ValueError(f"its arrays differ in their number of {axis} entries")
+    return engine

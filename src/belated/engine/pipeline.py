@@ -1,0 +1,169 @@
+"""Runs join, learner and scores over an inbox, and gives their arrays room as they need it."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from belated.core.compiled import bind
+from belated.core.learner import Learner
+from belated.core.state import State
+from belated.core.steps import Tape
+from belated.engine import cells, histograms, index, join, scores
+from belated.engine.budget import Budget, share_out
+from belated.engine.inbox import Inbox
+from belated.engine.join import Join
+from belated.engine.scores import Scores
+
+_SHORT_TAPE = 16  # steps; all that a model keeps between calls
+_LONG_TAPE = 2048
+_TAPE_SHARE = 64  # a long tape takes at most about this fraction of the budget
+_CELL_BYTES = 24
+
+
+class Pipeline:
+    def __init__(self, learner: Learner, memory: int, timeout: float | None) -> None:
+        self.join, self.learner, self.scores, self.tape = Join(), learner, Scores(), Tape()
+        self.memory = memory
+        self.tape.default_class = self.scores.last_label = -1
+        self.scores.window_shift = scores.FIRST_WINDOW_SHIFT
+        self.join.clock.timeout = math.inf if timeout is None else timeout
+        self.join.revisits = learner.revisits
+        self._inbox: Inbox | None = None  # the one that the three passes are bound to
+        self.budget = self.share_out(0)
+        self._set_limits()
+        self._set_sizes()
+
+    @property
+    def parts(self) -> dict[str, State]:
+        """All that a snapshot must hold."""
+        return {"join": self.join, "learner": self.learner, "scores": self.scores}
+
+    def share_out(self, classes: int) -> Budget:
+        return share_out(self.memory, classes, self.join, self.learner, self.scores)
+
+    def resume(self, classes: int) -> None:
+        """Pick up after `parts` were restored."""
+        self.budget = self.share_out(classes)
+        self.tape.classes = classes
+        self.tape.resize({"class": self.budget.classes})
+
+    def add_class(self) -> None:
+        self.flush()
+        classes = self.tape.classes + 1
+        if classes > self.budget.classes:
+            self.budget = self.share_out(classes)
+            self._set_limits()
+            self.apply(Inbox())  # evicts what no longer fits
+            self._compact()
+            self._set_sizes()
+        self.tape.classes = classes
+        histograms.add_class(self.scores, classes - 1)
+        self.learner.add_class(classes)
+
+    def apply(self, inbox: Inbox) -> None:
+        """Apply the events from `inbox.cursor` to `inbox.stop`."""
+        if inbox is not self._inbox:
+            self._bind(inbox)
+        while (outcome := self._run_join()) != join.DONE:
+            was_empty = self.tape.count == 0
+            self.flush()
+            if outcome == join.NEEDS_ROOM:
+                self._grow(inbox.width)
+            elif outcome == join.NEEDS_COMPACTION:
+                self._compact()
+            elif was_empty or self.tape.sizes["step"] <= _SHORT_TAPE < inbox.stop - inbox.cursor:
+                self._size_tape(inbox, inbox.stop - inbox.cursor)
+        self._run_learner()
+        self._run_scores()
+
+    def flush(self) -> None:
+        """Finish the tape. Between calls it holds steps only after an interrupt."""
+        if self.tape.count:
+            self._run_learner()
+            self._run_scores()
+
+    def _bind(self, inbox: Inbox) -> None:
+        self.flush()
+        self._inbox = None
+        self._run_join = bind(join.run, self.join, inbox, self.tape)
+        self._run_learner = self.learner.runner(self.tape)
+        self._run_scores = bind(scores.run, self.scores, self.tape, inbox)
+        self._inbox = inbox
+
+    def rest(self) -> None:
+        """Let go of a batch's working memory."""
+        self._bind(Inbox())
+        self.tape.resize({"step": 0, "cell": 0})
+
+    def _size_tape(self, inbox: Inbox, events: int) -> None:
+        worst = join.cells_per_event(self.join, inbox)
+        step_bytes = self.tape.nbytes({"step": 1, "cell": 0}) + _CELL_BYTES * inbox.width
+        steps = min(2 * events, _LONG_TAPE, self.memory // _TAPE_SHARE // step_bytes)
+        steps = max(steps, _SHORT_TAPE)
+        usual = steps * inbox.width if steps > _SHORT_TAPE else worst
+        self.tape.resize({"step": steps, "cell": usual + worst})
+
+    def _set_limits(self) -> None:
+        budget, rows = self.budget, self.join.rows
+        self.join.pending_limit, self.join.finished_limit = budget.pending, budget.finished
+        rows.row_bytes, rows.block_bytes = budget.row_bytes, budget.block_bytes
+        rows.fingerprints.limit = budget.fingerprints
+        self.join.vocabulary.limit = budget.slots
+
+    def _set_sizes(self) -> None:
+        histograms.set_resolution(self.scores, self.budget.resolution)
+        self.learner.adopt(self.budget.learner_plan)
+        for state in (*self.parts.values(), self.tape):
+            state.resize({"class": self.budget.classes})
+
+    def _grow(self, width: int) -> None:
+        budget, rows, vocabulary = self.budget, self.join.rows, self.join.vocabulary
+        room, widest = budget.pending + budget.finished, cells.blocks_for(width + self.join.widest)
+        # Rows and blocks share their bytes, so each may expect its present part of them.
+        held = rows.high * budget.row_bytes + rows.cells.high * budget.block_bytes
+        fullness = max(held, 1) / room
+        wanted = {
+            "row": (rows.high - rows.free_count + 1, rows.high / fullness),
+            "block": (rows.cells.high - rows.cells.free_count + widest, rows.cells.high / fullness),
+            "slot": (min(vocabulary.count + 2 * width, budget.slots), budget.slots),
+        }
+        sizes = rows.sizes | rows.cells.sizes | vocabulary.sizes
+        for axis, (needed, most) in wanted.items():
+            if needed > sizes[axis]:
+                size = min(2 * needed, int(most) + 1) if axis != "slot" else needed + needed // 4
+                size = max(size, needed + needed // 16)
+                for state in self.parts.values():
+                    state.resize({axis: min(size, budget.slots) if axis == "slot" else size})
+        if vocabulary.sizes["slot"] != sizes["slot"]:
+            vocabulary.reindex()
+        ids, ring = rows.ids.count + 1, rows.fingerprints
+        if not index.has_room(rows.ids, 1):
+            rows.ids.rebuild(max(min(2 * ids, budget.fingerprints + sizes["row"]), ids))
+        if ring.keys.size < min(ids, ring.limit):
+            ring.reserve(min(2 * ids, ring.limit))
+
+    def _compact(self) -> None:
+        """Renumber rows, blocks and slots so that the arrays are no longer than their contents."""
+        rows, vocabulary = self.join.rows, self.join.vocabulary
+        slots = vocabulary.most_used()
+        kept = {
+            "row": _in_use(rows.high, rows.free[: rows.free_count]),
+            "block": _in_use(rows.cells.high, rows.cells.free[: rows.cells.free_count]),
+            "slot": slots,
+        }
+        lengths = rows.sizes | rows.cells.sizes | vocabulary.sizes
+        for axis, positions in kept.items():
+            for state in self.parts.values():
+                state.keep(axis, positions, lengths[axis])
+        rows.high, rows.cells.high = kept["row"].size, kept["block"].size
+        rows.free_count = rows.cells.free_count = 0
+        if slots.size < vocabulary.count:
+            vocabulary.recycled += vocabulary.count - slots.size
+            vocabulary.stamp += 1
+            vocabulary.count, vocabulary.last_recycled = slots.size, vocabulary.stamp
+        vocabulary.reindex()
+
+
+def _in_use(high: int, free: NDArray[np.int32]) -> NDArray[np.int64]:
+    return np.setdiff1d(np.arange(high), free, assume_unique=True)

@@ -1,0 +1,143 @@
+"""The rows a model remembers: four queues by age, then fingerprints of their ids."""
+
+import numpy as np
+
+from belated.core.arrays import F64, I32, I64, U8, U64
+from belated.core.compiled import helper, inline_helper
+from belated.core.state import State, array
+from belated.engine import cells, index
+from belated.engine.cells import Cells
+from belated.engine.index import Index
+
+AWAITS_LABEL, AWAITS_FEATURES, COMPLETED, DEFAULTED = range(4)
+FINGERPRINT = -2  # in `ids`, for a row that is gone
+FINGERPRINT_BYTES = 8 + index.ENTRY_BYTES
+REVISIT_LEVELS = 40
+
+
+class Fingerprints(State):
+    """A ring of the keys that `Rows.ids` holds for rows that are gone."""
+
+    oldest: int
+    count: int
+    limit: int
+    keys: U64 = array("fingerprint")
+
+    def reserve(self, capacity: int) -> None:
+        self.keys, self.oldest = np.roll(self.keys, -self.oldest), 0
+        self.resize({"fingerprint": capacity})
+
+
+class Rows(State):
+    opened: int  # rows ever
+    high: int  # row numbers ever used
+    free_count: int
+    row_bytes: int  # of one row, in the engine and the learner together
+    block_bytes: int
+
+    ids: Index
+    fingerprints: Fingerprints
+    cells: Cells
+    free: I32 = array("row")
+    key: U64 = array("row")
+    queue: U8 = array("row")
+    label: I32 = array("row")
+    ordinal: I64 = array("row")
+    time: F64 = array("row")  # when its first half came
+    older: I32 = array("row", refers="row")
+    newer: I32 = array("row", refers="row")
+    revisits: U8 = array("row")
+
+    oldest: I32 = array(4, fill=-1, refers="row")
+    newest: I32 = array(4, fill=-1, refers="row")
+    length: I64 = array(4)
+    blocks: I64 = array(4)
+    # For each n, the oldest row that awaits its label and has had n revisits.
+    next_revisit: I32 = array(REVISIT_LEVELS, fill=-1, refers="row")
+    most_revisits: int
+
+
+@inline_helper
+def queue_bytes(rows: Rows, queue: int) -> int:
+    return int(rows.length[queue] * rows.row_bytes + rows.blocks[queue] * rows.block_bytes)
+
+
+@helper
+def create(rows: Rows, key: np.uint64, now: float) -> int:
+    """A row with no features, no label and no queue yet."""
+    if rows.free_count > 0:
+        rows.free_count -= 1
+        row = rows.free[rows.free_count]
+    else:
+        row = rows.high
+        rows.high += 1
+    index.put(rows.ids, key, row)
+    rows.key[row], rows.label[row], rows.time[row] = key, -1, now
+    rows.ordinal[row], rows.revisits[row], rows.cells.count[row] = rows.opened, 0, 0
+    rows.opened += 1
+    return int(row)
+
+
+@helper
+def enqueue(rows: Rows, row: int, queue: int) -> None:
+    last = rows.newest[queue]
+    rows.queue[row], rows.older[row], rows.newer[row] = queue, last, -1
+    if last >= 0:
+        rows.newer[last] = row
+    else:
+        rows.oldest[queue] = row
+    rows.newest[queue] = row
+    rows.length[queue] += 1
+    rows.blocks[queue] += cells.blocks_for(rows.cells.count[row])
+    if queue == AWAITS_LABEL and rows.next_revisit[0] < 0:
+        rows.next_revisit[0] = row
+
+
+@helper
+def dequeue(rows: Rows, row: int) -> None:
+    queue, older, newer = rows.queue[row], rows.older[row], rows.newer[row]
+    _leave_level(rows, row)
+    if older >= 0:
+        rows.newer[older] = newer
+    else:
+        rows.oldest[queue] = newer
+    if newer >= 0:
+        rows.older[newer] = older
+    else:
+        rows.newest[queue] = older
+    rows.length[queue] -= 1
+    rows.blocks[queue] -= cells.blocks_for(rows.cells.count[row])
+
+
+@helper
+def note_revisit(rows: Rows, row: int) -> None:
+    _leave_level(rows, row)
+    level = rows.revisits[row] + 1
+    rows.revisits[row], rows.most_revisits = level, max(rows.most_revisits, level)
+    if rows.next_revisit[level] < 0:
+        rows.next_revisit[level] = row
+
+
+@inline_helper
+def _leave_level(rows: Rows, row: int) -> None:
+    level, newer = rows.revisits[row], rows.newer[row]
+    if rows.next_revisit[level] == row:
+        rows.next_revisit[level] = newer if newer >= 0 and rows.revisits[newer] == level else -1
+
+
+@helper
+def discard(rows: Rows, row: int) -> None:
+    """Give up a row, keeping only a fingerprint of its id."""
+    dequeue(rows, row)
+    cells.release(rows.cells, row)
+    rows.free[rows.free_count] = row
+    rows.free_count += 1
+    ring = rows.fingerprints
+    index.put(rows.ids, rows.key[row], FINGERPRINT)
+    while ring.count >= ring.limit:
+        index.remove(rows.ids, ring.keys[ring.oldest])
+        ring.oldest = ring.oldest + 1 if ring.oldest + 1 < ring.keys.size else 0
+        ring.count -= 1
+    at = ring.oldest + ring.count
+    ring.keys[at if at < ring.keys.size else at - ring.keys.size] = rows.key[row]
+    ring.count += 1

@@ -1,0 +1,118 @@
+"""Online scaling of each numeric feature that outliers cannot spoil.
+
+The first values set a median and a spread. From then on a running mean and deviation follow
+the values clipped to `CLIP` deviations. A scale that has stopped fitting starts afresh.
+"""
+
+import math
+
+from belated.core.arrays import F64, I32
+from belated.core.compiled import helper, inline_helper
+from belated.core.state import State, array
+
+CLIP = 6.0
+_WARM_UP = 7  # values that the median is taken over
+_BLOCK = 32  # values gathered for one update, so that most cost no division
+_HORIZON = 50_000  # values that the scale remembers
+_WILD = 1e3  # deviations beyond which a value teaches nothing
+_WILD_RUN = 128  # so many wild values within one block mean that the level has moved
+_FLAT = 1e-7  # a block that varies, but by fewer deviations than this, shows an inflated scale
+
+
+class Scales(State):
+    centre: F64 = array("slot")
+    gain: F64 = array("slot")  # 1 / deviation; 0 until two different values have come
+    seen: I32 = array("slot")
+    first: F64 = array("slot", _WARM_UP)  # sorted
+    # The current block.
+    gathered: I32 = array("slot")
+    wild: I32 = array("slot")
+    total: F64 = array("slot")
+    squares: F64 = array("slot")
+    lowest: F64 = array("slot")
+    highest: F64 = array("slot")
+
+
+@inline_helper
+def scaled(scales: Scales, slot: int, raw: float) -> float:
+    return float(min(max((raw - scales.centre[slot]) * scales.gain[slot], -CLIP), CLIP))
+
+
+@inline_helper
+def learn(scales: Scales, slot: int, raw: float, value: float) -> None:
+    """Take in one number; `value` is what `scaled` made of it."""
+    seen = scales.seen[slot]
+    if seen < _WARM_UP or scales.gain[slot] == 0.0:
+        _warm_up(scales, slot, raw)
+    elif abs(value) == CLIP and abs(raw - scales.centre[slot]) * scales.gain[slot] > _WILD:
+        scales.wild[slot] += 1
+        if scales.wild[slot] >= _WILD_RUN:
+            restart(scales, slot)
+    else:
+        scales.total[slot] += value
+        scales.squares[slot] += value * value
+        scales.lowest[slot] = min(scales.lowest[slot], raw)
+        scales.highest[slot] = max(scales.highest[slot], raw)
+        gathered = scales.gathered[slot] + 1
+        scales.gathered[slot] = gathered
+        if gathered >= _BLOCK or 4 * gathered >= seen:
+            _fold(scales, slot)
+
+
+@helper
+def restart(scales: Scales, slot: int) -> None:
+    scales.centre[slot] = scales.gain[slot] = 0.0
+    scales.seen[slot] = 0
+    _new_block(scales, slot)
+
+
+@inline_helper
+def _new_block(scales: Scales, slot: int) -> None:
+    scales.gathered[slot] = scales.wild[slot] = 0
+    scales.total[slot] = scales.squares[slot] = 0.0
+    scales.lowest[slot], scales.highest[slot] = math.inf, -math.inf
+
+
+@helper
+def _warm_up(scales: Scales, slot: int, raw: float) -> None:
+    first, count = scales.first[slot], scales.seen[slot]
+    if count == _WARM_UP:  # constant so far: the first change sets the scale
+        if raw != scales.centre[slot]:
+            scales.gain[slot] = 2.0 / max(abs(raw - scales.centre[slot]), 1e-300)
+        return
+    at = count
+    while at > 0 and first[at - 1] > raw:
+        first[at] = first[at - 1]
+        at -= 1
+    first[at] = raw
+    count += 1
+    # The narrowest range that holds most of the values and is not a point.
+    span, spread = count // 2, 0.0
+    while spread == 0.0 and 0 < span < count:
+        for low in range(count - span):
+            width = first[low + span] - first[low]
+            if width > 0.0 and (spread == 0.0 or width < spread):
+                spread = width
+        span += 1
+    scales.seen[slot] = count
+    scales.centre[slot] = first[(count - 1) // 2]
+    scales.gain[slot] = 1.0 / max(spread, 1e-300) if spread > 0.0 else 0.0
+
+
+@helper
+def _fold(scales: Scales, slot: int) -> None:
+    gain, gathered = scales.gain[slot], scales.gathered[slot]
+    if scales.highest[slot] > scales.lowest[slot] and (
+        (scales.highest[slot] - scales.lowest[slot]) * gain < _FLAT
+    ):
+        restart(scales, slot)
+        return
+    weight = 1.0 / (scales.seen[slot] + gathered)
+    shift = weight * scales.total[slot]
+    variance = weight * (scales.seen[slot] + scales.squares[slot]) - shift * shift
+    centre = scales.centre[slot] + shift / gain
+    scales.centre[slot] = centre
+    # The cap keeps rounding error in a long constant stretch from being scaled up into signal.
+    scales.gain[slot] = min(gain / math.sqrt(variance), 1e13 / max(abs(centre), 1e-287))
+    scales.seen[slot] = min(scales.seen[slot] + gathered, _HORIZON)
+    _new_block(scales, slot)

@@ -1,0 +1,45 @@
+"""What a model is made with."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Self
+
+from belated.core.errors import ConfigError, shown
+from belated.core.spec import LearnerSpec
+from belated.core.units import Duration, format_size, parse_duration, parse_size
+from belated.engine.budget import MIN_MEMORY
+from belated.engine.classes import plain_label
+from belated.engine.events import Label
+from belated.learners.registry import parse_learner
+
+
+@dataclass(frozen=True)
+class Settings:
+    learner: LearnerSpec
+    memory: int
+    timeout: Duration | None
+    default_label: Label | None
+    seed: int
+
+    @classmethod
+    def parse(
+        cls, learner: object, memory: object, timeout: object, default_label: object, seed: object
+    ) -> Self:
+        size = parse_size(memory, "memory")
+        if size < MIN_MEMORY:
+            raise ConfigError(
+                f"memory is {format_size(size)}. Give at least {format_size(MIN_MEMORY)}."
+            )
+        if default_label is not None and timeout is None:
+            raise ConfigError(
+                "A default label is given when a row times out, so it needs a timeout. Set one."
+            )
+        if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**64:
+            raise ConfigError(f"seed is {shown(seed)}. Give a whole number from 0 to 2**64 - 1.")
+        return cls(
+            parse_learner(learner),
+            size,
+            None if timeout is None else parse_duration(timeout, "timeout"),
+            None if default_label is None else plain_label(default_label),
+            int(seed),
+        )

@@ -1,0 +1,146 @@
+"""Feature names and categories to slots, and a row of the inbox to cells on the tape."""
+
+import math
+
+import numpy as np
+
+from belated.core.arrays import F64, I32, I64, U8, U64
+from belated.core.compiled import helper, inline_helper
+from belated.core.random import scramble
+from belated.core.state import State, array
+from belated.core.steps import Tape
+from belated.engine import index, scaling
+from belated.engine.inbox import NAME_BYTES, Inbox
+from belated.engine.index import ABSENT, Index
+from belated.engine.scaling import Scales
+
+_LARGEST = 1e300  # leaves room to subtract
+
+
+class Vocabulary(State):
+    """When full, it reuses the slot of a feature that is rare and has not come lately.
+
+    Each use earns a slot a credit, up to 255. A hand goes round halving credits, and takes the
+    first slot that has none.
+    """
+
+    count: int
+    limit: int
+    hand: int
+    stamp: int  # rows encoded
+    last_recycled: int  # the stamp at which a slot was last lost
+    recycled: int
+    dropped: int  # cells left out because one row had more features than there are slots
+
+    lookup: Index
+    scales: Scales
+    key: U64 = array("slot")
+    column: I32 = array("slot", refers="slot")  # itself, or for a category its name's slot
+    name: U8 = array("slot", NAME_BYTES)
+    born: I64 = array("slot")
+    last_used: I64 = array("slot")
+    credit: U8 = array("slot")
+
+    def reindex(self) -> None:
+        slots = np.arange(self.count, dtype=np.int32)
+        self.lookup.refill(self.key[: self.count], slots, self.sizes["slot"])
+
+    def most_used(self) -> I64:
+        """The slots to keep when the limit has fallen, in their present order."""
+        worth = np.lexsort((self.last_used[: self.count], self.credit[: self.count]))
+        return np.sort(worth[::-1][: self.limit])
+
+
+@inline_helper
+def category_key(name: np.uint64, code: float) -> np.uint64:
+    return scramble(name + np.uint64(code))
+
+
+@inline_helper
+def read_number(values: F64, source: int, table_row: int) -> float:
+    """NaN if missing. Adding 0 turns -0 into 0."""
+    raw = values[source, table_row]
+    return float(min(max(raw, -_LARGEST), _LARGEST) + 0.0 if math.isfinite(raw) else math.nan)
+
+
+@helper
+def encode(vocabulary: Vocabulary, inbox: Inbox, table_row: int, tape: Tape, learn: bool) -> None:
+    """Append the row's cells to the tape, in the order of their names' keys.
+
+    With `learn`, new features get slots and the scales follow. Without it nothing changes, and
+    unknown features are left out.
+    """
+    scales, keys, values = vocabulary.scales, vocabulary.key, inbox.values
+    cell, used = tape.cells, 0
+    vocabulary.stamp += learn
+    for j in range(inbox.width):
+        source = inbox.column_source[j]
+        raw = read_number(values, source, table_row)
+        if math.isnan(raw):
+            continue
+        if learn and used + 2 > vocabulary.limit:
+            vocabulary.dropped += 1
+            continue
+        name, column = inbox.column_key[j], inbox.last_slot[j]
+        if not (0 <= column < vocabulary.count and keys[column] == name):
+            column = index.get(vocabulary.lookup, name)
+            if column == ABSENT:
+                if not learn:
+                    continue
+                column = _admit(vocabulary, name, tape)
+                for k in range(NAME_BYTES):
+                    vocabulary.name[column, k] = inbox.names[source, k]
+            inbox.last_slot[j] = column
+        if learn:
+            _touch(vocabulary, column)
+        slot, value = column, 1.0
+        if inbox.is_text[source]:
+            key = category_key(name, raw)
+            slot, raw = index.get(vocabulary.lookup, key), 1.0
+            if learn:
+                if slot == ABSENT:
+                    slot = _admit(vocabulary, key, tape)
+                vocabulary.column[slot] = column
+                _touch(vocabulary, slot)
+                used += 1
+            elif slot == ABSENT:
+                continue
+        else:
+            value = scaling.scaled(scales, slot, raw)
+            if learn:
+                scaling.learn(scales, slot, raw, value)
+        tape.slot[cell], tape.column[cell] = slot, column
+        tape.value[cell], tape.raw[cell] = value, raw
+        cell += 1
+        used += 1
+    tape.cells = cell
+
+
+@inline_helper
+def _touch(vocabulary: Vocabulary, slot: int) -> None:
+    vocabulary.last_used[slot] = vocabulary.stamp
+    vocabulary.credit[slot] += vocabulary.credit[slot] < 255
+
+
+@helper
+def _admit(vocabulary: Vocabulary, key: np.uint64, tape: Tape) -> int:
+    slot = vocabulary.count
+    if slot < vocabulary.limit:
+        vocabulary.count += 1
+    else:
+        while True:
+            slot = vocabulary.hand = (vocabulary.hand + 1) % vocabulary.count
+            if vocabulary.last_used[slot] != vocabulary.stamp:  # not in the row at hand
+                vocabulary.credit[slot] >>= 1
+                if vocabulary.credit[slot] == 0:
+                    break
+        index.remove(vocabulary.lookup, vocabulary.key[slot])
+        tape.recycled[tape.recycles] = slot
+        tape.recycles += 1
+        vocabulary.recycled += 1
+        vocabulary.last_recycled = vocabulary.stamp
+    index.put(vocabulary.lookup, key, slot)
+    vocabulary.key[slot], vocabulary.column[slot] = key, slot
+    vocabulary.born[slot], vocabulary.credit[slot] = vocabulary.stamp, 0
+    scaling.restart(vocabulary.scales, slot)
+    return slot
