@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--data",
+        default=os.environ.get("BELATED_DATA"),
+        metavar="DIR",
+        help="the folder of benchmark data sets (default: $BELATED_DATA)",
+    )
+
+
+@pytest.fixture(scope="session")
+def data_folder(request):
+    folder = request.config.getoption("--data")
+    if not folder:
+        pytest.skip("needs the benchmark data sets: pass --data DIR or set BELATED_DATA")
+    return Path(folder)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text or bytes to a scratch file, and give its path."""
+
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
