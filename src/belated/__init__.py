@@ -8,14 +8,26 @@ from belated.core.errors import BelatedError, BudgetWarning
 
 if TYPE_CHECKING:
     from belated.engine.model import Model, Prediction, load
+    from belated.evaluate.replay import ReplayResult, replay
 
-__all__ = ["BelatedError", "BudgetWarning", "Model", "Prediction", "learners", "load"]
+__all__ = [
+    "BelatedError",
+    "BudgetWarning",
+    "Model",
+    "Prediction",
+    "ReplayResult",
+    "learners",
+    "load",
+    "replay",
+]
 
 # Imported on first use: numba and polars take a second, which `belated --help` must not pay.
 _LAZY = {
     "Model": "belated.engine.model",
     "Prediction": "belated.engine.model",
+    "ReplayResult": "belated.evaluate.replay",
     "load": "belated.engine.model",
+    "replay": "belated.evaluate.replay",
 }
 
 

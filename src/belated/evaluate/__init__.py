@@ -1,0 +1,1 @@
+"""Replay: a recorded stream, delivered to models in the order in which it arrived."""

@@ -1,0 +1,160 @@
+"""Simulated delays, for streams that do not record when their labels came."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import IntEnum
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from belated.core.arrays import BOOL, F64
+from belated.core.errors import ConfigError, shown
+from belated.core.units import parse_duration
+from belated.io.labels import Labels, as_label
+
+OneDelay: TypeAlias = str | float | timedelta
+DelaySpec: TypeAlias = OneDelay | Mapping[Any, OneDelay] | Sequence[str]
+
+_OTHER_CLASSES = "*"
+_FORMS = "Give 20, 2h, uniform:10,30, exp:2h or never; per class, 'fraud=exp:30d;ok=never'."
+
+
+class _Purpose(IntEnum):
+    """Each has a random stream of its own, so one option never shifts another's draws."""
+
+    DELAY = 0
+    LABEL_RATE = 1
+    LATE_FEATURES = 2
+
+
+@dataclass(frozen=True)
+class _Distribution:
+    shape: Literal["uniform", "exp"]  # a fixed delay is uniform from itself to itself
+    low: float
+    high: float  # for "exp", the mean
+    has_unit: bool = False
+
+    def quantiles(self, shares: F64, counts_rows: bool) -> F64:
+        if self.shape == "exp":
+            return -self.high * np.log1p(-shares)
+        if self.low == self.high:
+            return np.full(shares.size, self.low)
+        if counts_rows:  # whole rows, both ends included
+            return np.minimum(np.floor(self.low + shares * (self.high - self.low + 1)), self.high)
+        return self.low + shares * (self.high - self.low)
+
+
+class Simulation:
+    """The options that make up arrival times. A row's draws depend on its position alone."""
+
+    def __init__(
+        self, delay: DelaySpec | None, label_rate: float, late_features: float, seed: int
+    ) -> None:
+        self._delays = {} if delay is None else _parse_delays(delay)
+        self._label_rate = _share(label_rate, "--label-rate")
+        self._late_features = _share(late_features, "--late-features")
+        if self._late_features and not self._delays:
+            raise ConfigError("--late-features needs --delay, which says how late they are.")
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise ConfigError(f"--seed is {shown(seed)}. Give a whole number from 0 up.")
+        self._seed = int(seed)
+
+    @property
+    def has_delays(self) -> bool:
+        return bool(self._delays)
+
+    @property
+    def has_late_features(self) -> bool:
+        return self._late_features > 0
+
+    def delays(self, labels: Labels, start: int, counts_rows: bool) -> F64:
+        """Each label's delay; infinite for never. `start` is the first row's position."""
+        if counts_rows and any(delay.has_unit for delay in self._delays.values()):
+            raise ConfigError(
+                "--delay has a unit of time, but with no time column the clock counts rows. "
+                "Give a number of rows, or name a column with --event-time."
+            )
+        by_class = {
+            as_label(name, labels.classes, "--delay"): delay
+            for name, delay in self._delays.items()
+            if name != _OTHER_CLASSES
+        }
+        shares = self._draw(_Purpose.DELAY, start, labels.codes.size)
+        other = self._delays.get(_OTHER_CLASSES)
+        delays = np.zeros(shares.size) if other is None else other.quantiles(shares, counts_rows)
+        for code, label in enumerate(labels.classes):
+            if label in by_class:
+                rows = labels.codes == code
+                delays[rows] = by_class.pop(label).quantiles(shares[rows], counts_rows)
+            elif other is None:
+                raise ConfigError(
+                    f"--delay has nothing for the class {shown(label)}. Add it, or give a delay "
+                    "with no class, which covers the rest."
+                )
+        if by_class:
+            raise ConfigError(
+                f"--delay names the class {shown(next(iter(by_class)))}, which no row has. "
+                f"Choose from {shown(labels.classes, 200)}."
+            )
+        return delays
+
+    def withheld(self, start: int, count: int) -> BOOL:
+        """The labels that never come."""
+        if self._label_rate == 1:
+            return np.zeros(count, bool)
+        return self._draw(_Purpose.LABEL_RATE, start, count) >= self._label_rate
+
+    def label_first(self, start: int, count: int) -> BOOL:
+        """The rows whose delay falls on the features instead of the label."""
+        return self._draw(_Purpose.LATE_FEATURES, start, count) < self._late_features
+
+    def _draw(self, purpose: _Purpose, start: int, count: int) -> F64:
+        bits = np.random.PCG64([self._seed, int(purpose)]).advance(start)
+        return np.random.Generator(bits).random(count)
+
+
+def _share(value: object, option: str) -> float:
+    if isinstance(value, int | float | np.floating) and 0 <= value <= 1:
+        return float(value)
+    raise ConfigError(f"{option} is {shown(value)}. Give a share from 0 to 1, such as 0.25.")
+
+
+def _parse_delays(spec: DelaySpec) -> dict[object, _Distribution]:
+    pairs: list[tuple[object, object]]
+    if isinstance(spec, Mapping):
+        pairs = list(spec.items())
+    elif isinstance(spec, Sequence):
+        texts = [spec] if isinstance(spec, str) else map(str, spec)
+        parts = [part.rpartition("=") for text in texts for part in text.strip(";").split(";")]
+        pairs = [(name.strip() if sign else _OTHER_CLASSES, delay) for name, sign, delay in parts]
+    else:
+        pairs = [(_OTHER_CLASSES, spec)]
+    delays = {name: _parse_distribution(delay) for name, delay in pairs}
+    if len(delays) < len(pairs):
+        raise ConfigError("--delay gives two delays for the same rows. Keep one.")
+    return delays
+
+
+def _parse_distribution(spec: object) -> _Distribution:
+    shape, arguments = "fixed", [spec]
+    if isinstance(spec, str):
+        if spec.strip().lower() == "never":
+            return _Distribution("uniform", math.inf, math.inf)
+        if ":" in spec:
+            name, _, rest = spec.partition(":")
+            shape, arguments = name.strip().lower(), list(rest.split(","))
+    if (shape, len(arguments)) not in (("fixed", 1), ("exp", 1), ("uniform", 2)):
+        raise ConfigError(f"--delay is {shown(spec)}, which is not a delay. {_FORMS}")
+    try:
+        low, high = (parse_duration(arguments[at], "--delay") for at in (0, -1))
+    except ConfigError as error:
+        raise ConfigError(f"--delay is {shown(spec)}, which is not a delay. {_FORMS}") from error
+    if low.amount and low.has_unit != high.has_unit:
+        raise ConfigError(f"--delay is {shown(spec)}. Give both ends a unit, or neither.")
+    if low.amount > high.amount:
+        raise ConfigError(f"--delay is {shown(spec)}. Put the shorter delay first.")
+    if shape == "exp":
+        return _Distribution("exp", 0, high.amount, high.has_unit)
+    return _Distribution("uniform", low.amount, high.amount, high.has_unit)

@@ -1,0 +1,78 @@
+"""The models of a replay: new ones, or a saved one that the options must agree with."""
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from belated.core.errors import ConfigError, shown
+from belated.core.spec import LearnerSpec
+from belated.core.units import format_size, parse_duration, parse_size
+from belated.engine.events import Label, TimeKind
+from belated.engine.model import Model, load
+from belated.io.labels import as_label
+from belated.learners.registry import parse_learner
+
+Learners: TypeAlias = str | LearnerSpec | Sequence[str | LearnerSpec]
+
+
+def named_learners(learner: Learners) -> dict[str, LearnerSpec]:
+    """Each learner under its name as the user wrote it."""
+    written = list(learner) if isinstance(learner, list | tuple) else [learner]
+    learners = {str(one): parse_learner(one) for one in written}
+    if not learners:
+        raise ConfigError("The list of learners is empty. Name at least one.")
+    if len(learners) < len(written):
+        raise ConfigError("--learner names the same learner twice. Keep one.")
+    return learners
+
+
+def saved_model(resume: str | os.PathLike[str] | Model) -> Model:
+    return copy.deepcopy(resume) if isinstance(resume, Model) else load(Path(resume).expanduser())
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user asked of a model; None leaves it to the default, or to the saved model."""
+
+    memory: str | int | None
+    timeout: str | float | timedelta | None
+    default_label: Label | None
+    seed: int
+
+    def new_model(self, learner: LearnerSpec, classes: Sequence[Label]) -> Model:
+        budget: dict[str, Any] = {} if self.memory is None else {"memory": self.memory}
+        default = self._default_among(classes)
+        return Model(learner, timeout=self.timeout, default_label=default, seed=self.seed, **budget)
+
+    def check_against(self, saved: Model, learners: Sequence[LearnerSpec], kind: TimeKind) -> None:
+        stats = saved.stats()
+        if stats["time_kind"] not in (None, kind.name.lower()):
+            raise ConfigError(
+                f"The resumed model's times are {TimeKind[stats['time_kind'].upper()].value}, but "
+                f"here they are {kind.value}. Use --event-time as in the run that saved it."
+            )
+        if any(str(learner) != saved.learner for learner in learners):
+            raise _conflict("--learner", shown(saved.learner))
+        if self.memory is not None and parse_size(self.memory, "--memory") != stats["memory"]:
+            raise _conflict("--memory", format_size(stats["memory"]))
+        timeout = self.timeout
+        if timeout is not None and parse_duration(timeout, "--timeout").amount != stats["timeout"]:
+            raise _conflict("--timeout", shown(stats["timeout"]))
+        if self._default_among(saved.classes) not in (None, stats["default_label"]):
+            raise _conflict("--default-label", shown(stats["default_label"]))
+
+    def _default_among(self, classes: Sequence[Label]) -> Label | None:
+        if self.default_label is None:
+            return None
+        return as_label(self.default_label, classes, "--default-label")
+
+
+def _conflict(option: str, saved: str) -> ConfigError:
+    return ConfigError(
+        f"{option} differs from the resumed model's, which is {saved} and cannot be changed. "
+        f"Leave out {option}, or start a new model."
+    )

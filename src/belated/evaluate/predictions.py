@@ -1,0 +1,39 @@
+"""A model's answers as a frame with one line for each input row."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from belated.core.arrays import F64, I64
+from belated.engine.events import Answers, Label
+
+
+def class_column(classes: Sequence[Label], codes: I64) -> pl.Series:
+    """`classes[code]` for each code; null for -1."""
+    dtype = None if classes else pl.String
+    return pl.Series([*classes, None], dtype=dtype).gather(codes)
+
+
+def answer_columns(
+    answers: Answers, other_classes: Iterable[Label] = ()
+) -> tuple[pl.Series, dict[str, pl.Series]]:
+    """The predicted class, null while none is known, and `p_<class>` for all classes, sorted."""
+    classes = list(dict.fromkeys([*answers.classes, *other_classes]))
+    by_class = dict(zip(answers.classes, np.ascontiguousarray(answers.proba.T), strict=True))
+    height = len(answers.proba)
+    never_known = np.zeros(height)
+    probabilities = {
+        f"p_{label}": pl.Series(by_class.get(label, never_known), nan_to_null=True)
+        for label in sorted(classes)
+    }
+    return class_column(classes, _likeliest(by_class.values(), height)), probabilities
+
+
+def _likeliest(columns: Iterable[F64], height: int) -> I64:
+    """Column by column, which is several times as fast as argmax over short rows."""
+    best, highest = np.full(height, -1), np.zeros(height)
+    for code, column in enumerate(columns):
+        best = np.where(column > highest, code, best)
+        np.fmax(highest, column, out=highest)
+    return best
