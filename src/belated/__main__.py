@@ -1,0 +1,3 @@
+from belated.cli import main
+
+main()

@@ -1,0 +1,19 @@
+"""`belated learners`"""
+
+import dataclasses
+
+from belated.cli.terminal import print_table
+
+
+def learners() -> None:
+    """List the learners and their options."""
+    from belated.learners.registry import LEARNERS
+
+    for name, spec in LEARNERS.items():
+        summary = (spec.__doc__ or "").strip().partition("\n")[0]
+        print(f"{name}: {summary}\n")
+        if options := dataclasses.fields(spec):
+            rows = ([its.name, str(its.default), its.metadata["help"]] for its in options)
+            print_table(["option", "default", "meaning"], rows, prose=True)
+            print()
+    print("Choose one with --learner NAME, or --learner NAME:OPTION=VALUE,OPTION=VALUE.")

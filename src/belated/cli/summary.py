@@ -1,0 +1,61 @@
+"""The tables of scores and counts that several commands end with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from belated.cli.terminal import print_json, print_table
+from belated.core.units import format_size
+
+_SCORES = {
+    "log_loss": "log loss",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced",
+    "brier": "Brier",
+    "auc": "AUC",
+    "average_precision": "avg prec",
+}
+_BASELINES = {"majority": "(majority class)", "last_label": "(last label)"}
+_SETTINGS = ("clock", "timeout", "default_label", "memory", "seed")
+_SHOWN_AT_ZERO = ("scored", "completed", "pending")
+
+
+def print_replay(rows: int, metrics: Mapping[str, Mapping[str, Any]], as_json: bool) -> None:
+    if as_json:
+        print_json({"rows": rows, "learners": metrics})
+    else:
+        print_summary(metrics)
+
+
+def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
+    """`metrics` is shaped like `ReplayResult.metrics`."""
+    scores = dict(metrics)
+    baselines = next(iter(metrics.values()))["baselines"]
+    scores |= {title: baselines[name] for name, title in _BASELINES.items()}
+    print_table(
+        ["learner", *_SCORES.values()],
+        ([name, *(_score(its.get(key)) for key in _SCORES)] for name, its in scores.items()),
+    )
+    print()
+    counts = [_counts(its) for its in metrics.values()]
+    print_table(
+        ["count", *metrics],
+        (
+            [key.replace("_", " "), *(_count(key, its[key]) for its in counts)]
+            for key in counts[0]
+            if key in _SHOWN_AT_ZERO or any(its[key] for its in counts)
+        ),
+    )
+
+
+def _counts(metrics: Mapping[str, Any]) -> dict[str, int]:
+    stats = metrics["stats"]
+    counts = {key: n for key, n in stats.items() if type(n) is int and key not in _SETTINGS}
+    return counts | {"scored": metrics["scored"], "unanswered": metrics["unanswered"]}
+
+
+def _score(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def _count(key: str, value: int) -> str:
+    return format_size(value) if key == "bytes" else f"{value:,}"

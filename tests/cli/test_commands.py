@@ -1,0 +1,148 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import belated
+from belated.cli import app
+from belated.io.flights import flights
+from belated.learners.registry import LEARNERS
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Run a command line in a folder that holds orders.csv."""
+    amount = np.random.default_rng(0).normal(size=400)
+    label = np.where(amount > 0.5, "fraud", "ok")
+    orders = pl.DataFrame({"t": range(400), "amount": amount, "label": label})
+    orders.write_csv(tmp_path / "orders.csv")
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+def test_the_table_has_learners_baselines_and_counts(run):
+    out = run("replay orders.csv --ignore t --learner dogd --learner auto --delay 20").stdout
+    for text in ("dogd", "auto", "(majority class)", "(last label)", "completed", "400"):
+        assert text in out
+
+
+def test_json_and_predictions_are_those_of_the_library(run):
+    out = run(
+        "replay orders.csv --label label --event-time t --delay fraud=exp:9 --delay never "
+        "--timeout 30 --default-label ok --late-features 0.1 --label-rate 0.9 --seed 3 "
+        "--memory 20MB --learner dogd --json --predictions out.parquet"
+    ).stdout
+    result = belated.replay(
+        "orders.csv",
+        event_time="t",
+        delay={"fraud": "exp:9", "ok": "never"},
+        timeout=30,
+        default_label="ok",
+        late_features=0.1,
+        label_rate=0.9,
+        seed=3,
+        memory="20MB",
+        learner="dogd",
+    )
+    assert json.loads(out) == {"rows": 400, "learners": result.metrics}
+    assert pl.read_parquet("out.parquet").equals(result.predictions)
+
+
+def test_save_then_inspect_predict_and_resume(run):
+    run("replay orders.csv --event-time t --learner dogd --save m.belated")
+    model = belated.load("m.belated")
+    assert "'fraud'" in run("inspect m.belated").stdout
+    assert json.loads(run("inspect m.belated --json").stdout) == model.stats()
+
+    printed = pl.read_csv(io.StringIO(run("predict m.belated orders.csv").stdout))
+    expected = [model.predict({"amount": x}) for x in pl.read_csv("orders.csv")["amount"]]
+    assert printed["prediction"].to_list() == [answer.label for answer in expected]
+    assert printed["p_ok"].to_list() == [answer.proba["ok"] for answer in expected]
+    run("predict m.belated orders.csv --predictions out.parquet")
+    assert pl.read_parquet("out.parquet").equals(printed)
+
+    resumed = json.loads(run("replay orders.csv --event-time t --resume m.belated --json").stdout)
+    assert resumed["learners"]["dogd"]["stats"]["rows"] == 800
+    assert "--event-time" in run("replay orders.csv --resume m.belated", status=2).stderr
+
+
+def test_predict_takes_a_file_with_a_column_that_replay_ignored(run, write):
+    write('{"x": 1, "tags": ["a"], "label": "a"}\n', "s.jsonl")
+    run("replay s.jsonl --ignore tags --learner dogd --save m.belated")
+    assert run("predict m.belated s.jsonl").stdout == "row,prediction,p_a\n0,a,1.0\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("replay absent.csv", "absent.csv cannot be read"),
+        ("replay orders.csv --label lable", "Did you mean 'label'?"),
+        ("replay orders.csv --label amount", "continuous"),
+        ("replay orders.csv --event-time label --label t", "orders.csv, row 2, column 'label'"),
+        ("replay orders.csv --learner dgod", "dogd"),
+        ("replay orders.csv --memory lots", "not a size"),
+        ("replay orders.csv --predictions orders.csv", "would overwrite"),
+        ("replay orders.csv --save out.csv --predictions out.csv", "would overwrite"),
+        ("replay absent.csv --save nowhere/m.belated", "cannot be written"),
+        ("inspect orders.csv", "orders.csv"),
+        ("predict absent.belated orders.csv", "absent.belated"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(run, line, message):
+    result = run(line, status=2)
+    assert message in result.stderr
+    assert result.stderr.count("\n") == 1
+    assert not result.stdout
+
+
+def test_text_from_the_user_is_neither_markup_nor_an_escape(run, write):
+    write("label\n[/bold]\n\x1b[2J\n", "odd.csv")
+    run("replay odd.csv --learner dogd --save m.belated")
+    shown = run("inspect m.belated").stdout + run("replay \x1b[2J.csv", status=2).stderr
+    assert "[/bold]" in shown
+    assert shown.count("\\x1b[2J") == 2
+
+
+def test_going_over_budget_is_one_line_on_standard_error(run):
+    rows = pl.DataFrame(np.ones((20_000, 20))).with_columns(label=1)
+    rows.write_parquet("big.parquet")
+    result = run("replay big.parquet --delay never --memory 2MB --learner dogd")
+    assert result.stderr.startswith("Warning: ")
+    assert result.stderr.count("\n") == 1
+    assert "evicted" in result.stdout
+
+
+def test_learners_lists_each_with_its_options(run):
+    out = run("learners").stdout
+    assert all(f"{name}: " in out for name in LEARNERS)
+    assert "step" in out
+
+
+def test_demo(run, monkeypatch):
+    monkeypatch.setattr("belated.io.flights.flights", lambda: flights().head(3000))
+    out = json.loads(run("demo --json").stdout)
+    assert out["rows"] == 3000
+    assert out["learners"]["dogd"]["auc"] > 0.5
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [("--help", "replay"), ("replay --help", "--delay"), ("--version", "belated ")],
+)
+def test_help_imports_nothing_heavy(line, text):
+    command = [sys.executable, "-X", "importtime", "-m", "belated", *line.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert text in done.stdout
+    imported = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
+    assert not imported & {"numba", "numpy", "polars"}
