@@ -5,7 +5,8 @@
         mean: F64 = array("class", "slot")
 
 A kernel takes a `Sketch` and reads or writes `sketch.updates` and `sketch.mean[c, j]`. Growth,
-byte counts, compaction and snapshots all follow from the declaration.
+byte counts, compaction and snapshots all follow from the declaration. In a kernel, an
+index must not be negative.
 """
 
 import math
@@ -17,6 +18,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from belated.core.array_type import ForwardArray
 from belated.core.arrays import I64
 from belated.core.struct_type import StructType
 
@@ -68,13 +70,15 @@ def array(*axes: str | int, fill: float = 0, refers: str | None = None) -> Any:
 
 
 def _scalar(kind: type, word: int) -> property:
-    def read(state: "State") -> Any:
-        return state._floats[word] if kind is float else kind(state._ints[word])
-
     def write(state: "State", value: Any) -> None:
         (state._floats if kind is float else state._ints)[word] = value
 
-    return property(read, write)
+    readers = {
+        int: lambda state: state._ints[word],
+        float: lambda state: state._floats[word],
+        bool: lambda state: state._ints[word] != 0,
+    }
+    return property(readers[kind], write)
 
 
 class State:
@@ -104,7 +108,7 @@ class State:
                 cls._arrays.append(field)
                 setattr(cls, name, field)
                 lengths = tuple(axis if isinstance(axis, int) else None for axis in field.axes)
-                kind = numba.types.Array(numba.from_dtype(dtype), len(lengths), "C")
+                kind = ForwardArray(numba.from_dtype(dtype), len(lengths))
                 members[name] = kind, word, lengths
                 word += 1 + len(lengths)
             elif hint in _SCALARS:

@@ -49,22 +49,31 @@ def _word(builder: Any, block: Any, position: int, held: Any) -> Any:
     return builder.bitcast(builder.gep(words, [_WORD(position)]), held.as_pointer())
 
 
+def _load_fixed(builder: Any, block: Any, position: int, held: Any) -> Any:
+    """Load a word that only Python changes, so that LLVM may hoist it out of loops."""
+    value = builder.load(_word(builder, block, position, held))
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
 def _get(context: Any, builder: Any, struct: StructType, block: Any, name: str) -> Any:
     member, position, lengths = struct.members[name]
     if member == types.boolean:
         return cgutils.is_not_null(builder, builder.load(_word(builder, block, position, _WORD)))
+    if isinstance(member, StructType):
+        return _load_fixed(builder, block, position, context.get_value_type(member))
     if not isinstance(member, types.Array):
         return builder.load(_word(builder, block, position, context.get_value_type(member)))
     item = context.get_data_type(member.dtype)
     shape = [
-        _WORD(length) if length else builder.load(_word(builder, block, position + axis, _WORD))
+        _WORD(length) if length else _load_fixed(builder, block, position + axis, _WORD)
         for axis, length in enumerate(lengths, start=1)
     ]
     strides = [_WORD(context.get_abi_sizeof(item))]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
     view = context.make_array(member)(context, builder)
-    data = builder.load(_word(builder, block, position, item.as_pointer()))
+    data = _load_fixed(builder, block, position, item.as_pointer())
     populate_array(view, data, shape, strides, strides[-1], meminfo=None)
     return view._getvalue()
 

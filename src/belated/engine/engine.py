@@ -14,11 +14,11 @@ from belated.core.units import format_size
 from belated.engine import inbox
 from belated.engine.classes import check_new_class, plain_label
 from belated.engine.events import Answers, Events, FeatureTable, Label, TimeKind
-from belated.engine.features import RowWriter
 from belated.engine.inbox import Inbox, sort_columns
 from belated.engine.join import FEATURES_DROPPED, ROWS_EVICTED, SLOTS_RECYCLED
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings
+from belated.engine.single import SingleEvent
 
 _LOSSES = {
     ROWS_EVICTED: "the oldest pending rows are being evicted, and their labels will be lost. "
@@ -36,7 +36,7 @@ class Engine:
         self.classes: list[Label] = []
         self.time_kind: TimeKind | None = None
         self._class_numbers: dict[Label, int] = {}
-        self._row = RowWriter()
+        self._event = SingleEvent()
         self._losses_told = 0
         timeout = settings.timeout.amount if settings.timeout else None
         self.pipeline = Pipeline(settings.learner.build(settings.seed), settings.memory, timeout)
@@ -49,22 +49,22 @@ class Engine:
         self.classes, self.time_kind = classes, time_kind
         self._class_numbers = {label: number for number, label in enumerate(classes)}
         self.pipeline.resume(len(classes))
-        self._row.inbox.resize({"answer_class": self.pipeline.budget.classes})
+        self._event.make_room(len(self.classes))
 
     def observe(
         self, key: int, features: Mapping[str, Any], kind: TimeKind, time: float
     ) -> list[float]:
-        self._row.write(features)
+        self._event.set_features(features)
         if kind is not self.time_kind:
             self._check_time_kind(kind)
             self._fix_time_kind(kind)
         self._apply_one(inbox.FEATURES, key, time)
-        return self._answer()
+        return list(self._event.answer)
 
     def predict(self, features: Mapping[str, Any]) -> list[float]:
-        self._row.write(features)
+        self._event.set_features(features)
         self._apply_one(inbox.QUERY, 0, 0.0)
-        return self._answer()
+        return list(self._event.answer)
 
     def label(self, key: int, label: object, kind: TimeKind, time: float) -> None:
         if kind is not self.time_kind:
@@ -77,7 +77,7 @@ class Engine:
                 self._add_class(new)
         if kind is not self.time_kind:
             self._fix_time_kind(kind)
-        self._row.inbox.class_of[0] = self._class_numbers[label]
+        self._event.label[0] = self._class_numbers[label]
         self._apply_one(inbox.LABEL, key, time)
 
     def advance(self, kind: TimeKind, time: float) -> None:
@@ -129,16 +129,10 @@ class Engine:
         return Answers(list(self.classes), batch.answers)
 
     def _apply_one(self, kind: int, key: int, time: float) -> None:
-        one = self._row.inbox
-        one.kind[0], one.key[0], one.time[0] = kind, key, time
-        one.cursor = one.answered = 0
-        one.stop, one.clock_moved = 1, False
-        self.pipeline.apply(one)
+        self._event.set_event(kind, key, time)
+        self.pipeline.apply(self._event.inbox)
         if self.pipeline.join.losses != self._losses_told:
             self._warn_of_losses()
-
-    def _answer(self) -> list[float]:
-        return self._row.inbox.answers[0, : len(self.classes)].tolist()  # type: ignore[no-any-return]
 
     def _new_classes(self, labels: list[Label]) -> list[Label]:
         """Those of `labels` that are new, if the model can take them all."""
@@ -155,7 +149,7 @@ class Engine:
         self.pipeline.add_class()
         self._class_numbers[label] = len(self.classes)
         self.classes.append(label)
-        self._row.inbox.resize({"answer_class": self.pipeline.budget.classes})
+        self._event.make_room(len(self.classes))
 
     def _check_time_kind(self, kind: TimeKind) -> None:
         if self.time_kind not in (None, kind):

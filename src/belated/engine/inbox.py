@@ -14,6 +14,7 @@ FEATURES, LABEL, QUERY, ADVANCE = range(4)
 
 MAX_FEATURES = 100_000
 NAME_BYTES = 64  # of a name, kept for display; its key covers all of it
+_ONE_EVENT = np.array([0, 1, False, 0], np.int64).data
 
 
 class Columns(NamedTuple):
@@ -61,6 +62,10 @@ class Inbox(State):
     values: F64 = array("column", "table_row")
 
     answers: F64 = array("answer", "answer_class")
+
+    def rewind(self) -> None:
+        """Start again with one event: `cursor`, `stop`, `clock_moved` and `answered` at once."""
+        self._ints[:4] = _ONE_EVENT
 
     def set_columns(self, columns: Columns) -> None:
         self.width = width = columns.keys.size

@@ -6,8 +6,11 @@ Python has made room. Nothing it decides depends on where that happens.
 
 import math
 
+import numpy as np
+
 from belated.core import steps
 from belated.core.compiled import helper, inline_helper, kernel
+from belated.core.random import scramble
 from belated.core.state import State
 from belated.core.steps import Tape
 from belated.engine import cells, clock, inbox, index, rows
@@ -90,7 +93,7 @@ def run(join: Join, events: Inbox, tape: Tape) -> int:
         else:
             if not _store_has_room(join, events):
                 return NEEDS_ROOM
-            row = index.get(join.rows.ids, events.key[at])
+            row = index.get(join.rows.ids, _id(events))
             if not events.clock_moved:
                 if row >= 0 and _answer_repeat(join, events, tape, row):
                     events.cursor += 1
@@ -166,7 +169,7 @@ def _observe(join: Join, events: Inbox, tape: Tape, row: int) -> None:
         step = _emit(join, tape, steps.RECYCLE, -1, start)
         tape.start[step], tape.stop[step] = recycles, tape.recycles
     if row == ABSENT:
-        row = rows.create(stored, events.key[events.cursor], join.clock.now)
+        row = rows.create(stored, _id(events), join.clock.now)
         kind, queue = steps.OPEN, AWAITS_LABEL
     elif stored.queue[row] == AWAITS_FEATURES:
         rows.dequeue(stored, row)
@@ -197,7 +200,7 @@ def _label(join: Join, events: Inbox, tape: Tape, row: int) -> None:
         return
     if row == ABSENT:
         counts.label_first += 1
-        row = rows.create(stored, events.key[events.cursor], join.clock.now)
+        row = rows.create(stored, _id(events), join.clock.now)
         rows.enqueue(stored, row, AWAITS_FEATURES)
     label, previous = events.class_of[events.source[events.cursor]], stored.label[row]
     queue, start = stored.queue[row], tape.cells
@@ -300,6 +303,11 @@ def _emit(join: Join, tape: Tape, kind: int, row: int, start: int) -> int:
     else:
         tape.label[step], tape.ordinal[step], tape.opened[step] = -1, stored.opened, join.clock.now
     return step
+
+
+@inline_helper
+def _id(events: Inbox) -> np.uint64:
+    return scramble(events.key[events.cursor])  # one to one, and spreads consecutive ids
 
 
 @inline_helper

@@ -1,10 +1,10 @@
 """Ids, feature names and categories as the 64-bit keys that kernels see.
 
-Snapshots store these keys, so none of the functions here may ever change its result.
+An integer id is its own key, so integers never collide. Snapshots store these keys,
+so none of the functions here may ever change its result.
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -20,13 +20,15 @@ _POSITIONS = -0x62D3_A97F_80B5_83EB  # far from any integer id in real use
 
 def id_key(row_id: object) -> int:
     """The key of a string or an integer. 7 and "7" are different ids."""
+    if type(row_id) is int and 0 <= row_id < 2**63:
+        return row_id
     if isinstance(row_id, str):
         if len(row_id) <= MAX_ID_LENGTH:
             return _hash(row_id, _ID_SEED)
     elif isinstance(row_id, int | np.integer) and not isinstance(row_id, bool):
         number = int(row_id)
         if -(2**63) <= number < 2**63:
-            return int(_scramble(number & _MASK))
+            return number & _MASK
         if abs(number) < 10**MAX_ID_LENGTH:
             return xxh3_64_intdigest(hex(number).encode())
     else:
@@ -45,7 +47,7 @@ def id_keys(ids: Iterable[object]) -> U64:
 
 def integer_keys(ids: I64) -> U64:
     """`id_keys` for an array, much faster."""
-    return np.asarray(_scramble(ids.astype(np.uint64)))
+    return ids.astype(np.uint64)
 
 
 def position_keys(positions: I64) -> U64:
@@ -64,10 +66,3 @@ def text_code(category: str) -> float:
 
 def _hash(text: str, seed: int) -> int:
     return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"), seed)
-
-
-def _scramble(bits: Any) -> Any:
-    """The SplitMix64 finaliser: one to one, so integer ids never collide."""
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9 & _MASK
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB & _MASK
-    return bits ^ (bits >> 31)

@@ -1,0 +1,102 @@
+"""One event at a time, from Python values into an inbox. This is the per-event hot path."""
+
+import math
+import struct
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from belated.core.errors import InputError, shown
+from belated.engine.inbox import Inbox, sort_columns
+from belated.engine.keys import text_code
+
+_PLAIN_NUMBERS = frozenset((float, int, bool, np.float64, np.float32, np.int64, np.int32))
+_NARROW = 128
+
+# Two caches, so that rows with ever-new names cannot pin much memory however wide they are.
+_narrow_columns = lru_cache(64)(sort_columns)
+_wide_columns = lru_cache(2)(sort_columns)
+
+
+class SingleEvent:
+    """An inbox of one event. Work that depends only on a row's names or types is done once."""
+
+    def __init__(self) -> None:
+        self.inbox = inbox = Inbox()
+        inbox.resize({"event": 1, "label": 1, "table_row": 1, "answer": 1})
+        # Memoryviews take a single value several times faster than arrays do.
+        self._kind: Any = inbox.kind.data
+        self._key: Any = inbox.key.data
+        self._time: Any = inbox.time.data
+        self.label: Any = inbox.class_of.data
+        self._names: list[str] | None = None
+        self._types: list[type] | None = None
+        self.make_room(classes=0)
+
+    def make_room(self, classes: int) -> None:
+        self.inbox.resize({"answer_class": classes})
+        self.answer: Any = self.inbox.answers[0].data
+
+    def set_event(self, kind: int, key: int, time: float) -> None:
+        self._kind[0], self._key[0], self._time[0] = kind, key, time
+        self.inbox.rewind()
+
+    def set_features(self, features: Mapping[str, Any]) -> None:
+        if type(features) is not dict and not isinstance(features, Mapping):
+            raise InputError(
+                f"The features are a {type(features).__name__}. Give a dict from names to values."
+            )
+        features = {**features}  # another thread may be changing the caller's
+        names, values = [*features], [*features.values()]
+        if names != self._names:
+            self._set_names(names)
+        types = [*map(type, values)]
+        if types != self._types:
+            self._set_types(types)
+        for at in self._texts:
+            values[at] = text_code(values[at])
+        for at in self._others:
+            values[at] = math.nan if values[at] is None else _number(names[at], values[at])
+        try:
+            self._pack(self._values, 0, *values)
+        except (OverflowError, struct.error):  # an integer too large for a float
+            self._pack(self._values, 0, *map(_number, names, values))
+
+    def _set_names(self, names: list[str]) -> None:
+        columns = (_narrow_columns if len(names) <= _NARROW else _wide_columns)(tuple(names))
+        self._names = self._types = None  # in case of an interrupt half-way
+        self.inbox.set_columns(columns)
+        self._pack = struct.Struct(f"{len(names)}d").pack_into
+        self._values = self.inbox.values[:, 0].data
+        self._names = names
+
+    def _set_types(self, types: list[type]) -> None:
+        self._types = None
+        odd = [at for at, kind in enumerate(types) if kind not in _PLAIN_NUMBERS]
+        self._texts = [at for at in odd if issubclass(types[at], str)]
+        self._others = [at for at in odd if not issubclass(types[at], str)]
+        is_text = self.inbox.is_text
+        is_text.fill(False)
+        for at in self._texts:
+            is_text[at] = True
+        self._types = types
+
+
+def _number(name: str, value: object) -> float:
+    if isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64):
+        try:
+            return float(value)
+        except OverflowError:
+            return -1e308 if value < 0 else 1e308
+        except ValueError:  # a signalling NaN
+            return math.nan
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return math.nan
+    raise InputError(
+        f"The feature {shown(name)} is a {type(value).__name__}. Features are numbers, booleans, "
+        "strings or None: flatten a list or dict into several, and turn a time into numbers."
+    )
