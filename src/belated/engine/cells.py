@@ -6,11 +6,11 @@ import numpy as np
 
 from belated.core.arrays import F32, F64, I32, I64, U64
 from belated.core.compiled import helper, inline_helper
-from belated.core.random import scramble
+from belated.core.prefetch import prefetch
 from belated.core.state import State, array
 from belated.core.steps import Tape
 from belated.engine.inbox import Inbox
-from belated.engine.vocabulary import Vocabulary, category_key, read_number
+from belated.engine.vocabulary import Vocabulary, category_key, cell_digest, read_number
 
 BLOCK = 4
 
@@ -53,9 +53,10 @@ def store(cells: Cells, row: int, tape: Tape, start: int, stamp: int) -> None:
             cells.first[row] = block
         else:
             cells.following[last] = block
-        for k in range(min(BLOCK, stop - at)):
-            slot[block, k] = tape_slot[at + k]
-            value[block, k], raw[block, k] = tape_value[at + k], tape_raw[at + k]
+        for k in range(BLOCK):  # a fixed length copies fastest; the last cell pads
+            cell = min(at + k, stop - 1)
+            slot[block, k] = tape_slot[cell]
+            value[block, k], raw[block, k] = tape_value[cell], tape_raw[cell]
         last = block
 
 
@@ -67,6 +68,17 @@ def release(cells: Cells, row: int) -> None:
         cells.free_count += 1
         block = cells.following[block]
     cells.count[row] = 0
+
+
+@inline_helper
+def expect(cells: Cells, row: int) -> None:
+    """Start loading the blocks of a row that is about to make way for a new one."""
+    block = cells.first[row]
+    for _ in range(min(blocks_for(cells.count[row]), 8)):
+        prefetch(cells.slot, block)
+        prefetch(cells.value, block)
+        prefetch(cells.raw, block)
+        block = cells.following[block]
 
 
 @helper
@@ -92,12 +104,12 @@ def load(cells: Cells, row: int, vocabulary: Vocabulary, tape: Tape) -> None:
 
 
 @helper
-def digest(inbox: Inbox, table_row: int) -> np.uint64:
+def _digest(inbox: Inbox, table_row: int) -> np.uint64:
     total, values = np.uint64(0), inbox.values
     for j in range(inbox.width):
         raw = read_number(values, inbox.column_source[j], table_row)
         if not math.isnan(raw):
-            total += scramble(inbox.column_key[j] ^ np.float64(raw).view(np.uint64))
+            total += cell_digest(inbox.column_key[j], raw)
     return total
 
 
@@ -106,7 +118,7 @@ def adds_nothing(
     cells: Cells, row: int, vocabulary: Vocabulary, inbox: Inbox, table_row: int, tape: Tape
 ) -> bool:
     """Whether each feature in the inbox's row is stored already, with the same value."""
-    if digest(inbox, table_row) == cells.digest[row]:
+    if _digest(inbox, table_row) == cells.digest[row]:
         return True
     cell = tape.cells
     load(cells, row, vocabulary, tape)

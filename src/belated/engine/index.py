@@ -4,6 +4,7 @@ import numpy as np
 
 from belated.core.arrays import I32, U64
 from belated.core.compiled import helper, inline_helper, kernel
+from belated.core.prefetch import prefetch
 from belated.core.state import State, array
 
 ABSENT = -1
@@ -53,7 +54,15 @@ def has_room(index: Index, more: int) -> bool:
     return 3 * (index.count + more) <= 2 * index.keys.size
 
 
-@helper
+@inline_helper
+def expect(index: Index, key: np.uint64) -> None:
+    """Start loading the key's bucket, which in a large table is seldom in the cache."""
+    at = _home(key, index.keys.size)
+    prefetch(index.keys, at)
+    prefetch(index.values, at)
+
+
+@inline_helper
 def get(index: Index, key: np.uint64) -> int:
     return int(np.int64(index.values[_bucket(index, key)]))
 

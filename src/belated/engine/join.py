@@ -93,6 +93,7 @@ def run(join: Join, events: Inbox, tape: Tape) -> int:
         else:
             if not _store_has_room(join, events):
                 return NEEDS_ROOM
+            index.expect(join.rows.ids, scramble(events.key[min(at + 8, events.stop - 1)]))
             row = index.get(join.rows.ids, _id(events))
             if not events.clock_moved:
                 if row >= 0 and _answer_repeat(join, events, tape, row):
@@ -164,7 +165,7 @@ def _observe(join: Join, events: Inbox, tape: Tape, row: int) -> None:
         _report(events, tape, _emit(join, tape, steps.QUERY, -1, start))
         return
     start, recycles = tape.cells, tape.recycles
-    encode(vocabulary, events, source, tape, True)
+    digest = encode(vocabulary, events, source, tape, True)
     if tape.recycles > recycles:
         step = _emit(join, tape, steps.RECYCLE, -1, start)
         tape.start[step], tape.stop[step] = recycles, tape.recycles
@@ -182,7 +183,7 @@ def _observe(join: Join, events: Inbox, tape: Tape, row: int) -> None:
         cells.release(stored.cells, row)
         kind, queue = steps.MERGE, -1  # it keeps its place
     cells.store(stored.cells, row, tape, start, vocabulary.stamp)
-    stored.cells.digest[row] = cells.digest(events, source)
+    stored.cells.digest[row] = digest
     join.widest = max(join.widest, tape.cells - start)
     if queue >= 0:
         rows.enqueue(stored, row, queue)
@@ -291,7 +292,7 @@ def _oldest_pending(stored: Rows) -> int:
     return int(other if is_other else one)
 
 
-@helper
+@inline_helper
 def _emit(join: Join, tape: Tape, kind: int, row: int, start: int) -> int:
     step, stored = tape.count, join.rows
     tape.count += 1

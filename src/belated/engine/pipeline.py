@@ -69,7 +69,7 @@ class Pipeline:
             was_empty = self.tape.count == 0
             self.flush()
             if outcome == join.NEEDS_ROOM:
-                self._grow(inbox.width)
+                self._grow(inbox.width, (inbox.stop - inbox.cursor) // 2)
             elif outcome == join.NEEDS_COMPACTION:
                 self._compact()
             elif was_empty or self.tape.sizes["step"] <= _SHORT_TAPE < inbox.stop - inbox.cursor:
@@ -117,7 +117,9 @@ class Pipeline:
         for state in (*self.parts.values(), self.tape):
             state.resize({"class": self.budget.classes})
 
-    def _grow(self, width: int) -> None:
+    def _grow(self, width: int, coming: int) -> None:
+        """Make room for one more event, and some for the `coming` rows of its batch."""
+        factor = min(max(1 + coming // (self.join.rows.ids.count + 1), 2), 16)
         budget, rows, vocabulary = self.budget, self.join.rows, self.join.vocabulary
         room, widest = budget.pending + budget.finished, cells.blocks_for(width + self.join.widest)
         # Rows and blocks share their bytes, so each may expect its present part of them.
@@ -131,7 +133,7 @@ class Pipeline:
         sizes = rows.sizes | rows.cells.sizes | vocabulary.sizes
         for axis, (needed, most) in wanted.items():
             if needed > sizes[axis]:
-                size = min(2 * needed, int(most) + 1) if axis != "slot" else needed + needed // 4
+                size = min(factor * needed, int(most) + 1) if axis != "slot" else needed + needed // 4
                 size = max(size, needed + needed // 16)
                 for state in self.parts.values():
                     state.resize({axis: min(size, budget.slots) if axis == "slot" else size})
@@ -139,9 +141,9 @@ class Pipeline:
             vocabulary.reindex()
         ids, ring = rows.ids.count + 1, rows.fingerprints
         if not index.has_room(rows.ids, 1):
-            rows.ids.rebuild(max(min(2 * ids, budget.fingerprints + sizes["row"]), ids))
+            rows.ids.rebuild(max(min(factor * ids, budget.fingerprints + sizes["row"]), ids))
         if ring.keys.size < min(ids, ring.limit):
-            ring.reserve(min(2 * ids, ring.limit))
+            ring.reserve(min(factor * ids, ring.limit))
 
     def _compact(self) -> None:
         """Renumber rows, blocks and slots so that the arrays are no longer than their contents."""

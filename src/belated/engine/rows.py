@@ -130,6 +130,10 @@ def discard(rows: Rows, row: int) -> None:
     """Give up a row, keeping only a fingerprint of its id."""
     dequeue(rows, row)
     cells.release(rows.cells, row)
+    following = rows.newer[row]  # most likely the next to go
+    if following >= 0:
+        index.expect(rows.ids, rows.key[following])
+        cells.expect(rows.cells, following)
     rows.free[rows.free_count] = row
     rows.free_count += 1
     ring = rows.fingerprints
@@ -141,3 +145,5 @@ def discard(rows: Rows, row: int) -> None:
     at = ring.oldest + ring.count
     ring.keys[at if at < ring.keys.size else at - ring.keys.size] = rows.key[row]
     ring.count += 1
+    if ring.count == ring.limit:
+        index.expect(rows.ids, ring.keys[ring.oldest])

@@ -11,11 +11,13 @@ from belated.core.compiled import helper, inline_helper
 from belated.core.state import State, array
 
 CLIP = 6.0
+SETTLED = 1024  # values after which a scale learns from a sample of the rows
+SAMPLING = 8  # one row in so many
 _WARM_UP = 7  # values that the median is taken over
 _BLOCK = 32  # values gathered for one update, so that most cost no division
-_HORIZON = 50_000  # values that the scale remembers
+_HORIZON = 8192  # values that the scale remembers
 _WILD = 1e3  # deviations beyond which a value teaches nothing
-_WILD_RUN = 128  # so many wild values within one block mean that the level has moved
+_WILD_RUN = 64  # so many wild values within one block mean that the level has moved
 _FLAT = 1e-7  # a block that varies, but by fewer deviations than this, shows an inflated scale
 
 
@@ -38,7 +40,7 @@ def scaled(scales: Scales, slot: int, raw: float) -> float:
     return float(min(max((raw - scales.centre[slot]) * scales.gain[slot], -CLIP), CLIP))
 
 
-@inline_helper
+@helper
 def learn(scales: Scales, slot: int, raw: float, value: float) -> None:
     """Take in one number; `value` is what `scaled` made of it."""
     seen = scales.seen[slot]

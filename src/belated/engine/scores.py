@@ -15,13 +15,14 @@ MODEL, MAJORITY, LAST_LABEL = range(3)
 LOG_LOSS, BRIER = range(2)
 FLOOR = 1e-6  # on the true class's probability, so that one row cannot decide the log loss
 FIRST_WINDOW_SHIFT = 5
-_REACH = math.asinh(40.0)  # of the histograms: log odds within +-40
+_SMALLEST = 2.0**-62  # probability that the histograms tell from 0
+_REACH = 12.0  # twice log2(1 + 62), rounded up
 
 
 class Scores(State):
     """Windows are equal runs of rows. When they run out, neighbours merge in pairs.
 
-    ROC AUC and average precision come from histograms of asinh(log odds), which are finest
+    ROC AUC and average precision come from histograms of log(1 + |log odds|), which are finest
     where predictions crowd. With two classes only class 1 has its own; class 0's is its mirror.
     """
 
@@ -139,9 +140,14 @@ def _tally(scores: Scores, row: int, label: int, classes: int, window: int, weig
 @inline_helper
 def place(p: float) -> float:
     """Where a probability falls on the histograms' scale, in (0, 1). `1 - p` falls opposite."""
-    odds = math.log(max(p, 1e-17) / max(1.0 - p, 1e-17))
-    spread = math.log(abs(odds) + math.sqrt(odds * odds + 1.0))  # asinh, but faster
-    return 0.5 + math.copysign(spread, odds) * (0.5 / _REACH)
+    odds = _rough_log2(max(p, _SMALLEST)) - _rough_log2(max(1.0 - p, _SMALLEST))
+    return 0.5 + math.copysign(_rough_log2(1.0 + abs(odds)), odds) / _REACH
+
+
+@inline_helper
+def _rough_log2(x: float) -> float:
+    """Exact at powers of two and linear between, which is all that ranking needs."""
+    return float(np.float64(x).view(np.int64) - (1023 << 52)) * 2.0**-52
 
 
 @helper

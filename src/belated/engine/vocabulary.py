@@ -6,6 +6,7 @@ import numpy as np
 
 from belated.core.arrays import F64, I32, I64, U8, U64
 from belated.core.compiled import helper, inline_helper
+from belated.core.prefetch import prefetch
 from belated.core.random import scramble
 from belated.core.state import State, array
 from belated.core.steps import Tape
@@ -63,57 +64,85 @@ def read_number(values: F64, source: int, table_row: int) -> float:
     return float(min(max(raw, -_LARGEST), _LARGEST) + 0.0 if math.isfinite(raw) else math.nan)
 
 
+@inline_helper
+def cell_digest(name: np.uint64, raw: float) -> np.uint64:
+    return scramble(name ^ np.float64(raw).view(np.uint64))
+
+
 @helper
-def encode(vocabulary: Vocabulary, inbox: Inbox, table_row: int, tape: Tape, learn: bool) -> None:
-    """Append the row's cells to the tape, in the order of their names' keys.
+def encode(
+    vocabulary: Vocabulary, inbox: Inbox, table_row: int, tape: Tape, learn: bool
+) -> np.uint64:
+    """Append the row's cells to the tape, in the order of their names' keys; return its digest.
 
     With `learn`, new features get slots and the scales follow. Without it nothing changes, and
     unknown features are left out.
     """
-    scales, keys, values = vocabulary.scales, vocabulary.key, inbox.values
-    cell, used = tape.cells, 0
+    scales, values, digest = vocabulary.scales, inbox.values, np.uint64(0)
+    start = cell = tape.cells
+    categories = 0  # each takes a second slot
     vocabulary.stamp += learn
+    # Well-known numbers skip their bookkeeping in most rows, while no slot can be lost.
+    is_sampled = scramble(np.uint64(vocabulary.stamp)) % np.uint64(scaling.SAMPLING) == 0
+    is_crowded = learn and vocabulary.count + 2 * inbox.width > vocabulary.limit
     for j in range(inbox.width):
-        source = inbox.column_source[j]
+        name, source = inbox.column_key[j], inbox.column_source[j]
+        prefetch(values[source], table_row + 16)  # too many columns for the processor to follow
         raw = read_number(values, source, table_row)
         if math.isnan(raw):
             continue
-        if learn and used + 2 > vocabulary.limit:
+        digest += cell_digest(name, raw)
+        if is_crowded and cell - start + categories + 2 > vocabulary.limit:
             vocabulary.dropped += 1
             continue
-        name, column = inbox.column_key[j], inbox.last_slot[j]
-        if not (0 <= column < vocabulary.count and keys[column] == name):
-            column = index.get(vocabulary.lookup, name)
+        column = inbox.last_slot[j]
+        if column >= vocabulary.count or vocabulary.key[column] != name:
+            column = _find_column(vocabulary, inbox, j, tape, learn)
             if column == ABSENT:
-                if not learn:
-                    continue
-                column = _admit(vocabulary, name, tape)
-                for k in range(NAME_BYTES):
-                    vocabulary.name[column, k] = inbox.names[source, k]
-            inbox.last_slot[j] = column
-        if learn:
-            _touch(vocabulary, column)
-        slot, value = column, 1.0
-        if inbox.is_text[source]:
-            key = category_key(name, raw)
-            slot, raw = index.get(vocabulary.lookup, key), 1.0
-            if learn:
-                if slot == ABSENT:
-                    slot = _admit(vocabulary, key, tape)
-                vocabulary.column[slot] = column
-                _touch(vocabulary, slot)
-                used += 1
-            elif slot == ABSENT:
                 continue
+        if inbox.is_text[source]:
+            slot = _find_category(vocabulary, column, category_key(name, raw), tape, learn)
+            if slot == ABSENT:
+                continue
+            value = raw = 1.0
+            categories += 1
         else:
-            value = scaling.scaled(scales, slot, raw)
-            if learn:
+            slot, value = column, scaling.scaled(scales, column, raw)
+            if learn and (is_sampled or scales.seen[slot] < scaling.SETTLED):
+                _touch(vocabulary, slot)
                 scaling.learn(scales, slot, raw, value)
+            elif is_crowded:
+                _touch(vocabulary, slot)
         tape.slot[cell], tape.column[cell] = slot, column
         tape.value[cell], tape.raw[cell] = value, raw
         cell += 1
-        used += 1
     tape.cells = cell
+    return digest
+
+
+@helper
+def _find_column(vocabulary: Vocabulary, inbox: Inbox, j: int, tape: Tape, learn: bool) -> int:
+    column = index.get(vocabulary.lookup, inbox.column_key[j])
+    if column == ABSENT and learn:
+        column = _admit(vocabulary, inbox.column_key[j], tape)
+        for k in range(NAME_BYTES):
+            vocabulary.name[column, k] = inbox.names[inbox.column_source[j], k]
+    inbox.last_slot[j] = max(column, 0)
+    return column
+
+
+@inline_helper
+def _find_category(
+    vocabulary: Vocabulary, column: int, key: np.uint64, tape: Tape, learn: bool
+) -> int:
+    slot = index.get(vocabulary.lookup, key)
+    if learn:
+        _touch(vocabulary, column)
+        if slot == ABSENT:
+            slot = _admit(vocabulary, key, tape)
+        vocabulary.column[slot] = column
+        _touch(vocabulary, slot)
+    return slot
 
 
 @inline_helper
