@@ -64,6 +64,12 @@ def test_typed_features(values, dtype, expected):
     assert feature(typed(values, dtype)) == expected
 
 
+@pytest.mark.parametrize("count", [0, 3, 300, 900, 5000])
+def test_any_number_of_categories(count):
+    names = [f"c{n}" for n in range(count)] * 2
+    assert feature(typed(names, pl.String)) == names
+
+
 def test_nested_and_mixed_features_are_refused_with_a_remedy():
     for table in (typed([[1]]), typed([{"a": 1}]), read_table(pd.DataFrame({"x": [1, "a"]}))):
         with pytest.raises(InputError, match=r"column 'x'.*--ignore"):

@@ -51,17 +51,15 @@ def clock_times(
     kind = TimeKind.NUMBER
     if isinstance(column.dtype, pl.Datetime):
         kind = TimeKind.AWARE if column.dtype.time_zone else TimeKind.NAIVE
-        column = seconds(column)
-    if expected not in (None, kind) and column.count():
-        assert expected is not None
+    if expected is not None and expected is not kind and column.count():
         raise table.error(
             name,
             f"these times are {kind.value}, but the event times are {expected.value}. "
             "Write all time columns the same way.",
         )
-    return column.to_numpy(), kind
+    return column.to_numpy() if kind is TimeKind.NUMBER else seconds(column), kind
 
 
 def _text_codes(categories: Categories) -> pl.Series:
     codes = [np.nan if name is None else text_code(name) for name in categories.names]
-    return pl.Series(codes, dtype=pl.Float64).gather(categories.places)
+    return pl.Series(np.array(codes, np.float64).take(categories.places))

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from belated.core.arrays import F64, I64
+from belated.core.arrays import F64, I16, I64
 from belated.engine.events import Answers, Label
 
 
-def class_column(classes: Sequence[Label], codes: I64) -> pl.Series:
+def class_column(classes: Sequence[Label], codes: I16 | I64) -> pl.Series:
     """`classes[code]` for each code; null for -1."""
-    dtype = None if classes else pl.String
-    return pl.Series([*classes, None], dtype=dtype).gather(codes)
+    # Gathering is several times as slow with nulls about, so they go in afterwards.
+    column = pl.Series(classes or [""]).gather(pl.Series(np.maximum(codes, 0).astype(np.uint32)))
+    return column.scatter(np.flatnonzero(codes < 0), None)
 
 
 def answer_columns(
@@ -30,10 +31,10 @@ def answer_columns(
     return class_column(classes, _likeliest(by_class.values(), height)), probabilities
 
 
-def _likeliest(columns: Iterable[F64], height: int) -> I64:
+def _likeliest(columns: Iterable[F64], height: int) -> I16:
     """Column by column, which is several times as fast as argmax over short rows."""
-    best, highest = np.full(height, -1), np.zeros(height)
-    for code, column in enumerate(columns):
-        best = np.where(column > highest, code, best)
+    best, highest = np.zeros(height, np.int16), np.zeros(height)
+    for code, column in enumerate(columns, 1):
+        np.maximum(best, (column > highest) * np.int16(code), out=best)
         np.fmax(highest, column, out=highest)
-    return best
+    return best - 1

@@ -32,27 +32,27 @@ def simulate(logs: Logs, simulation: Simulation, start: int) -> Logs:
 def schedule(logs: Logs, start: int) -> Events:
     """Everything that arrives. Rows with no id are numbered from `start`."""
     has_features, has_label = np.isfinite(logs.feature_times), np.isfinite(logs.label_times)
-    rows, labels = np.flatnonzero(has_features), np.flatnonzero(has_label)
+    rows = np.flatnonzero(has_features)
     if logs.feature_keys is None or logs.label_keys is None:
         # A model counts only the rows it hears of, and a resumed run numbers on from that count.
         positions = np.cumsum(has_features | has_label) + (start - 1)
         feature_keys = label_keys = position_keys(positions)
     else:
         feature_keys, label_keys = logs.feature_keys, logs.label_keys
-    times = np.concatenate([logs.feature_times[rows], logs.label_times[labels]])
-    order = _stable_order(times)
+    times = np.concatenate([logs.feature_times[has_features], logs.label_times[has_label]])
+    order = _stable_order(times, rows.size)
     return Events(
         is_label=order >= rows.size,
-        keys=np.concatenate([feature_keys[rows], label_keys[labels]])[order],
-        times=times[order],
-        sources=np.concatenate([rows, logs.labels.codes[labels]])[order],
+        keys=np.concatenate([feature_keys[has_features], label_keys[has_label]]).take(order),
+        times=times.take(order),
+        sources=np.concatenate([rows, logs.labels.codes[has_label]]).take(order),
         time_kind=logs.time_kind,
         table=logs.features,
         labels=logs.labels.classes,
     )
 
 
-def _stable_order(times: F64) -> I64:
+def _stable_order(times: F64, first_label: int) -> I64:
     """A stable argsort. Whole times take a vectorised sort, with positions in their low bits."""
     bits = times.size.bit_length()
     if not times.size or max(-times.min(), times.max()) >= 2.0 ** (62 - bits):
@@ -62,6 +62,10 @@ def _stable_order(times: F64) -> I64:
         return np.argsort(times, stable=True)
     packed <<= bits
     packed |= np.arange(times.size)
-    packed.sort()
+    if (packed[1:first_label] > packed[:first_label][:-1]).all():
+        packed[first_label:].sort()
+        packed.sort(stable=True)  # merges the two sorted runs
+    else:
+        packed.sort()
     packed &= (1 << bits) - 1
     return packed

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from belated.core.arrays import I64
 from belated.core.errors import InputError, shown
 from belated.io.cells import blank_out, distinct, is_categorical, tidy
 from belated.io.table import Table, first_true
@@ -29,7 +30,7 @@ class UnusableColumnError(InputError):
 
 class Categories(NamedTuple):
     names: list[str | None]
-    places: pl.Series  # each row's place in `names`
+    places: I64  # each row's place in `names`
 
 
 class Feature(NamedTuple):
@@ -47,7 +48,7 @@ def read_feature(table: Table, name: str) -> Feature:
         values, places = distinct(column)
         return Feature(None, Categories(values.to_list(), places))
     if column.dtype.is_temporal():
-        return Feature(seconds(column), None)
+        return Feature(pl.Series(seconds(column)), None)
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         return Feature(column.cast(pl.Float64), None)
     problem = "lists, objects, bytes and values of mixed types cannot be features."
@@ -78,15 +79,16 @@ def _spelled_numbers(words: pl.Series) -> pl.Series:
     numbers = words.cast(pl.Float64, strict=False).fill_null(truths)
     is_date = words.str.contains(r"^\d{4}-\d\d-\d\d")
     if is_date.any():
-        numbers = numbers.fill_null(seconds(iso_datetimes(blank_out(words, ~is_date))))
+        dates = seconds(iso_datetimes(blank_out(words, ~is_date)))
+        numbers = numbers.fill_null(pl.Series(dates, nan_to_null=True))
     return numbers
 
 
-def _refuse_dressed_numbers(table: Table, name: str, words: pl.Series, places: pl.Series) -> None:
+def _refuse_dressed_numbers(table: Table, name: str, words: pl.Series, places: I64) -> None:
     is_code = words.str.contains(_DOTTED_CODE) & ~words.str.contains(_DOTTED_THOUSANDS)
     dressed = words.str.contains(_DRESSED_NUMBER) & ~is_code
     if 2 * dressed.sum() > words.count():
         row = first_true(dressed.gather(places))
         assert row is not None
-        problem = f"{shown(words[places[row]])} looks like a formatted number."
+        problem = f"{shown(words[int(places[row])])} looks like a formatted number."
         raise UnusableColumnError(f"{table.place(name, row)}: {problem}", "Write it like -1234.5")

@@ -40,10 +40,9 @@ def read_labels(table: Table, name: str, limit: int, known: Sequence[Label] = ()
         is_categorical(column) or column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
     ):
         raise table.error(name, "these values cannot be labels. Use strings, integers or booleans.")
-    values, places = distinct(column)
+    values, rows = distinct(column)
     if len(values) > 8 * limit:  # too many to be spellings of `limit` classes
         raise _too_many(table, name, values.count(), limit)
-    rows = places.to_numpy()
     read = [_read_cell(value) if table.is_text else _read_typed(value) for value in values]
     for place, value in enumerate(read):
         if isinstance(value, float):
@@ -60,7 +59,7 @@ def read_labels(table: Table, name: str, limit: int, known: Sequence[Label] = ()
         raise table.error(name, f"the labels are {found}. Convert them to the model's {wanted}.")
     code = {label: at for at, label in enumerate(classes)}
     codes = np.array([-1 if label is None else code[label] for label in labels], np.int64)
-    return Labels(classes, codes[rows])
+    return Labels(classes, codes.take(rows))
 
 
 def as_label(value: object, classes: Sequence[Label], option: str) -> Label:

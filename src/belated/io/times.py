@@ -2,8 +2,10 @@
 
 from itertools import product
 
+import numpy as np
 import polars as pl
 
+from belated.core.arrays import F64
 from belated.core.errors import shown
 from belated.io.cells import is_categorical, tidy
 from belated.io.table import Table, first_true
@@ -27,7 +29,7 @@ def read_times(table: Table, name: str, role: str) -> pl.Series:
     if column.dtype == pl.Date:
         return column.cast(pl.Datetime("ms"))
     if isinstance(column.dtype, pl.Duration):
-        return seconds(column)
+        return pl.Series(seconds(column), nan_to_null=True)
     if not (column.dtype.is_numeric() or column.dtype == pl.Null):
         raise table.error(name, f"{column.dtype} values are not times. {_REMEDY}")
     numbers = column.cast(pl.Float64)
@@ -36,16 +38,16 @@ def read_times(table: Table, name: str, role: str) -> pl.Series:
     return numbers.fill_nan(None)
 
 
-def seconds(column: pl.Series) -> pl.Series:
+def seconds(column: pl.Series) -> F64:
     """Dates and datetimes since 1970, times of day since midnight, durations as they are."""
     ticks = column.to_physical()
     if column.dtype == pl.Date:
-        return ticks.cast(pl.Float64) * 86400
+        return np.asarray(ticks, np.float64) * 86400
     unit = getattr(column.dtype, "time_unit", "ns")
     if unit == "ns":
         ticks = ticks // 1000  # a float cannot hold the nanoseconds since 1970
     # NumPy divides exactly, as datetime.timestamp does; polars multiplies by the reciprocal.
-    return pl.Series(ticks.to_numpy() / (1e3 if unit == "ms" else 1e6), nan_to_null=True)
+    return np.asarray(ticks, np.float64) / (1e3 if unit == "ms" else 1e6)
 
 
 def iso_datetimes(cells: pl.Series) -> pl.Series:
