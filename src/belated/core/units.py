@@ -69,7 +69,8 @@ def format_size(size: float) -> str:
 def _quantity(value: object) -> tuple[float, str]:
     """The number and its unit; NaN if `value` is no such thing."""
     if isinstance(value, str):
-        match = _QUANTITY.fullmatch(value.strip().lower()) if len(value) < 100 else None
+        is_plain = len(value) < 100 and not value.strip().endswith("M")  # months, or minutes?
+        match = _QUANTITY.fullmatch(value.strip().lower()) if is_plain else None
         return (float(match[1]), match[2]) if match else (math.nan, "")
     if isinstance(value, Real) and not isinstance(value, bool):
         try:

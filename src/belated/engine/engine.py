@@ -5,6 +5,7 @@ Each method checks everything before it changes anything, so a refused event lea
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from belated.engine.events import Answers, Events, FeatureTable, Label, TimeKind
 from belated.engine.inbox import Inbox, sort_columns
 from belated.engine.join import FEATURES_DROPPED, ROWS_EVICTED, SLOTS_RECYCLED
 from belated.engine.pipeline import Pipeline
-from belated.engine.settings import Settings
+from belated.engine.settings import Settings, parse_memory
 from belated.engine.single import SingleEvent
 
 _LOSSES = {
@@ -59,12 +60,12 @@ class Engine:
             self._check_time_kind(kind)
             self._fix_time_kind(kind)
         self._apply_one(inbox.FEATURES, key, time)
-        return list(self._event.answer)
+        return self._event.answer()
 
     def predict(self, features: Mapping[str, Any]) -> list[float]:
         self._event.set_features(features)
         self._apply_one(inbox.QUERY, 0, 0.0)
-        return list(self._event.answer)
+        return self._event.answer()
 
     def label(self, key: int, label: object, kind: TimeKind, time: float) -> None:
         if kind is not self.time_kind:
@@ -86,6 +87,12 @@ class Engine:
         self._check_time_kind(kind)
         self._fix_time_kind(kind)
         self._apply_one(inbox.ADVANCE, 0, time)
+
+    def resize(self, memory: object) -> None:
+        size = parse_memory(memory)
+        self.pipeline.resize(size)
+        self.settings = replace(self.settings, memory=size)
+        self._warn_of_losses()
 
     def apply(self, events: Events) -> Answers:
         if events.keys.size == 0:

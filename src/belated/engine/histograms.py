@@ -19,7 +19,8 @@ RESOLUTIONS = [
         (512, 8, 32),
         (256, 4, 32),
         (64, 4, 16),
-        (32, 2, 16),
+        (32, 2, 8),
+        (16, 2, 4),
     ]
 ]
 _BY_WINDOW = ("losses", "hits", "support", "window_ranks")

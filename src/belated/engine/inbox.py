@@ -46,6 +46,7 @@ class Inbox(State):
     stop: int
     clock_moved: bool  # for the event at the cursor, which may take several calls
     answered: int
+    known: int  # the classes that the last answer covers; fewer than now if it was stored
 
     kind: U8 = array("event")
     key: U64 = array("event")

@@ -101,6 +101,11 @@ class Model:
         with self._lock:
             self._engine.advance(kind, moment)
 
+    def resize(self, memory: int | str) -> None:
+        """Raise or lower the budget, keeping as much as fits."""
+        with self._lock:
+            self._engine.resize(memory)
+
     def stats(self) -> dict[str, Any]:
         """Counts, memory use and metrics, as a plain dict that JSON can hold."""
         with self._lock:
@@ -123,8 +128,8 @@ class Model:
 
     def _prediction(self, proba: list[float]) -> Prediction:
         classes = self._engine.classes
-        label = classes[proba.index(max(proba))] if classes else None
-        return Prediction(label, dict(zip(classes, proba)))  # noqa: B905 (a third faster)
+        label = classes[proba.index(max(proba))] if proba else None
+        return Prediction(label, dict(zip(classes, proba)))  # noqa: B905 (a stored one is shorter)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

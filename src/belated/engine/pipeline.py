@@ -52,14 +52,16 @@ class Pipeline:
         self.flush()
         classes = self.tape.classes + 1
         if classes > self.budget.classes:
-            self.budget = self.share_out(classes)
-            self._set_limits()
-            self.apply(Inbox())  # evicts what no longer fits
-            self._compact()
-            self._set_sizes()
+            self._live_within(self.share_out(classes))
         self.tape.classes = classes
         histograms.add_class(self.scores, classes - 1)
         self.learner.add_class(classes)
+
+    def resize(self, memory: int) -> None:
+        self.flush()
+        budget = share_out(memory, self.tape.classes, self.join, self.learner, self.scores)
+        self.memory = memory
+        self._live_within(budget)
 
     def apply(self, inbox: Inbox) -> None:
         """Apply the events from `inbox.cursor` to `inbox.stop`."""
@@ -104,6 +106,16 @@ class Pipeline:
         usual = steps * inbox.width if steps > _SHORT_TAPE else worst
         self.tape.resize({"step": steps, "cell": usual + worst})
 
+    def _live_within(self, budget: Budget) -> None:
+        self.budget = budget
+        self._set_limits()
+        self.join.rows.trim_fingerprints()
+        self.apply(Inbox())  # evicts what no longer fits
+        self._compact()
+        self.join.rows.trim_fingerprints()
+        self._set_sizes()
+        self.apply(Inbox())  # notes the losses
+
     def _set_limits(self) -> None:
         budget, rows = self.budget, self.join.rows
         self.join.pending_limit, self.join.finished_limit = budget.pending, budget.finished
@@ -133,7 +145,7 @@ class Pipeline:
         sizes = rows.sizes | rows.cells.sizes | vocabulary.sizes
         for axis, (needed, most) in wanted.items():
             if needed > sizes[axis]:
-                size = min(factor * needed, int(most) + 1) if axis != "slot" else needed + needed // 4
+                size = needed * 5 // 4 if axis == "slot" else min(factor * needed, int(most) + 1)
                 size = max(size, needed + needed // 16)
                 for state in self.parts.values():
                     state.resize({axis: min(size, budget.slots) if axis == "slot" else size})

@@ -56,6 +56,18 @@ class Rows(State):
     next_revisit: I32 = array(REVISIT_LEVELS, fill=-1, refers="row")
     most_revisits: int
 
+    def trim_fingerprints(self) -> None:
+        """Forget the oldest fingerprints over the limit, and shrink the table of ids to fit."""
+        ring = self.fingerprints
+        newest = np.roll(ring.keys, -ring.oldest)[max(ring.count - ring.limit, 0) : ring.count]
+        is_row = self.ids.values >= 0
+        keys = np.concatenate([self.ids.keys[is_row], newest])
+        marks = np.full(newest.size, FINGERPRINT, np.int32)
+        self.ids.refill(keys, np.concatenate([self.ids.values[is_row], marks]), keys.size)
+        ring.keys, ring.oldest, ring.count = newest, 0, newest.size
+        ring.sizes["fingerprint"] = newest.size
+        ring.reserve(min(keys.size + 1, ring.limit))
+
 
 @inline_helper
 def queue_bytes(rows: Rows, queue: int) -> int:

@@ -1,7 +1,8 @@
 """Online scaling of each numeric feature that outliers cannot spoil.
 
 The first values set a median and a spread. From then on a running mean and deviation follow
-the values clipped to `CLIP` deviations. A scale that has stopped fitting starts afresh.
+the values clipped to `CLIP` deviations. A scale widens to take in a new level that lasts, and
+starts afresh if it has become far too wide.
 """
 
 import math
@@ -18,13 +19,16 @@ _BLOCK = 32  # values gathered for one update, so that most cost no division
 _HORIZON = 8192  # values that the scale remembers
 _WILD = 1e3  # deviations beyond which a value teaches nothing
 _WILD_RUN = 64  # so many wild values within one block mean that the level has moved
-_FLAT = 1e-7  # a block that varies, but by fewer deviations than this, shows an inflated scale
+# Values that vary, but by fewer deviations than this, show an inflated scale:
+_DEAD = 1e-7  # at once
+_FLAT = 1e-3  # if they go on for half of all the values seen
 
 
 class Scales(State):
     centre: F64 = array("slot")
     gain: F64 = array("slot")  # 1 / deviation; 0 until two different values have come
     seen: I32 = array("slot")
+    flat: I32 = array("slot")  # values in a row of flat blocks
     first: F64 = array("slot", _WARM_UP)  # sorted
     # The current block.
     gathered: I32 = array("slot")
@@ -49,7 +53,8 @@ def learn(scales: Scales, slot: int, raw: float, value: float) -> None:
     elif abs(value) == CLIP and abs(raw - scales.centre[slot]) * scales.gain[slot] > _WILD:
         scales.wild[slot] += 1
         if scales.wild[slot] >= _WILD_RUN:
-            restart(scales, slot)
+            scales.gain[slot] = 2.0 / abs(raw - scales.centre[slot])
+            _new_block(scales, slot)
     else:
         scales.total[slot] += value
         scales.squares[slot] += value * value
@@ -64,7 +69,7 @@ def learn(scales: Scales, slot: int, raw: float, value: float) -> None:
 @helper
 def restart(scales: Scales, slot: int) -> None:
     scales.centre[slot] = scales.gain[slot] = 0.0
-    scales.seen[slot] = 0
+    scales.seen[slot] = scales.flat[slot] = 0
     _new_block(scales, slot)
 
 
@@ -104,11 +109,12 @@ def _warm_up(scales: Scales, slot: int, raw: float) -> None:
 @helper
 def _fold(scales: Scales, slot: int) -> None:
     gain, gathered = scales.gain[slot], scales.gathered[slot]
-    if scales.highest[slot] > scales.lowest[slot] and (
-        (scales.highest[slot] - scales.lowest[slot]) * gain < _FLAT
-    ):
-        restart(scales, slot)
-        return
+    if scales.highest[slot] > scales.lowest[slot]:
+        spread = (scales.highest[slot] - scales.lowest[slot]) * gain
+        scales.flat[slot] = scales.flat[slot] + gathered if spread < _FLAT else 0
+        if spread < _DEAD or 2 * scales.flat[slot] > scales.seen[slot]:
+            restart(scales, slot)
+            return
     weight = 1.0 / (scales.seen[slot] + gathered)
     shift = weight * scales.total[slot]
     variance = weight * (scales.seen[slot] + scales.squares[slot]) - shift * shift

@@ -33,6 +33,7 @@ class Scores(State):
     labels: F64 = array("class")
 
     latest: F64 = array("row", "class")
+    latest_known: I32 = array("row")
     first: F64 = array("row", "class")
     prior: F32 = array("row", "class")  # the baselines, as they stood at the first answer
     guess: I32 = array("row")
@@ -54,6 +55,7 @@ def run(scores: Scores, tape: Tape, events: Inbox) -> None:
     for i in range(tape.count):
         kind, row = tape.kind[i], tape.row[i]
         if kind == steps.REPEAT:
+            events.known = scores.latest_known[row]
             for c in range(classes):
                 answers[tape.answer[i], c] = scores.latest[row, c]
         elif kind <= steps.QUERY:
@@ -61,6 +63,9 @@ def run(scores: Scores, tape: Tape, events: Inbox) -> None:
                 answers[tape.answer[i], c] = proba[i, c]
                 if kind != steps.QUERY:
                     scores.latest[row, c] = proba[i, c]
+            events.known = classes
+            if kind != steps.QUERY:
+                scores.latest_known[row] = classes
             if kind == steps.OPEN:
                 _open(scores, tape, i)
         elif kind <= steps.CORRECT or kind == steps.LABEL_FIRST:

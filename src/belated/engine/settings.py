@@ -13,6 +13,15 @@ from belated.engine.events import Label
 from belated.learners.registry import parse_learner
 
 
+def parse_memory(memory: object) -> int:
+    size = parse_size(memory, "memory")
+    if size < MIN_MEMORY:
+        raise ConfigError(
+            f"memory is {format_size(size)}. Give at least {format_size(MIN_MEMORY)}."
+        )
+    return size
+
+
 @dataclass(frozen=True)
 class Settings:
     learner: LearnerSpec
@@ -25,11 +34,7 @@ class Settings:
     def parse(
         cls, learner: object, memory: object, timeout: object, default_label: object, seed: object
     ) -> Self:
-        size = parse_size(memory, "memory")
-        if size < MIN_MEMORY:
-            raise ConfigError(
-                f"memory is {format_size(size)}. Give at least {format_size(MIN_MEMORY)}."
-            )
+        size = parse_memory(memory)
         if default_label is not None and timeout is None:
             raise ConfigError(
                 "A default label is given when a row times out, so it needs a timeout. Set one."

@@ -39,7 +39,10 @@ class SingleEvent:
 
     def make_room(self, classes: int) -> None:
         self.inbox.resize({"answer_class": classes})
-        self.answer: Any = self.inbox.answers[0].data
+        self._answer: Any = self.inbox.answers[0].data
+
+    def answer(self) -> list[float]:
+        return [*self._answer[: self.inbox.known]]
 
     def set_event(self, kind: int, key: int, time: float) -> None:
         self._kind[0], self._key[0], self._time[0] = kind, key, time
