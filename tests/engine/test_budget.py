@@ -1,0 +1,105 @@
+import pytest
+
+import belated
+from tests.engine.recorder import recording_model
+
+quiet = pytest.mark.filterwarnings("ignore::belated.BudgetWarning")
+
+
+def array_bytes(model):
+    return sum(part.nbytes({}) for part in model._engine.pipeline.parts.values())
+
+
+def test_the_oldest_pending_rows_go_first_and_the_user_is_told_once():
+    model, log = recording_model(memory="100KB", timeout=10**6, default_label="ok")
+    with pytest.warns(belated.BudgetWarning, match="oldest pending rows") as caught:  # noqa: PT031
+        for row in range(400):
+            model.observe(row, {"x": 1.0})
+    assert [warning.filename for warning in caught] == [__file__]
+    evicted = model.stats()["evicted"]
+    assert [step.ordinal for step in log if step.kind == "DROP"] == list(range(evicted))
+    model.label(evicted - 1, "bad")
+    model.label(evicted, "bad")
+    stats = model.stats()
+    assert (stats["too_late"], stats["completed"], stats["defaulted"]) == (1, 1, 0)
+
+
+def test_a_finished_row_fades_to_a_fingerprint_and_then_to_nothing():
+    model = belated.Model("dogd", memory="100KB")
+    for row in range(1000):
+        model.observe(row, {"x": 1.0})
+        model.label(row, 0)
+    for row in (999, 900, 0):
+        model.label(row, 1)
+    stats = model.stats()
+    assert (stats["corrected"], stats["too_late"], stats["label_first"]) == (1, 1, 1)
+
+
+@quiet
+def test_a_flood_of_new_names_does_not_push_out_the_useful_ones():
+    model = belated.Model("dogd", memory="200KB")
+    for row in range(6000):
+        features = {f"once-{row}": 1.0, "session": f"s{row}"}
+        model.observe(row, features | ({"kind": "ab"[row % 2]} if row % 5 == 0 else {}))
+        model.label(row, row % 2)
+    assert model.stats()["features_recycled"] > 10_000
+    assert model.predict({"kind": "b"}).proba[1] > 0.7 > 0.3 > model.predict({"kind": "a"}).proba[1]
+
+
+@quiet
+def test_a_late_label_does_not_train_a_slot_that_has_changed_hands():
+    model, log = recording_model(memory="100KB")
+    model.observe("old", {"gone": 5.0, "kept": 7.0})
+    for row in range(30):
+        model.observe(row, {"kept": 1.0} | {f"n{row}-{j}": 1.0 for j in range(10)})
+    model.label("old", "ok")
+    assert log[-1].raw == [7.0]
+
+
+def test_a_row_wider_than_the_budget_is_cut_and_counted():
+    model = belated.Model("dogd", memory="100KB")
+    with pytest.warns(belated.BudgetWarning, match="more features than fit"):
+        model.observe(1, {f"x{j}": 1.0 for j in range(500)})
+    stats = model.stats()
+    assert stats["features"] + stats["features_dropped"] == 500
+
+
+@quiet
+def test_arrays_stay_near_the_budget_as_rows_widen_and_classes_multiply():
+    model = belated.Model("dogd", memory="1MB")
+    for row in range(12_000):
+        width = 1 if row < 6000 else 60
+        model.observe(row, {f"x{j}": 1.0 for j in range(width)} | {"c": str(row)})
+        if row % 3 == 0:
+            model.label(row, row % (2 if row < 9000 else 61))
+        if row % 500 == 0:
+            assert model.stats()["bytes"] <= 10**6
+            assert array_bytes(model) < 1.25e6
+    assert len(model.classes) == 61
+
+
+@quiet
+def test_lowering_the_budget_keeps_the_newest_rows_and_what_was_learned():
+    model = belated.Model("dogd")
+    for row in range(6000):
+        model.observe(row, {"x": row % 2, "c": str(row)})
+        if row < 3000:
+            model.label(row, row % 2)
+    before = model.predict({"x": 1})
+    with pytest.raises(belated.BelatedError, match="at least"):
+        model.resize(10)
+    model.resize("100KB")
+    assert array_bytes(model) < 110_000
+    assert model.predict({"x": 1}) == before
+    assert model.stats()["pending"] > 100
+    model.label(5999, 1)
+    assert model.stats()["completed"] == 3001
+
+
+def test_a_class_that_does_not_fit_is_refused():
+    model = belated.Model("dogd", memory="40KB")
+    with pytest.raises(belated.BelatedError, match=r"too small .* classes"):  # noqa: PT012
+        for label in range(100):
+            model.label("a", label)
+    assert model.classes == list(range(label))
+    assert model.observe("a", {}).label in model.classes

@@ -1,0 +1,92 @@
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+import belated
+from belated.engine import snapshot
+from tests.scripts import awkward_script, play
+
+
+@pytest.fixture
+def saved(tmp_path):
+    model = belated.Model("dogd")
+    play(model, awkward_script(0, rows=30))
+    model.save(tmp_path / "model.belated")
+    return tmp_path / "model.belated"
+
+
+def assert_refused(path, content, reason):
+    path.write_bytes(content)
+    with pytest.raises(belated.BelatedError, match=reason) as refusal:
+        belated.load(path)
+    assert str(path) in str(refusal.value)
+
+
+def test_a_file_cut_anywhere_is_called_truncated(saved):
+    content = saved.read_bytes()
+    for length in [*range(60), len(content) // 2, len(content) - 1]:
+        assert_refused(saved, content[:length], "truncated")
+
+
+def test_any_changed_byte_is_noticed(saved):
+    content = saved.read_bytes()
+    for at in [*range(60), *range(60, len(content), 97)]:
+        changed = content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
+        assert_refused(saved, changed, "damaged|not a belated|newer")
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved):
+    content = saved.read_bytes()
+    assert_refused(
+        saved, content[:8] + bytes([snapshot.FORMAT_VERSION + 1]) + content[9:], "Upgrade"
+    )
+
+
+def test_a_pickle_is_foreign_and_is_not_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    assert_refused(tmp_path / "model", pickle.dumps(Trap()), "not a belated snapshot")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_arrays_that_do_not_fit_together_are_refused(saved):
+    header, arrays = snapshot.unpack(saved.read_bytes(), "")
+    for name in ("join.rows.key", "scores.first", "join.vocabulary.scales.gain"):
+        for wrong in (arrays[name][:1], arrays[name].astype(np.int8)):
+            assert_refused(saved, snapshot.pack(header, {**arrays, name: wrong}), "damaged")
+    assert_refused(saved, snapshot.pack({**header, "learner": "unknown"}, arrays), "damaged")
+
+
+def test_a_failed_save_leaves_the_old_file_and_no_litter(saved, monkeypatch):
+    before = saved.read_bytes()
+
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(belated.BelatedError, match="No space left"):
+        belated.Model("dogd").save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_bad_paths_are_explained(tmp_path):
+    for path in (tmp_path, tmp_path / "absent" / "model"):
+        with pytest.raises(belated.BelatedError, match="Cannot save"):
+            belated.Model("dogd").save(path)
+        with pytest.raises(belated.BelatedError, match="Cannot read"):
+            belated.load(path)
+
+
+@pytest.mark.parametrize("labels", [[True, False], [1, 0, 2**63], ["1", "é\ud800", ""]])
+def test_labels_come_back_as_they_went_in(labels, tmp_path):
+    model = belated.Model("dogd")
+    for row, label in enumerate(labels):
+        model.label(row, label)
+    model.save(tmp_path / "model")
+    loaded = list(belated.load(tmp_path / "model").predict({}).proba)
+    assert (loaded, list(map(type, loaded))) == (labels, list(map(type, labels)))
