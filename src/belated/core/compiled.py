@@ -12,6 +12,8 @@ from numba.core.registry import CPUDispatcher
 from platformdirs import user_cache_dir
 from xxhash import xxh3_64
 
+from belated.core.linked_only import LinkedCompact, LinkedOnly
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
 _SOURCE_ROOT = Path(__file__).parents[2]
@@ -51,6 +53,11 @@ def inline_helper(function: _Function) -> _Function:
     return _helper(function, fastmath=False, forceinline=True)
 
 
+def rare_helper(function: _Function) -> _Function:
+    """A `helper` off the hot path: a little slower to run, and much quicker to compile."""
+    return _helper(function, fastmath=False, pipeline=LinkedCompact)
+
+
 def vector_helper(function: _Function) -> _Function:
     """A `helper` that may reorder arithmetic. Its loop bounds must not be capacities."""
     return _helper(function, fastmath=_LOOSE_ARITHMETIC)
@@ -59,8 +66,10 @@ def vector_helper(function: _Function) -> _Function:
 def _helper(function: _Function, **options: Any) -> _Function:
     if numba.config.DISABLE_JIT:
         return function
+    options.setdefault("forceinline", False)  # or it is inherited from the first caller
+    pipeline = options.pop("pipeline", LinkedOnly)
     options |= {"nopython": True, "no_cpython_wrapper": True, **_OPTIONS}
-    return cast(_Function, _Helper(function, targetoptions=options))
+    return cast(_Function, _Helper(function, targetoptions=options, pipeline_class=pipeline))
 
 
 class _Helper(CPUDispatcher):  # type: ignore[misc]
@@ -70,6 +79,9 @@ class _Helper(CPUDispatcher):  # type: ignore[misc]
         hints = self.py_func.__annotations__.values()
         widened = tuple(_WIDEST.get(h, given) for h, given in zip(hints, arguments, strict=False))
         return super().get_call_template(widened, keywords)
+
+    def add_overload(self, result: Any) -> None:
+        self.overloads[tuple(result.signature.args)] = result
 
     def __call__(self, *arguments: Any) -> Any:
         return self.py_func(*arguments)
