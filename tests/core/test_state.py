@@ -65,3 +65,13 @@ def test_a_state_is_copied_only_through_export(whole):
     twin.restore(copy.deepcopy(whole.export()))
     fill(twin)
     assert (twin.calls, whole.calls, twin.part.scale) == (2, 1, 0.5)
+
+
+def test_scratch_is_exported_blank():
+    class Worker(State):
+        scratch: F32 = array(3, saved=False)
+
+    worker = Worker()
+    worker.scratch[:] = 1.0
+    assert not worker.export()["scratch"].any()
+    assert worker.scratch.all()

@@ -45,3 +45,7 @@ class Learner(State, ABC):
     def stats(self, labels: list[str], now: float) -> dict[str, Any]:
         """Plain values for `Model.stats()`. `labels` are the classes as text; change nothing."""
         return {}
+
+    def feature_changes(self, name_of: Callable[[int], str]) -> list[dict[str, Any]] | None:
+        """The features that came and went, or None if the learner does not watch for that."""
+        return None

@@ -11,7 +11,7 @@ index must not be negative.
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, get_args, get_type_hints
 
 import numba
@@ -30,6 +30,7 @@ class _Array:
     axes: tuple[str | int, ...]
     fill: float
     refers: str | None
+    saved: bool
     name: str = ""
     dtype: Any = None
     word: int = 0
@@ -60,13 +61,14 @@ class _Part:
         state._block[self.word] = value._address
 
 
-def array(*axes: str | int, fill: float = 0, refers: str | None = None) -> Any:
+def array(*axes: str | int, fill: float = 0, refers: str | None = None, saved: bool = True) -> Any:
     """Declare an array by its axes: constant lengths, or names that `resize` gives a length.
 
     New entries hold `fill`. If the entries are positions along an axis, name it as `refers`;
-    negative entries stand for none.
+    negative entries stand for none. Scratch that is always written before it is read need not be
+    `saved`: a snapshot holds it blank, so a QUERY may use it.
     """
-    return _Array(axes, fill, refers)
+    return _Array(axes, fill, refers, saved)
 
 
 def _scalar(kind: type, word: int) -> property:
@@ -104,7 +106,7 @@ class State:
         for name, hint in get_type_hints(cls).items():
             if declared := cls._declared.get(name):
                 dtype = np.dtype(get_args(get_args(hint)[-1])[0])
-                field = _Array(declared.axes, declared.fill, declared.refers, name, dtype, word)
+                field = replace(declared, name=name, dtype=dtype, word=word)
                 cls._arrays.append(field)
                 setattr(cls, name, field)
                 lengths = tuple(axis if isinstance(axis, int) else None for axis in field.axes)
@@ -185,7 +187,8 @@ class State:
             for name, kind in state._scalars.items():
                 members[path + name] = np.array([getattr(state, name)], kind)
             for field in state._arrays:
-                members[path + field.name] = getattr(state, field.name)
+                values = getattr(state, field.name) if field.saved else field.blank(state.sizes)
+                members[path + field.name] = values
         return members
 
     def restore(self, members: Mapping[str, NDArray[Any]]) -> None:

@@ -33,6 +33,7 @@ def describe(engine: Engine) -> dict[str, Any]:
         "features": join.vocabulary.count,
         "features_recycled": join.vocabulary.recycled,
         "features_dropped": join.vocabulary.dropped,
+        "feature_changes": pipeline.learner.feature_changes(join.vocabulary.name_of),
         "learner_stats": pipeline.learner.stats(list(map(str, engine.classes)), clock.now),
         "metrics": metrics.report(pipeline.scores, engine.classes, rows.opened),
     }

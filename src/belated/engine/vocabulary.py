@@ -46,6 +46,9 @@ class Vocabulary(State):
         slots = np.arange(self.count, dtype=np.int32)
         self.lookup.refill(self.key[: self.count], slots, self.sizes["slot"])
 
+    def name_of(self, column: int) -> str:
+        return bytes(self.name[column]).rstrip(b"\0").decode(errors="ignore")
+
     def most_used(self) -> I64:
         """The slots to keep when the limit has fallen, in their present order."""
         worth = np.lexsort((self.last_used[: self.count], self.credit[: self.count]))
