@@ -40,6 +40,14 @@ def replay(
         float,
         _option("SHARE", "The share of rows whose label comes first, and features after --delay."),
     ] = 0.0,
+    swap: Annotated[
+        list[str] | None,
+        _option(
+            "SPEC",
+            "Simulate a replacement of features: at 50%, at row 9000, or "
+            "'50%:overlap=20,noise=0.3,mix=tanh,columns=a+b'. Repeatable.",
+        ),
+    ] = None,
     ignore: Annotated[
         list[str] | None, _option("COL", "A column that is not a feature. Repeatable.")
     ] = None,
@@ -78,6 +86,7 @@ def replay(
         delay=delay or None,
         label_rate=label_rate,
         late_features=late_features,
+        swap=swap,
         memory=memory,
         timeout=timeout,
         default_label=default_label,

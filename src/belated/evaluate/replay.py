@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
@@ -17,6 +17,7 @@ from belated.evaluate.logs import Columns, Logs, read_logs
 from belated.evaluate.models import Learners, Settings, named_learners, saved_model
 from belated.evaluate.predictions import answer_columns, class_column
 from belated.evaluate.schedule import schedule, simulate
+from belated.evaluate.swap import SwapSpec, parse_swaps, swapped
 from belated.io.read import Source, read_table
 from belated.io.write import check_output, check_table_output, write_table
 
@@ -49,6 +50,7 @@ def replay(
     delay: DelaySpec | None = None,
     label_rate: float = 1.0,
     late_features: float = 0.0,
+    swap: SwapSpec | None = None,
     memory: str | int | None = None,
     timeout: str | float | timedelta | None = None,
     default_label: Label | None = None,
@@ -74,6 +76,8 @@ def replay(
             dict of these by class, with `"*"` for the other classes.
         label_rate: The share of labels that arrive.
         late_features: The share of rows whose label comes first, and features after the delay.
+        swap: A simulated replacement of features, such as `"50%"`, `9000` (a row) or
+            `"50%:overlap=20,noise=0.3"`; or a list of them.
         memory, timeout, default_label: As for `Model`.
         seed: Seeds the simulation and any new model.
         resume: A model, or its file, to go on from. A `Model` is copied, not changed.
@@ -88,6 +92,7 @@ def replay(
     ignored = [ignore] if isinstance(ignore, str) else list(ignore)
     columns = Columns(label, id, event_time, label_time, feature_time, ignored)
     simulation = Simulation(delay, label_rate, late_features, seed)
+    swaps = parse_swaps(swap)
     if simulation.has_delays and label_time is not None:
         raise ConfigError("--delay and --label-time both say when labels come. Keep one.")
     settings = Settings(memory, timeout, default_label, seed)
@@ -115,6 +120,7 @@ def replay(
         settings.check_against(saved, list(learners.values()), logs.time_kind)
         start, models = saved.stats()["rows"], {next(iter(learners), saved.learner): saved}
 
+    logs = replace(logs, features=swapped(logs.features, logs.feature_times, swaps, seed))
     events = schedule(simulate(logs, simulation, start), start)
     answers = {name: deliver(model, events, progress) for name, model in models.items()}
     result = ReplayResult(
