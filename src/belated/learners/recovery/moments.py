@@ -1,0 +1,229 @@
+"""The joint mean and covariance of the mapped columns, and so the mean of any given the rest.
+
+That conditional mean is the least-squares map of "Learning with Feature Evolvable Streams"
+(Hou, Zhang and Zhou), with an intercept and a prior. Each arrival starts a new period. What was
+known before it, with the newcomers independent, is the prior of that period, and the evidence
+sets how many rows the prior is worth. So a short overlap falls back on the surviving columns.
+"""
+
+import math
+
+from belated.core.arrays import BOOL, F64, I32
+from belated.core.compiled import inline_helper, rare_helper
+from belated.core.state import State, array
+from belated.learners.recovery.algebra import add_scaled, factorise, solve
+
+_PRIOR_ROWS = (0.01, 0.1, 1.0, 10.0, 100.0)
+_MEMORY = 4096.0  # rows
+_FULL_WEIGHT = 6.0  # deviations up to which a row counts in full
+_WILD = 30.0  # deviations beyond which a value is clipped, and its row is not learned
+_WILD_RUN = 8  # so many wild rows on end mean that a level has moved
+_DOUBT = 20.0  # how much a filled-in value's unexplained variance lowers its row's weight
+
+
+class Moments(State):
+    """Values are in each member's own fixed units. Only `active` members have moments."""
+
+    high: int  # members ever used
+    rows: float  # the weight of this period's rows
+    prior_rows: float
+    stale_rows: int  # learned since `precision` was fitted
+    wild_run: int
+
+    active: BOOL = array("member")
+    fresh: BOOL = array("member")  # came in this period
+    mean: F64 = array("member")
+    deviation: F64 = array("member")
+    scatter: F64 = array("member", "member")
+    prior: F64 = array("member", "member")
+    precision: F64 = array("member", "member")
+
+    row: F64 = array("member", saved=False)  # NaN where absent
+    chosen: I32 = array("member", saved=False)
+    vector: F64 = array("member", saved=False)
+    factor: F64 = array("member", "member", saved=False)
+
+
+@rare_helper
+def begin_period(moments: Moments) -> None:
+    share = 1.0 / (moments.rows + moments.prior_rows) if moments.rows > 0 else 0.0
+    for a in range(moments.high):
+        for b in range(moments.high):
+            if share > 0:
+                moments.prior[a, b] = share * _posterior(moments, a, b, moments.prior_rows)
+            moments.scatter[a, b] = 0.0
+        moments.fresh[a] &= share == 0
+    moments.rows = 0.0
+
+
+@rare_helper
+def activate(moments: Moments, member: int, mean: float) -> None:
+    moments.high = max(moments.high, member + 1)
+    for other in range(moments.high):
+        moments.prior[member, other] = moments.prior[other, member] = 0.0
+        moments.scatter[member, other] = moments.scatter[other, member] = 0.0
+    moments.active[member] = moments.fresh[member] = True
+    moments.mean[member] = mean
+    moments.deviation[member] = moments.prior[member, member] = 1.0
+
+
+@rare_helper
+def deactivate(moments: Moments, member: int) -> None:
+    """Leave the others with their marginal precision."""
+    moments.active[member] = False
+    own = moments.precision[member]
+    for a in range(moments.high):
+        if moments.active[a]:
+            add_scaled(moments.precision[a], -own[a] / own[member], own, moments.high)
+
+
+@rare_helper
+def clip_row(moments: Moments) -> float:
+    """Tame `row`'s wild values, and return how many deviations out the farthest was."""
+    farthest = 0.0
+    for a in range(moments.high):
+        offset, deviation = moments.row[a] - moments.mean[a], moments.deviation[a]
+        if abs(offset) > _FULL_WEIGHT * deviation:
+            farthest = max(farthest, abs(offset) / deviation)
+            if abs(offset) > _WILD * deviation:
+                moments.row[a] = moments.mean[a] + math.copysign(_WILD * deviation, offset)
+    return farthest
+
+
+@rare_helper
+def choose_absent(moments: Moments) -> tuple[int, int]:
+    """List in `chosen` the active members that `row` lacks; count them and those that it has."""
+    absent = present = 0
+    for a in range(moments.high):
+        if moments.active[a] and math.isnan(moments.row[a]):
+            moments.chosen[absent] = a
+            absent += 1
+        else:
+            present += moments.active[a]
+    return absent, present
+
+
+@rare_helper
+def fill_absent(moments: Moments, absent: int) -> None:
+    """Give the `chosen` members of `row` their mean, given the other active ones."""
+    chosen, factor, shift = moments.chosen, moments.factor, moments.vector
+    for p in range(absent):
+        line, pull = moments.precision[chosen[p]], 0.0
+        for b in range(moments.high):
+            if moments.active[b] and not math.isnan(moments.row[b]):
+                pull -= line[b] * (moments.row[b] - moments.mean[b])
+        shift[p] = pull
+        for q in range(p + 1):
+            factor[p, q] = line[chosen[q]]
+    factorise(factor, absent)
+    solve(factor, shift, 0, absent)
+    for p in range(absent):
+        moments.row[chosen[p]] = moments.mean[chosen[p]] + shift[p]
+
+
+@rare_helper
+def learn_row(moments: Moments, may_fill: bool) -> None:
+    """Take in `row`, unless it is wild or lacks more than a third of the active members."""
+    farthest = clip_row(moments)
+    absent, present = choose_absent(moments)
+    if present == 0 or absent > (present // 2 if may_fill else 0):
+        return
+    moments.wild_run = moments.wild_run + 1 if farthest > _WILD else 0
+    if 0 < moments.wild_run < _WILD_RUN:
+        return
+    weight = (_FULL_WEIGHT / farthest) ** 2 if 0 < farthest <= _WILD else 1.0
+    if absent > 0:
+        fill_absent(moments, absent)
+        doubt = 0.0
+        for a in moments.chosen[:absent]:
+            doubt += 1.0 / (moments.precision[a, a] * moments.deviation[a] ** 2)
+        weight /= 1.0 + _DOUBT * doubt
+        for a in moments.chosen[:absent]:
+            moments.scatter[a, a] += weight / moments.precision[a, a]
+    offset, share = moments.vector, weight / (moments.rows + weight)
+    for a in range(moments.high):
+        offset[a] = moments.row[a] - moments.mean[a] if moments.active[a] else 0.0
+        moments.mean[a] += share * offset[a]
+    for a in range(moments.high):
+        if moments.active[a]:
+            add_scaled(moments.scatter[a], moments.rows * share * offset[a], offset, moments.high)
+    moments.rows += weight
+    moments.stale_rows += 1
+
+
+@rare_helper
+def fit(moments: Moments) -> None:
+    """Weigh the prior, and bring `precision` and `deviation` up to date."""
+    chosen, count, elders = moments.chosen, 0, 0
+    kept = min(1.0, _MEMORY / max(moments.rows, 1.0))
+    moments.rows *= kept
+    moments.stale_rows = 0
+    for a in range(moments.high):
+        if moments.active[a]:
+            chosen[count] = a
+            if not moments.fresh[a]:
+                chosen[count], chosen[elders] = chosen[elders], a
+                elders += 1
+            elif moments.scatter[a, a] > 1e-12:
+                moments.prior[a, a] = (moments.scatter[a, a] + 0.01) / max(moments.rows - 1.0, 1.0)
+            count += 1
+            add_scaled(moments.scatter[a], kept - 1.0, moments.scatter[a], moments.high)
+    _weigh_prior(moments, count, elders if elders < count else 0)
+    _factorise_posterior(moments, count, moments.prior_rows, 1.0)
+    total, column = moments.rows + moments.prior_rows, moments.vector
+    for p in range(count):
+        a = chosen[p]
+        for q in range(p, count):
+            column[q] = total * (q == p)
+        solve(moments.factor, column, p, count)
+        for q in range(p, count):
+            moments.precision[a, chosen[q]] = moments.precision[chosen[q], a] = column[q]
+        # A few rows may happen to lie close together; a constant column keeps its old spread.
+        spread = moments.scatter[a, a] if moments.scatter[a, a] > 1e-12 else 0.0
+        moments.deviation[a] = math.sqrt(
+            (spread + moments.prior[a, a]) / (moments.rows * (spread > 0) + 1.0)
+        )
+
+
+@inline_helper
+def _posterior(moments: Moments, a: int, b: int, prior_rows: float) -> float:
+    return float(moments.scatter[a, b] + prior_rows * moments.prior[a, b])
+
+
+@inline_helper
+def _weigh_prior(moments: Moments, count: int, elders: int) -> None:
+    """By how well it explains the newcomers, given the `elders`, who are first in `chosen`."""
+    volume = _factorise_posterior(moments, count, 1.0, 0.0)
+    elder_volume, best = _factorise_posterior(moments, elders, 1.0, 0.0), -math.inf
+    for prior_rows in _PRIOR_ROWS:
+        evidence = _evidence(moments, count, prior_rows, volume)
+        evidence -= _evidence(moments, elders, prior_rows, elder_volume)
+        if evidence > best:
+            best, moments.prior_rows = evidence, prior_rows
+
+
+@rare_helper
+def _evidence(moments: Moments, count: int, prior_rows: float, prior_volume: float) -> float:
+    """The log marginal likelihood under an inverse-Wishart prior, but for constants."""
+    before = prior_rows + count + 1.0
+    after = before + max(moments.rows - 1.0, 0.0)
+    total = before * (prior_volume + 0.5 * count * math.log(prior_rows))
+    total -= after * _factorise_posterior(moments, count, prior_rows, 1.0)
+    for p in range(count):
+        total += math.lgamma(0.5 * (after - p)) - math.lgamma(0.5 * (before - p))
+    return total
+
+
+@rare_helper
+def _factorise_posterior(moments: Moments, count: int, prior_rows: float, data: float) -> float:
+    """Factorise the chosen members' prior plus `data` times their scatter; half its log det."""
+    chosen, factor, volume = moments.chosen, moments.factor, 0.0
+    for p in range(count):
+        scatter, prior = moments.scatter[chosen[p]], moments.prior[chosen[p]]
+        for q in range(p + 1):
+            factor[p, q] = data * scatter[chosen[q]] + prior_rows * prior[chosen[q]]
+        factor[p, p] *= 1.0 + 1e-9
+    factorise(factor, count)
+    for p in range(count):
+        volume += math.log(factor[p, p])
+    return volume

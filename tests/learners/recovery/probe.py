@@ -1,0 +1,106 @@
+"""A learner that only nests a `Recovery`, and writes down its estimates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import belated
+from belated.core import steps
+from belated.core.arrays import F64
+from belated.core.compiled import bind, kernel
+from belated.core.learner import Learner
+from belated.core.spec import LearnerSpec
+from belated.core.state import array
+from belated.core.steps import Tape, take_unread
+from belated.engine.events import Events, FeatureTable, TimeKind
+from belated.engine.model import apply_events
+from belated.learners.recovery.recovery import Recovery, recover, watch
+
+
+class Probe(Learner):
+    recovery: Recovery
+    estimates: F64 = array("ordinal", "slot", 2, fill=np.nan)  # raw, then scaled
+    scaled: F64 = array("ordinal", "slot", fill=np.nan)  # as the engine gave them
+
+    def runner(self, tape):
+        return bind(_run, self, tape)
+
+    def plan(self, share, classes):
+        return self.recovery.plan(share)
+
+    def adopt(self, plan):
+        self.recovery.adopt(plan["watched"], plan["member"])
+
+    def feature_changes(self, name_of):
+        return self.recovery.changes(name_of)
+
+
+def _kernel_of_recovery(function):
+    """So that the disk cache follows the source under test."""
+    function.__module__ = Recovery.__module__
+    return kernel(function)
+
+
+@_kernel_of_recovery
+def _run(probe: Probe, tape: Tape) -> None:
+    recovery = probe.recovery
+    for i in range(take_unread(tape), tape.count):
+        if tape.kind[i] != steps.QUERY:
+            watch(recovery, tape, i)
+        row = tape.ordinal[i]
+        if tape.kind[i] <= steps.COMPLETE and row < len(probe.scaled):
+            for c in range(tape.classes):
+                tape.proba[i, c] = 1 / tape.classes
+            for k in range(tape.start[i], tape.stop[i]):
+                probe.scaled[row, tape.slot[k]] = tape.value[k]
+            for slot in range(probe.estimates.shape[1]):
+                probe.estimates[row, slot, 0] = probe.estimates[row, slot, 1] = np.nan
+            for at in range(recover(recovery, tape, i)):
+                probe.estimates[row, recovery.slot[at], 0] = recovery.raw[at]
+                probe.estimates[row, recovery.slot[at], 1] = recovery.value[at]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probing(LearnerSpec):
+    name = "probing"
+
+    def build(self, seed):
+        return Probe()
+
+
+class Run:
+    """A model that has observed `columns`: arrays by name, NaN where absent."""
+
+    def __init__(self, columns, memory="256MB", noted=None):
+        self.model = belated.Model(Probing(), memory=memory)
+        self.pipeline = self.model._engine.pipeline
+        self.rows = 0
+        self.pipeline.learner.resize({"ordinal": noted or len(next(iter(columns.values()))) + 1})
+        self.observe(columns)
+
+    def observe(self, columns):
+        values = np.array(list(columns.values()), float)
+        rows = np.arange(values.shape[1])
+        table = FeatureTable(list(columns), np.zeros(len(columns), bool), values)
+        keys = (rows + self.rows).astype(np.uint64)
+        events = Events(rows < 0, keys, rows * 0.0, rows, TimeKind.ROWS, table, [])
+        apply_events(self.model, events)
+        self.rows += rows.size
+
+    @property
+    def changes(self):
+        return self.model.stats()["feature_changes"]
+
+    def slots(self, names):
+        vocabulary = self.pipeline.join.vocabulary
+        known = [vocabulary.name_of(slot) for slot in range(vocabulary.count)]
+        return [known.index(name) for name in names]
+
+    def raw(self, names):
+        return self.pipeline.learner.estimates[:, self.slots(names), 0]
+
+    def scaled(self, names):
+        return self.pipeline.learner.estimates[:, self.slots(names), 1]
+
+    def given(self, names):
+        return self.pipeline.learner.scaled[:, self.slots(names)]
