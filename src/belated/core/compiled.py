@@ -63,17 +63,30 @@ def vector_helper(function: _Function) -> _Function:
     return _helper(function, fastmath=_LOOSE_ARITHMETIC)
 
 
-def _helper(function: _Function, **options: Any) -> _Function:
+def hybrid_helper(twin: Callable[[Any], Any]) -> Callable[[_Function], _Function]:
+    """A `helper` that Python calls as `twin(function)`.
+
+    With `kernel` as the twin, a loop stays compiled when the code around it runs as Python.
+    """
+    return lambda function: _helper(function, twin(function), fastmath=False)
+
+
+def _helper(function: _Function, in_python: Any = None, **options: Any) -> _Function:
+    in_python = in_python or function
     if numba.config.DISABLE_JIT:
-        return function
+        return cast(_Function, in_python)
     options.setdefault("forceinline", False)  # or it is inherited from the first caller
     pipeline = options.pop("pipeline", LinkedOnly)
     options |= {"nopython": True, "no_cpython_wrapper": True, **_OPTIONS}
-    return cast(_Function, _Helper(function, targetoptions=options, pipeline_class=pipeline))
+    compiled = _Helper(function, targetoptions=options, pipeline_class=pipeline)
+    compiled.in_python = in_python
+    return cast(_Function, compiled)
 
 
 class _Helper(CPUDispatcher):  # type: ignore[misc]
     """Widens `int` and `bool` arguments, or numba compiles again for each constant and width."""
+
+    in_python: Callable[..., Any]
 
     def get_call_template(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         hints = self.py_func.__annotations__.values()
@@ -84,7 +97,7 @@ class _Helper(CPUDispatcher):  # type: ignore[misc]
         self.overloads[tuple(result.signature.args)] = result
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.py_func(*arguments)
+        return self.in_python(*arguments)
 
 
 def _enable_cache(compiled: Any, module: str) -> None:
