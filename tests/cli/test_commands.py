@@ -130,9 +130,9 @@ def test_learners_lists_each_with_its_options(run):
 
 
 def test_demo(run, monkeypatch):
-    monkeypatch.setattr("belated.io.flights.flights", lambda: flights().head(3000))
+    monkeypatch.setattr("belated.io.flights.flights", lambda: flights().head(10_000))
     out = json.loads(run("demo --json").stdout)
-    assert out["rows"] == 3000
+    assert out["rows"] == 10_000
     assert out["learners"]["dogd"]["auc"] > 0.5
 
 

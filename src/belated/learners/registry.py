@@ -8,9 +8,22 @@ from typing import Any
 from belated.core.errors import ConfigError, shown
 from belated.core.spec import LearnerSpec
 from belated.learners.auto import Auto
-from belated.learners.delayed import DOGD
+from belated.learners.delayed import (
+    DOGD,
+    FF,
+    LACH,
+    AdaDelay,
+    DEnsemble,
+    Dual,
+    Granger,
+    LastHint,
+    SelfTrain,
+)
 
-LEARNERS: dict[str, type[LearnerSpec]] = {spec.name: spec for spec in (Auto, DOGD)}
+LEARNERS: dict[str, type[LearnerSpec]] = {
+    spec.name: spec
+    for spec in (Auto, LACH, DOGD, DEnsemble, LastHint, FF, Dual, SelfTrain, AdaDelay, Granger)
+}
 
 
 def parse_learner(learner: object) -> LearnerSpec:

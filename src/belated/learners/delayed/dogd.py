@@ -1,45 +1,59 @@
-"""Delayed online gradient descent (Quanrud and Khashabi) on a linear softmax model."""
+"""DOGD in its usual form, a linear model stepped on each label, as one sparse loop.
 
-import math
+`descent` gives the same results, and every other form.
+"""
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from belated.core import steps
-from belated.core.arrays import F64
+from belated.core.arrays import F64, I64
 from belated.core.compiled import bind, inline_helper, kernel
 from belated.core.learner import Learner
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
+from belated.learners.bases.losses import slope, to_probabilities
+from belated.learners.bases.spec import LOSSES
+from belated.learners.delayed.rate import Rate, next_step, staleness
+
+if TYPE_CHECKING:
+    from belated.learners.delayed import DOGD
 
 
-class DelayedDescent(Learner):
-    step: float
+class SparseDescent(Learner):
+    loss: int
+    intercept: float  # 1 or 0
+    updates: int
+    rate: Rate
     weights: F64 = array("class", "slot")
     bias: F64 = array("class")
-    played: F64 = array("row", "class")  # each row's probabilities, at the weights played for it
+    slopes: F64 = array("class")
+    played: F64 = array("row", "class")  # each row's scores, at the weights played for it
+    played_at: I64 = array("row")  # `updates` then
 
-    def __init__(self, step: float) -> None:
+    def __init__(self, spec: "DOGD") -> None:
         super().__init__()
-        self.step = step
+        self.loss, self.intercept = LOSSES.index(spec.loss), float(spec.intercept)
+        self.rate.configure(spec)
 
     def runner(self, tape: Tape) -> Callable[[], None]:
         return bind(_run, self, tape)
 
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        return {"step": self.rate.step, "updates": self.updates}
+
 
 @kernel
-def _run(model: DelayedDescent, tape: Tape) -> None:
+def _run(model: SparseDescent, tape: Tape) -> None:
     for i in range(take_unread(tape), tape.count):
-        kind, row = tape.kind[i], tape.row[i]
+        kind = tape.kind[i]
         if kind <= steps.QUERY:
             _predict(model, tape, i)
-            if kind != steps.QUERY:
-                for c in range(tape.classes):
-                    model.played[row, c] = tape.proba[i, c]
-        elif kind == steps.CORRECT:
-            _descend(model, tape, i, tape.previous[i], 1.0)
-            _descend(model, tape, i, tape.label[i], -1.0)
-        elif kind <= steps.DEFAULT:
-            for c in range(tape.classes):
-                _descend(model, tape, i, c, model.played[row, c] - (c == tape.label[i]))
+        elif kind <= steps.CORRECT:
+            if kind != steps.CORRECT or tape.previous[i] != tape.label[i]:
+                _learn(model, tape, i)
         elif kind == steps.RECYCLE:
             for k in range(tape.start[i], tape.stop[i]):
                 for c in range(tape.classes):
@@ -47,23 +61,41 @@ def _run(model: DelayedDescent, tape: Tape) -> None:
 
 
 @inline_helper
-def _predict(model: DelayedDescent, tape: Tape, i: int) -> None:
-    proba, weights, top, total = tape.proba[i], model.weights, -math.inf, 0.0
+def _predict(model: SparseDescent, tape: Tape, i: int) -> None:
+    scores, slot, value, row = tape.proba[i], tape.slot, tape.value, tape.row[i]
     for c in range(tape.classes):
-        score = model.bias[c]
+        weights, score = model.weights[c], model.bias[c]
         for k in range(tape.start[i], tape.stop[i]):
-            score += weights[c, tape.slot[k]] * tape.value[k]
-        proba[c], top = score, max(top, score)
-    for c in range(tape.classes):
-        proba[c] = math.exp(proba[c] - top)
-        total += proba[c]
-    for c in range(tape.classes):
-        proba[c] /= total
+            score += weights[slot[k]] * value[k]
+        scores[c] = score
+    if row >= 0:
+        model.rate.rows_seen = max(model.rate.rows_seen, tape.ordinal[i] + 1)
+        model.played_at[row] = model.updates
+        for c in range(tape.classes):
+            model.played[row, c] = scores[c]
+    if tape.classes > 0:
+        to_probabilities(model.loss, scores, scores, tape.classes)
 
 
 @inline_helper
-def _descend(model: DelayedDescent, tape: Tape, i: int, c: int, error: float) -> None:
-    weights, slot, value, change = model.weights, tape.slot, tape.value, model.step * error
-    model.bias[c] -= change
+def _learn(model: SparseDescent, tape: Tape, i: int) -> None:
+    played, slopes, slot, value = model.played[tape.row[i]], model.slopes, tape.slot, tape.value
+    to_probabilities(model.loss, played, slopes, tape.classes)
+    steepness, length = 0.0, model.intercept
+    for c in range(tape.classes):
+        proba = slopes[c]
+        slopes[c] = slope(model.loss, played[c], proba, 1.0 * (c == tape.label[i]))
+        if tape.kind[i] == steps.CORRECT:
+            slopes[c] -= slope(model.loss, played[c], proba, 1.0 * (c == tape.previous[i]))
+        steepness += slopes[c] * slopes[c]
     for k in range(tape.start[i], tape.stop[i]):
-        weights[c, slot[k]] -= change * value[k]
+        length += np.float64(value[k]) ** 2
+    played_at = model.played_at[tape.row[i]]
+    stale = staleness(model.rate, model.updates, played_at, tape.ordinal[i], 1)
+    step = next_step(model.rate, steepness * length * stale, 1, 1)
+    model.updates += 1
+    for c in range(tape.classes):
+        weights, change = model.weights[c], step * slopes[c]
+        model.bias[c] -= model.intercept * change
+        for k in range(tape.start[i], tape.stop[i]):
+            weights[slot[k]] -= change * value[k]

@@ -1,0 +1,1 @@
+"""Base models and losses: what the gradient learners train, whatever their rule for delays."""

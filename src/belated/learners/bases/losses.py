@@ -1,0 +1,56 @@
+"""Losses of one row's scores against a target: a label, or any distribution over the classes."""
+
+import math
+
+from belated.core.arrays import F64
+from belated.core.compiled import helper, inline_helper
+
+CROSS_ENTROPY, HINGE, SQUARE = range(3)  # in the order of `spec.LOSSES`
+_SQUARE_FLOOR = 0.01
+_LEAST_SCORE = -100.0  # below the top one, so that no class is ever ruled out
+_STEEPEST = 100.0  # of the square loss, so that too long a step cannot overflow the weights
+
+
+@inline_helper
+def to_probabilities(loss: int, scores: F64, proba: F64, classes: int) -> None:
+    """Softmax, or for the square loss the scores clipped to [0.01, 1] and normalised.
+
+    `proba` may be `scores` itself.
+    """
+    top, total = -math.inf, 0.0
+    for c in range(classes):
+        top = max(top, scores[c])
+    for c in range(classes):
+        if loss == SQUARE:
+            proba[c] = min(max(scores[c], _SQUARE_FLOOR), 1.0)
+        else:
+            proba[c] = math.exp(max(scores[c] - top, _LEAST_SCORE)) if scores[c] < top else 1.0
+        total += proba[c]
+    share = 1.0 / total
+    for c in range(classes):
+        proba[c] *= share
+
+
+@inline_helper
+def slope(loss: int, score: float, proba: float, target: float) -> float:
+    """The loss's derivative in one class's score. The hinge is one class against the rest."""
+    if loss == CROSS_ENTROPY:
+        return proba - target
+    if loss == HINGE:
+        return (1.0 - target) * (score > -1.0) - target * (score < 1.0)
+    return min(max(2.0 * (score - target), -_STEEPEST), _STEEPEST)
+
+
+@helper
+def loss_of(loss: int, scores: F64, label: int, classes: int) -> float:
+    top, total = -math.inf, 0.0
+    for c in range(classes):
+        top = max(top, scores[c])
+    for c in range(classes):
+        if loss == CROSS_ENTROPY:
+            total += math.exp(scores[c] - top)
+        elif loss == HINGE:
+            total += max(1.0 - (scores[c] if c == label else -scores[c]), 0.0)
+        else:
+            total += (scores[c] - 1.0 * (c == label)) ** 2
+    return float(math.log(total) + top - scores[label]) if loss == CROSS_ENTROPY else total

@@ -1,0 +1,151 @@
+"""A base model's forward and backward passes, for the linear model and the dense network.
+
+Each pass is also a method that a subclass may define, for learners that run as Python.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from belated.core.arrays import F32, F64, I32
+from belated.core.compiled import hybrid_helper, inline_helper, kernel
+from belated.core.state import State, array
+from belated.core.steps import Tape
+from belated.learners.bases import mlp
+from belated.learners.bases.examples import Examples
+from belated.learners.bases.mlp import Start
+from belated.learners.bases.vectors import Vectors
+
+
+class Network(State):
+    classes: int
+    hidden: int  # 0 for the linear model
+    is_linear: bool
+    loss: int
+    radius: float
+
+    vectors: Vectors
+    examples: Examples
+    start: Start
+    activity: F64 = array(2, "hidden")  # scratch, zero between uses
+
+    def shape(self, classes: int) -> dict[str, int]:
+        """The lengths of a vector's axes, with room for that many classes."""
+        if self.hidden:
+            return {"unit": self.hidden, "parameter": mlp.parameters(self.hidden, classes)}
+        return {"unit": classes, "parameter": classes}
+
+    def add_layers(self, hidden: int, seed: int) -> None:
+        self.hidden = hidden
+        self.resize({"hidden": hidden})
+        self.start.random.seed(seed)
+        _draw_middle(self.start)
+
+
+@kernel
+def _draw_middle(start: Start) -> None:
+    for u in range(start.middle.shape[0]):
+        mlp.draw(start.random, start.middle[u], start.middle.shape[0])
+
+
+def _own_method(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(network: Network, *arguments: Any) -> Any:
+        return getattr(type(network), function.__name__, function)(network, *arguments)
+
+    return call
+
+
+@hybrid_helper(_own_method)
+def admit(network: Network, tape: Tape, i: int) -> None:
+    """Take note of the features of step `i`, which may be new."""
+    highest = -1
+    for k in range(tape.start[i], tape.stop[i]):
+        highest = max(highest, int(tape.slot[k]))
+    for slot in range(network.vectors.slots, highest + 1):
+        mlp.draw(network.start.random, network.start.inputs[slot], tape.stop[i] - tape.start[i])
+        network.vectors.slots = slot + 1
+
+
+@hybrid_helper(_own_method)
+def forget(network: Network, slot: int) -> None:
+    """The slot now stands for another feature."""
+    inputs = network.vectors.inputs
+    network.examples.recycled[slot] = network.examples.added
+    for vector in range(inputs.shape[0]):
+        for u in range(inputs.shape[2]):
+            inputs[vector, slot, u] = 0.0
+
+
+@hybrid_helper(_own_method)
+def score_row(network: Network, vector: int, tape: Tape, i: int, scores: F64) -> None:
+    """The scores of one model for the features of step `i`."""
+    start, stop, activity = tape.start[i], tape.stop[i], network.activity
+    _score(network, vector, tape.slot[start:stop], tape.value[start:stop], activity, scores)
+    for u in range(network.hidden):
+        activity[0, u] = activity[1, u] = 0.0
+
+
+@hybrid_helper(_own_method)
+def forward(network: Network, vector: int) -> None:
+    """One model's `examples.scores` for the batch."""
+    examples = network.examples
+    for b in range(examples.chosen):
+        e = examples.batch[b]
+        start, stop = examples.start[e], examples.stop[e]
+        slots, values = examples.slot[start:stop], examples.value[start:stop]
+        _score(network, vector, slots, values, examples.activity[e], examples.scores[e])
+
+
+@inline_helper
+def _score(
+    network: Network, vector: int, slots: Any, values: F32, activity: F64, scores: F64
+) -> None:
+    inputs, rest = network.vectors.inputs[vector], network.vectors.rest[vector]
+    if network.is_linear:
+        for c in range(network.classes):
+            total = rest[c]
+            for k in range(slots.size):
+                total += inputs[slots[k], c] * values[k]
+            scores[c] = total
+        return
+    sums, start = activity[0], network.start.inputs
+    for u in range(sums.size):
+        sums[u] = 0.0
+    for k in range(slots.size):
+        slot, value = slots[k], values[k]
+        for u in range(sums.size):
+            sums[u] += value * (inputs[slot, u] + start[slot, u])
+    mlp.rise(network.start, rest, activity, scores, network.classes)
+
+
+@hybrid_helper(_own_method)
+def backward(network: Network, vector: int, into: int) -> None:
+    """Add the batch's gradient, given `examples.slope`, to the vector `into`.
+
+    Unless the model is linear, the last `forward` must have been this model's, on this batch.
+    """
+    examples, classes, below = network.examples, network.classes, network.activity[0]
+    inputs, rest = network.vectors.inputs[into], network.vectors.rest[into]
+    for b in range(examples.chosen):
+        e = examples.batch[b]
+        start, stop, slope = examples.start[e], examples.stop[e], examples.slope[e]
+        slots, values = examples.slot[start:stop], examples.value[start:stop]
+        if network.is_linear:
+            for c in range(classes):
+                error = slope[c]
+                rest[c] += network.start.intercept * error
+                for k in range(slots.size):
+                    inputs[slots[k], c] += error * values[k]
+        else:
+            weights, activity = network.vectors.rest[vector], examples.activity[e]
+            mlp.fall(network.start, weights, rest, activity, slope, below, classes)
+            _spread(inputs, slots, values, below)
+    for u in range(network.hidden):
+        below[u] = 0.0
+
+
+@inline_helper
+def _spread(inputs: F64, slots: I32, values: F32, slopes: F64) -> None:
+    for k in range(slots.size):
+        slot, value = slots[k], values[k]
+        for u in range(slopes.size):
+            inputs[slot, u] += value * slopes[u]

@@ -1,0 +1,63 @@
+"""Numbered vectors in a base model's weight space: models, gradients and hints alike."""
+
+import math
+from typing import Any
+
+from belated.core.arrays import F64
+from belated.core.compiled import hybrid_helper, kernel, vector_helper
+from belated.core.state import State, array
+
+
+class Vectors(State):
+    """A model is held as its offset from the start that all models share, so zero is untrained."""
+
+    slots: int  # one more than the highest slot seen: the rest of that axis is zero
+    inputs: F64 = array("vector", "slot", "unit")  # from each feature to the first layer
+    rest: F64 = array("vector", "parameter")
+
+
+@hybrid_helper(kernel)
+def scale(vectors: Vectors, vector: int, factor: float) -> None:
+    inputs, rest = vectors.inputs[vector].flat, vectors.rest[vector]
+    for j in range(vectors.slots * vectors.inputs.shape[2]):
+        inputs[j] *= factor
+    for j in range(rest.size):
+        rest[j] *= factor
+
+
+@hybrid_helper(kernel)
+def add(vectors: Vectors, vector: int, other: int, factor: float) -> None:
+    """vector += factor * other"""
+    inputs, others = vectors.inputs[vector].flat, vectors.inputs[other].flat
+    for j in range(vectors.slots * vectors.inputs.shape[2]):
+        inputs[j] += factor * others[j]
+    for j in range(vectors.rest.shape[1]):
+        vectors.rest[vector, j] += factor * vectors.rest[other, j]
+
+
+@hybrid_helper(kernel)
+def copy(vectors: Vectors, vector: int, other: int) -> None:
+    scale(vectors, vector, 0.0)
+    add(vectors, vector, other, 1.0)
+
+
+@hybrid_helper(kernel)
+def squared_norm(vectors: Vectors, vector: int) -> float:
+    inputs, rest = vectors.inputs[vector].flat, vectors.rest[vector]
+    return dot(inputs, inputs, vectors.slots * vectors.inputs.shape[2]) + dot(rest, rest, rest.size)
+
+
+@hybrid_helper(kernel)
+def project(vectors: Vectors, vector: int, radius: float) -> None:
+    """Onto the ball of that radius."""
+    squares = squared_norm(vectors, vector)
+    if squares > radius * radius:
+        scale(vectors, vector, radius / math.sqrt(squares))
+
+
+@vector_helper
+def dot(one: Any, other: Any, length: int) -> float:
+    total = 0.0
+    for j in range(length):
+        total += one[j] * other[j]
+    return total

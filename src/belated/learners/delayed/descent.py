@@ -1,0 +1,130 @@
+"""One model that is stepped on each round of labels: DOGD, and the core of its variants.
+
+DOGD is from Quanrud and Khashabi. A round here is the next `round` labels to arrive.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from belated.core import steps
+from belated.core.arrays import F64, I64
+from belated.core.compiled import helper, kernel
+from belated.core.state import State, array
+from belated.core.steps import Tape, take_unread
+from belated.learners.bases import vectors
+from belated.learners.bases.examples import RELEASED, append, choose, hand_over
+from belated.learners.bases.losses import to_probabilities
+from belated.learners.bases.network import Network, backward, forward, score_row
+from belated.learners.bases.training import GRADIENT, descend, set_slopes
+from belated.learners.delayed.gradient_learner import GradientLearner, prepare
+from belated.learners.delayed.rate import Rate, next_step, staleness
+
+if TYPE_CHECKING:
+    from belated.learners.delayed import DescentSpec
+
+WEIGHTS = GRADIENT + 1
+PAIRS = 0  # the owner of the examples that have their label
+
+
+class Rounds(State):
+    size: int
+    discount: float  # of a pair's weight, for each update that it is late by
+    updates: int
+    pairs: int  # in the round that is filling
+    delays: int  # their sum, in updates
+    stale: float  # the sum of their `staleness`
+    since: int  # its first example's serial number
+    played: F64 = array("row", "class")  # each row's scores, at the weights played for it
+    played_at: I64 = array("row")  # `updates` then
+
+
+class Descent(GradientLearner):
+    rounds: Rounds
+
+    def __init__(
+        self, spec: "DescentSpec", seed: int, loop: Callable[..., bool] | None = None
+    ) -> None:
+        super().__init__(spec, seed, loop or _run)
+        self.rounds.size, self.rounds.discount = spec.round, 1.0
+
+    def own_axes(self, shrunk: int, classes: int) -> dict[str, int] | None:
+        return None if shrunk else {"vector": WEIGHTS + 1}
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        return super().stats(labels, now) | {"updates": self.rounds.updates}
+
+
+@kernel
+def _run(learner: Descent, tape: Tape) -> bool:
+    network, rounds = learner.network, learner.rounds
+    for i in range(take_unread(tape), tape.count):
+        if not prepare(network, tape, i, learner.scaled):
+            return True
+        if take_step(rounds, network, learner.rate, tape, i):
+            late_gradient(rounds, network)
+            follow_gradient(rounds, network, learner.rate, learner.iterations)
+    return False
+
+
+@helper
+def take_step(rounds: Rounds, network: Network, rate: Rate, tape: Tape, i: int) -> bool:
+    """Answer a row or keep a pair. True when a round is full: it is then the batch."""
+    kind, row, label, examples = tape.kind[i], tape.row[i], tape.label[i], network.examples
+    if kind <= steps.QUERY:
+        scores = tape.proba[i]
+        score_row(network, WEIGHTS, tape, i, scores)
+        if row >= 0:
+            rate.rows_seen = max(rate.rows_seen, tape.ordinal[i] + 1)
+            rounds.played_at[row] = rounds.updates
+            for c in range(tape.classes):
+                rounds.played[row, c] = scores[c]
+        if tape.classes > 0:
+            to_probabilities(network.loss, scores, scores, tape.classes)
+        return False
+    if kind > steps.CORRECT or (kind == steps.CORRECT and label == tape.previous[i]):
+        return False
+    delay = rounds.updates - rounds.played_at[row]
+    weight, first = rounds.discount ** float(delay), examples.count
+    append(examples, tape, i, PAIRS, label, weight)
+    if kind == steps.CORRECT:
+        append(examples, tape, i, PAIRS, tape.previous[i], -weight)
+    for e in range(first, examples.count):
+        for c in range(tape.classes):
+            examples.scores[e, c] = rounds.played[row, c]
+    rounds.pairs += 1
+    rounds.delays += delay
+    rounds.stale += staleness(
+        rate, rounds.updates, rounds.played_at[row], tape.ordinal[i], rounds.size
+    )
+    if rounds.pairs < rounds.size:
+        return False
+    choose(examples, PAIRS, rounds.since)
+    return True
+
+
+@helper
+def late_gradient(rounds: Rounds, network: Network) -> None:
+    """The round's GRADIENT at the weights played.
+
+    Only a linear model can have that from the scores alone. A network uses its present weights.
+    """
+    if not network.is_linear:
+        forward(network, WEIGHTS)
+    set_slopes(network, rounds.size)
+    vectors.scale(network.vectors, GRADIENT, 0.0)
+    backward(network, WEIGHTS, GRADIENT)
+
+
+@helper
+def follow_gradient(rounds: Rounds, network: Network, rate: Rate, iterations: int) -> None:
+    """Step along the round's GRADIENT, and end the round."""
+    error = vectors.squared_norm(network.vectors, GRADIENT) * rounds.stale / rounds.size
+    descend(network, WEIGHTS, next_step(rate, error, 1, rounds.size), iterations, rounds.size)
+    end_round(rounds, network)
+
+
+@helper
+def end_round(rounds: Rounds, network: Network) -> None:
+    hand_over(network.examples, RELEASED)
+    rounds.updates += 1
+    rounds.pairs, rounds.delays, rounds.stale, rounds.since = 0, 0, 0.0, network.examples.added

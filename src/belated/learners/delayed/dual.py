@@ -1,0 +1,137 @@
+"""Dual learning (Saito, Morishita and Yasui's DLA-DF), on a sliding window and for any classes.
+
+The base model f gives each class's probability, and a logistic model g the probability that a
+label of that class has come by a row's age. Each is trained on the labels that have come, weighted
+by the inverse of the other, on a window that holds pending rows too.
+"""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from belated.core import steps
+from belated.core.arrays import F64, I64
+from belated.core.compiled import helper, hybrid_helper, kernel
+from belated.core.state import array
+from belated.core.steps import Tape, take_unread
+from belated.learners.bases import vectors
+from belated.learners.bases.examples import RELEASED, append, choose, position
+from belated.learners.bases.network import forward
+from belated.learners.bases.training import (
+    GRADIENT,
+    answer,
+    batch_probabilities,
+    descend,
+    set_gradient,
+)
+from belated.learners.delayed import side
+from belated.learners.delayed.gradient_learner import GradientLearner, prepare
+from belated.learners.delayed.rate import next_step
+from belated.learners.delayed.side import Side
+
+if TYPE_CHECKING:
+    from belated.learners.delayed import Dual
+
+_WEIGHTS = GRADIENT + 1
+_WINDOW = 0  # the owner of all examples
+_FLOOR = 0.05  # on both denominators
+_ARRIVAL_STEP = 0.003  # only f g is observed, so a quick g would take over what f should learn
+_BATCH_ROUNDS = 4  # a batch is about so many rounds' worth of the window
+
+
+class DualLearning(GradientLearner):
+    round: int
+    window: int
+    rows_seen: int
+    updates: int
+    arrival: Side
+    ageing: F64 = array("output")  # g's weight on log(1 + age in rounds)
+    entry: I64 = array("row")  # the serial number of the row's example
+
+    def __init__(self, spec: "Dual", seed: int) -> None:
+        super().__init__(spec, seed, _run)
+        self.round, self.window = spec.round, spec.window
+
+    def own_axes(self, shrunk: int, classes: int) -> dict[str, int] | None:
+        return None if shrunk else {"vector": _WEIGHTS + 1, "output": classes}
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        return super().stats(labels, now) | {"updates": self.updates}
+
+
+@kernel
+def _run(learner: DualLearning, tape: Tape) -> bool:
+    for i in range(take_unread(tape), tape.count):
+        kind = tape.kind[i]
+        if not prepare(learner.network, tape, i, learner.scaled):
+            return True
+        if kind == steps.OPEN or (kind == steps.LABEL_FIRST and tape.previous[i] < 0):
+            if learner.rows_seen % learner.round == 0:
+                _train(learner)
+            learner.rows_seen += 1
+            learner.entry[tape.row[i]] = -1
+        if kind <= steps.QUERY:
+            answer(learner.network, _WEIGHTS, tape, i)
+        if kind == steps.RECYCLE:
+            side.recycle(learner.arrival, tape, i)
+        elif kind == steps.DROP or (kind <= steps.CORRECT and kind != steps.QUERY):
+            _replace_entry(learner, tape, i)
+    return False
+
+
+@helper
+def _replace_entry(learner: DualLearning, tape: Tape, i: int) -> None:
+    """The window holds the latest news of a row, until `window` newer entries have come."""
+    examples, row = learner.network.examples, tape.row[i]
+    for serial in (learner.entry[row], examples.added - learner.window):
+        e = position(examples, serial)
+        if e < examples.count and examples.serial[e] == serial:
+            examples.owner[e] = RELEASED
+    if tape.kind[i] != steps.DROP:
+        learner.entry[row] = examples.added
+        append(examples, tape, i, _WINDOW, tape.label[i], 0.0)
+
+
+@helper
+def _train(learner: DualLearning) -> None:
+    """One step on g and then one on f, on every so-manyth row of the window."""
+    network, examples = learner.network, learner.network.examples
+    stride = max(choose(examples, _WINDOW, 0) // (_BATCH_ROUNDS * learner.round), 1)
+    rows = 0
+    for b in range(learner.updates % stride, examples.chosen, stride):
+        examples.batch[rows] = examples.batch[b]
+        rows += 1
+    examples.chosen = rows
+    if rows == 0 or network.classes < 2:
+        return
+    learner.updates += 1
+    forward(network, _WEIGHTS)
+    _weigh_and_fit_arrivals(learner)
+    set_gradient(network, _WEIGHTS, rows)
+    error = vectors.squared_norm(network.vectors, GRADIENT)
+    step = next_step(learner.rate, error, 1, learner.round)
+    descend(network, _WEIGHTS, step, learner.iterations, rows)
+
+
+@hybrid_helper(kernel)
+def _weigh_and_fit_arrivals(learner: DualLearning) -> None:
+    """Weigh each labelled row by 1 / g, and step g towards o / f, where o marks the label."""
+    batch_probabilities(learner.network)
+    examples, arrival, classes = learner.network.examples, learner.arrival, learner.network.classes
+    for b in range(examples.chosen):
+        e = examples.batch[b]
+        start, stop = examples.start[e], examples.stop[e]
+        slots, values = examples.slot[start:stop], examples.value[start:stop]
+        age = math.log1p((learner.rows_seen - 1 - examples.born[e]) / learner.round)
+        side.evaluate(arrival, slots, values, classes)
+        for c in range(classes):
+            odds = min(max(arrival.outputs[c] + learner.ageing[c] * age, -30.0), 30.0)
+            come, target = 1.0 / (1.0 + math.exp(-odds)), 0.0
+            if c == examples.label[e]:
+                examples.weight[e] = 1.0 / max(come, _FLOOR)
+                target = 1.0 / max(examples.slope[e, c], _FLOOR)
+            # The non-negative variant: a target above 1 can make the loss negative.
+            loss = math.log1p(math.exp(odds)) - target * odds
+            arrival.outputs[c] = come - target if loss > 0.0 else 0.0
+        step = side.learn(arrival, slots, values, classes, _ARRIVAL_STEP)
+        for c in range(classes):
+            learner.ageing[c] -= step * arrival.outputs[c] * age

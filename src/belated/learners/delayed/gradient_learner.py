@@ -1,0 +1,114 @@
+"""What the learners on a base model share: their set-up, their budget, and each step's chores."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from belated.core import steps
+from belated.core.compiled import bind, helper, hybrid_helper, kernel
+from belated.core.learner import Learner
+from belated.core.steps import Tape
+from belated.learners.bases.examples import make_room
+from belated.learners.bases.network import Network, admit, forget
+from belated.learners.bases.spec import LOSSES, MAX_RADIUS
+from belated.learners.delayed.rate import Rate
+
+if TYPE_CHECKING:
+    from belated.learners.bases.spec import GradientSpec
+
+_LARGEST_RAW = 1e6
+_FEWEST = {"example": 8, "example_cell": 64}
+_MOST = {"example": 2**14, "example_cell": 2**21}
+
+
+class GradientLearner(Learner):
+    """Subclasses give a kernel that returns True when it has stopped for `assist`."""
+
+    scaled: bool
+    iterations: int
+    network: Network
+    rate: Rate
+
+    def __init__(self, spec: "GradientSpec", seed: int, loop: Callable[..., bool]) -> None:
+        super().__init__()
+        self.scaled, self.iterations, self._loop = spec.scaled, spec.iterations, loop
+        self.rate.configure(spec)
+        network = self.network
+        if spec.base == "mlp":
+            network.add_layers(spec.hidden, seed)
+        network.is_linear, network.loss = spec.base == "linear", LOSSES.index(spec.loss)
+        network.radius = MAX_RADIUS if spec.radius == "none" else float(spec.radius)
+        network.start.intercept = float(spec.intercept)
+
+    @abstractmethod
+    def own_axes(self, shrunk: int, classes: int) -> dict[str, int] | None:
+        """The lengths of "vector" and of any other axis, in the `shrunk`th smaller size, if any."""
+
+    def plan(self, share: int, classes: int) -> dict[str, int]:
+        """Shrink until the vectors leave room for features, and give the rest to examples."""
+        empty = {"row": 0, "slot": 0, "class": classes, **dict.fromkeys(_FEWEST, 0)}
+        plan, shrunk = self.network.shape(classes), 0
+        while axes := self.own_axes(shrunk, classes):
+            plan, shrunk = plan | axes, shrunk + 1
+            fixed = self.nbytes(empty | plan)
+            per_slot = self.nbytes(empty | plan | {"slot": 1}) - fixed
+            if 2 * fixed <= share and per_slot <= 2 * math.sqrt(share):
+                break
+        costs = {axis: self.nbytes(empty | plan | {axis: 1}) - fixed for axis in _FEWEST}
+        return plan | {
+            axis: min(max((share - fixed) // 2 // cost, _FEWEST[axis]), _MOST[axis])
+            for axis, cost in costs.items()
+        }
+
+    def adopt(self, plan: Mapping[str, int]) -> None:
+        examples, vectors = self.network.examples, self.network.vectors
+        examples.limit(plan)
+        self.resize({**plan, **examples.wanted()})
+        vectors.slots = min(vectors.slots, vectors.sizes["slot"])  # a new plan may have cost slots
+
+    def add_class(self, classes: int) -> None:
+        self.network.classes = classes
+
+    def runner(self, tape: Tape) -> Callable[[], None]:
+        return partial(self._run, bind(self._loop, self, tape))
+
+    def _run(self, take_steps: Callable[[], bool]) -> None:
+        while take_steps():
+            self.assist()
+
+    def assist(self) -> None:
+        """Do what a kernel cannot."""
+        self.resize(self.network.examples.wanted())
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        return {"step": self.rate.step, "examples_lost": self.network.examples.lost}
+
+
+@helper
+def prepare(network: Network, tape: Tape, i: int, scaled: bool) -> bool:
+    """The chores before step `i`. False if it must wait for `assist`."""
+    kind, cells = tape.kind[i], 2 * (tape.stop[i] - tape.start[i])
+    if not scaled and kind <= steps.CORRECT:
+        _unscale(tape, i)
+    if kind == steps.OPEN or kind == steps.MERGE:
+        admit(network, tape, i)
+    elif kind == steps.RECYCLE:
+        for k in range(tape.start[i], tape.stop[i]):
+            forget(network, tape.recycled[k])
+        return True
+    elif kind == steps.LABEL_FIRST:
+        cells = network.vectors.slots  # a sketch may stand in for the features
+    elif kind == steps.QUERY or kind > steps.CORRECT:
+        return True
+    if make_room(network.examples, cells):
+        return True
+    tape.read = i
+    return False
+
+
+@hybrid_helper(kernel)
+def _unscale(tape: Tape, i: int) -> None:
+    for k in range(tape.start[i], tape.stop[i]):
+        tape.value[k] = min(max(tape.raw[k], -_LARGEST_RAW), _LARGEST_RAW)

@@ -1,0 +1,153 @@
+"""GrangerCausal (Yang and others): past models, mixed by attention that follows their worth.
+
+The experts are a DOGD model and its latest snapshots. A linear softmax gate on the features mixes
+them. It descends (1 - alpha) log loss + alpha KL(omega || attention), where omega is each expert's
+share of the loss that leaving it out would add (Schwab, Miladinovic and Karlen).
+"""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from belated.core import steps
+from belated.core.arrays import F64
+from belated.core.compiled import helper, hybrid_helper, inline_helper, kernel
+from belated.core.state import array
+from belated.core.steps import Tape, take_unread
+from belated.learners.bases import vectors
+from belated.learners.bases.losses import CROSS_ENTROPY, to_probabilities
+from belated.learners.bases.network import forward
+from belated.learners.bases.training import answer, batch_probabilities
+from belated.learners.delayed import side
+from belated.learners.delayed.descent import (
+    WEIGHTS,
+    Descent,
+    follow_gradient,
+    late_gradient,
+    take_step,
+)
+from belated.learners.delayed.gradient_learner import prepare
+from belated.learners.delayed.side import Side
+
+if TYPE_CHECKING:
+    from belated.learners.delayed import Granger
+
+_GATE_STEP = 0.5
+_TINY = 1e-9
+
+
+class GrangerMixture(Descent):
+    """Expert j is the vector WEIGHTS + j, so expert 0 is the model that learns."""
+
+    alpha: float
+    every: int
+    experts: int
+    snapshots: int
+    gate: Side
+    mixture: F64 = array("class")  # scratch, zero between uses
+    gains: F64 = array("output")
+    right: F64 = array("example", "output")  # each expert's probability of the label
+
+    def __init__(self, spec: "Granger", seed: int) -> None:
+        super().__init__(spec, seed, _run)
+        self._most_experts = spec.experts
+        self.alpha, self.every, self.experts = spec.alpha, spec.every, 1
+
+    def own_axes(self, shrunk: int, classes: int) -> dict[str, int] | None:
+        experts = self._most_experts - shrunk
+        return {"output": experts, "vector": WEIGHTS + experts} if experts >= 2 else None
+
+    def adopt(self, plan: Mapping[str, int]) -> None:
+        super().adopt(plan)
+        self.experts = min(self.experts, plan["output"])
+
+
+@kernel
+def _run(learner: GrangerMixture, tape: Tape) -> bool:
+    network, rounds = learner.network, learner.rounds
+    for i in range(take_unread(tape), tape.count):
+        if not prepare(network, tape, i, learner.scaled):
+            return True
+        if take_step(rounds, network, learner.rate, tape, i):
+            late_gradient(rounds, network)  # before the experts' scores replace those played
+            for expert in range(learner.experts):
+                forward(network, WEIGHTS + expert)
+                _note_expert(learner, expert)
+            _train_gate(learner)
+            follow_gradient(rounds, network, learner.rate, learner.iterations)
+            if rounds.updates % learner.every == 0:
+                _take_snapshot(learner)
+        elif tape.kind[i] <= steps.QUERY:
+            _mix(learner, tape, i)
+        elif tape.kind[i] == steps.RECYCLE:
+            side.recycle(learner.gate, tape, i)
+    return False
+
+
+@helper
+def _mix(learner: GrangerMixture, tape: Tape, i: int) -> None:
+    """Turn expert 0's answer into the mixture's."""
+    start, stop, attention = tape.start[i], tape.stop[i], learner.gate.outputs
+    side.evaluate(learner.gate, tape.slot[start:stop], tape.value[start:stop], learner.experts)
+    to_probabilities(CROSS_ENTROPY, attention, attention, learner.experts)
+    for expert in range(learner.experts):
+        if expert > 0:
+            answer(learner.network, WEIGHTS + expert, tape, i)
+        for c in range(tape.classes):
+            learner.mixture[c] += attention[expert] * tape.proba[i, c]
+        attention[expert] = 0.0
+    for c in range(tape.classes):
+        tape.proba[i, c], learner.mixture[c] = learner.mixture[c], 0.0
+
+
+@hybrid_helper(kernel)
+def _note_expert(learner: GrangerMixture, expert: int) -> None:
+    batch_probabilities(learner.network)
+    examples = learner.network.examples
+    for b in range(examples.chosen):
+        e = examples.batch[b]
+        learner.right[e, expert] = examples.slope[e, examples.label[e]]
+
+
+@hybrid_helper(kernel)
+def _train_gate(learner: GrangerMixture) -> None:
+    examples, gate, experts = learner.network.examples, learner.gate, learner.experts
+    for b in range(examples.chosen):
+        e = examples.batch[b]
+        if examples.weight[e] > 0.0:
+            start, stop = examples.start[e], examples.stop[e]
+            slots, values = examples.slot[start:stop], examples.value[start:stop]
+            side.evaluate(gate, slots, values, experts)
+            to_probabilities(CROSS_ENTROPY, gate.outputs, gate.outputs, experts)
+            _gate_slopes(gate.outputs, learner.right[e], learner.gains, experts, learner.alpha)
+            side.learn(gate, slots, values, experts, _GATE_STEP)
+    for expert in range(experts):
+        gate.outputs[expert] = 0.0
+
+
+@inline_helper
+def _gate_slopes(attention: F64, right: F64, gains: F64, experts: int, alpha: float) -> None:
+    """Replace the attention by the objective's slopes in the gate's scores."""
+    mixed, total = 0.0, 0.0
+    for j in range(experts):
+        mixed += attention[j] * max(right[j], _TINY)
+    for j in range(experts):
+        without = (mixed - attention[j] * right[j]) / max(1.0 - attention[j], _TINY)
+        gains[j] = max(math.log(mixed / max(without, _TINY)), _TINY)
+        total += gains[j]
+    for j in range(experts):
+        responsibility = attention[j] * max(right[j], _TINY) / mixed
+        attention[j] -= (1.0 - alpha) * responsibility + alpha * gains[j] / total
+
+
+@helper
+def _take_snapshot(learner: GrangerMixture) -> None:
+    """In place of the oldest. It equals expert 0, so it starts with the same attention."""
+    gate = learner.gate
+    expert = 1 + learner.snapshots % (gate.bias.size - 1)
+    learner.snapshots += 1
+    learner.experts = max(learner.experts, expert + 1)
+    vectors.copy(learner.network.vectors, WEIGHTS + expert, WEIGHTS)
+    gate.bias[expert] = gate.bias[0]
+    for slot in range(learner.network.vectors.slots):
+        gate.weights[slot, expert] = gate.weights[slot, 0]

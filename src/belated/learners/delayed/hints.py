@@ -1,0 +1,78 @@
+"""Algorithm 2: what a hint is made from, when only features or only a label have come."""
+
+import math
+
+from belated.core.arrays import F64
+from belated.core.compiled import helper, hybrid_helper, kernel
+from belated.core.state import State, array
+from belated.learners.bases.network import Network, forward
+from belated.learners.bases.training import batch_loss, batch_probabilities
+from belated.learners.delayed.pool import Pool, played
+
+_FADED = 1e-12  # a sketch's entry below this is dropped, which keeps sketches of categories short
+
+
+class Sketch(State):
+    discount: float
+    rounds: F64 = array("class")  # that had the class
+    pairs: F64 = array("class")  # of the class, in the round at hand
+    mean: F64 = array("class", "slot")
+
+
+@helper
+def update_losses(pool: Pool, network: Network, discount: float) -> None:
+    """Equation (2), with each model's mean loss on the batch."""
+    for model in range(pool.size):
+        forward(network, played(model))
+        pool.loss[model] += discount * (batch_loss(network) - pool.loss[model])
+
+
+@helper
+def pseudo_label(pool: Pool, network: Network) -> None:
+    """Equations (3) and (4): targets for the batch's unlabelled rows, from the other models."""
+    lowest, total = math.inf, 0.0
+    for model in range(pool.size):
+        if model != pool.current:
+            lowest = min(lowest, pool.loss[model])
+    for model in range(pool.size):
+        if model != pool.current:
+            total += math.exp(lowest - pool.loss[model])
+    for model in range(pool.size):
+        if model != pool.current:
+            forward(network, played(model))
+            _add_votes(network, math.exp(lowest - pool.loss[model]) / total)
+
+
+@hybrid_helper(kernel)
+def _add_votes(network: Network, weight: float) -> None:
+    batch_probabilities(network)
+    examples = network.examples
+    for b in range(examples.chosen):
+        e = examples.batch[b]
+        if examples.label[e] < 0:
+            for c in range(network.classes):
+                examples.target[e, c] += weight * examples.slope[e, c]
+
+
+@hybrid_helper(kernel)
+def update_sketch(sketch: Sketch, network: Network) -> None:
+    """Equation (5), with each class's mean row in the batch. Its first round sets the sketch."""
+    examples, pairs = network.examples, sketch.pairs
+    for c in range(network.classes):
+        pairs[c] = 0.0
+    for b in range(examples.chosen):
+        e = examples.batch[b]
+        pairs[examples.label[e]] += examples.weight[e] > 0.0
+    for c in range(network.classes):
+        if pairs[c] > 0.0:
+            sketch.rounds[c] += 1.0
+            mean = sketch.mean[c]
+            for slot in range(network.vectors.slots):
+                mean[slot] = mean[slot] * (1.0 - sketch.discount) * (abs(mean[slot]) > _FADED)
+    for b in range(examples.chosen):
+        e = examples.batch[b]
+        c = examples.label[e]
+        if examples.weight[e] > 0.0:
+            share = (sketch.discount if sketch.rounds[c] > 1.0 else 1.0) / pairs[c]
+            for k in range(examples.start[e], examples.stop[e]):
+                sketch.mean[c, examples.slot[k]] += share * examples.value[k]

@@ -1,0 +1,271 @@
+"""Algorithm 1 of "Learning with Asynchronous Labels" (Qian, Zhang, Zhao and Zhou).
+
+With no hint it is DEnsemble, and with the last gradient as the hint it is LastHint.
+
+A round is a run of rows, and each must be answered as it comes. So a round's hint is built up:
+its model is moved again after 1, 2, 4, ... rows and after the last, by the hints of the rows so
+far. After the last row it is the paper's w_t, and that is where the feedback's gradient is taken.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from belated.core import steps
+from belated.core.compiled import helper, kernel
+from belated.core.random import Random, below
+from belated.core.steps import Tape, take_unread
+from belated.learners.bases import vectors
+from belated.learners.bases.examples import RELEASED, append, choose, extend_last, hand_over
+from belated.learners.bases.training import GRADIENT, add_gradient, answer, descend, set_gradient
+from belated.learners.delayed import hints, pool
+from belated.learners.delayed.gradient_learner import GradientLearner, prepare
+from belated.learners.delayed.hints import Sketch
+from belated.learners.delayed.pool import LAST_GRADIENT, Pool, anchor, hint, played
+from belated.learners.delayed.rate import next_step
+
+if TYPE_CHECKING:
+    from belated.learners.delayed import PoolSpec
+
+# Owners of examples: the latest round's stand-ins, and pairs that missed their round. The owner
+# of any other pair is its model's number.
+_UNHINTED, _HINTED, _LATE = -2, -3, -4
+_LOST = -1  # in `row_round`: the row's label was not learned
+
+
+class PoolLearner(GradientLearner):
+    ensemble_hint: bool
+    sketch_hint: bool
+    gradient_hint: bool
+    copies: bool
+    matches: bool
+    salvages: bool
+    trusts_hints: bool  # the step follows the hints' error, not the gradients' size
+    loss_discount: float
+
+    pool: Pool
+    sketch: Sketch
+    random: Random
+    answering: int  # the vector that changed last
+    round_since: int  # the serial number of the latest round's first example
+    arrivals: int  # rounds averaged in LAST_GRADIENT since a round last began
+    late_pairs: int  # that wait to make up a round
+    hint_error: float
+    labels_lost: int
+    needs_pair: bool
+    has_pair: bool
+    pair_first: int
+    pair_second: int
+
+    def __init__(self, spec: "PoolSpec", seed: int) -> None:
+        super().__init__(spec, seed, _run)
+        self._most_models = spec.pool
+        self.copies, self.matches = spec.new == "copy", spec.policy == "matching"
+        self.pool.rows = spec.round
+        self.salvages, self.loss_discount, self.answering = spec.salvage, 0.8, anchor(0)
+        self.trusts_hints = spec.step == "theorem"
+        self.random.seed(seed)
+
+    def own_axes(self, shrunk: int, classes: int) -> dict[str, int] | None:
+        models = int(self._most_models * 0.8**shrunk)
+        return {"model": models, "vector": pool.vectors_for(models)} if models else None
+
+    def adopt(self, plan: Mapping[str, int]) -> None:
+        super().adopt(plan)
+        models, owner = plan["model"], self.network.examples.owner
+        if self.pool.size > models:
+            self.pool.size, self.answering = models, anchor(0)
+            owner[owner >= models] = _LATE
+            if self.pool.current >= models:
+                self.pool.current = self.pool.unfilled = 0
+                owner[(owner == _UNHINTED) | (owner == _HINTED)] = RELEASED
+
+    def assist(self) -> None:
+        if not self.needs_pair:
+            return super().assist()
+        from belated.learners.delayed.matching import closest_pair
+
+        self.pair_first, self.pair_second = closest_pair(self.pool.history)
+        self.needs_pair, self.has_pair = False, True
+        return None
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        models = self.pool
+        return super().stats(labels, now) | {
+            "pool_size": models.size,
+            "pool_limit": models.serving.size,
+            "rounds": models.rounds,
+            "rounds_abandoned": models.abandoned,
+            "labels_lost": self.labels_lost,
+            "hint_error": self.hint_error,
+        }
+
+
+@kernel
+def _run(learner: PoolLearner, tape: Tape) -> bool:
+    for i in range(take_unread(tape), tape.count):
+        kind = tape.kind[i]
+        if not prepare(learner.network, tape, i, learner.scaled):
+            return True
+        if kind == steps.OPEN or (kind == steps.LABEL_FIRST and tape.previous[i] < 0):
+            if learner.pool.unfilled == 0 and not _begin_round(learner):
+                tape.read = i
+                return True
+            _take_first_half(learner, tape, i)
+        elif steps.COMPLETE <= kind <= steps.CORRECT or kind == steps.DROP:
+            _take_second_half(learner, tape, i)
+        elif kind == steps.RECYCLE:
+            for k in range(tape.start[i], tape.stop[i]):
+                for c in range(tape.classes):
+                    learner.sketch.mean[c, tape.recycled[k]] = 0.0
+        if kind <= steps.QUERY:
+            answer(learner.network, learner.answering, tape, i)
+    return False
+
+
+@helper
+def _begin_round(learner: PoolLearner) -> bool:
+    """Lines 5 to 9: find the round a model. False if that must wait for `assist`."""
+    models, space = learner.pool, learner.network.vectors
+    model = pool.earliest_ready(models)
+    if model < 0 and models.size < models.serving.size:
+        model, best = models.size, pool.add_model(models)
+        if learner.copies and best >= 0:
+            vectors.copy(space, anchor(model), anchor(best))
+    elif model < 0:
+        if not learner.matches or models.size == 1:
+            model = pool.longest_waiting(models)
+            _take_feedback(learner, model)  # as much of it as has come
+        elif learner.has_pair:
+            model = _merge_pair(learner)
+        else:
+            learner.needs_pair = True
+            return False
+        models.abandoned += 1
+    pool.begin_round(models, model)
+    learner.round_since, learner.arrivals = learner.network.examples.added, 0
+    vectors.scale(space, hint(model), 0.0)
+    if learner.gradient_hint:
+        vectors.add(space, hint(model), LAST_GRADIENT, 1.0)
+    _play(learner, 1)
+    return True
+
+
+@helper
+def _merge_pair(learner: PoolLearner) -> int:
+    """Drop one of the closest pair at random. A copy of the other takes its place."""
+    models, examples = learner.pool, learner.network.examples
+    dropped, kept = learner.pair_first, learner.pair_second
+    if below(learner.random, 2) == 1:
+        dropped, kept = kept, dropped
+    learner.has_pair = False
+    choose(examples, dropped, 0)
+    if learner.salvages:
+        learner.late_pairs += examples.chosen
+    else:
+        learner.labels_lost += examples.chosen
+    hand_over(examples, _LATE if learner.salvages else RELEASED)
+    vectors.copy(learner.network.vectors, anchor(dropped), anchor(kept))
+    models.loss[dropped] = models.loss[kept]
+    for age in range(pool.HISTORY):
+        models.history[dropped, age] = -1
+    return dropped
+
+
+@helper
+def _take_first_half(learner: PoolLearner, tape: Tape, i: int) -> None:
+    """Lines 11 and 12: add the row to its round's hint."""
+    models, network, examples = learner.pool, learner.network, learner.network.examples
+    model, label = models.current, tape.label[i]
+    pool.seat(models, tape.row[i])
+    learner.answering = played(model)
+    if label < 0 and learner.ensemble_hint and models.size > 1 and network.classes > 1:
+        append(examples, tape, i, _UNHINTED, label, 1.0)  # equation (4)
+    elif label >= 0 and learner.sketch_hint and learner.sketch.rounds[label] > 0.0:
+        append(examples, tape, i, _UNHINTED, label, 1.0)  # equation (6)
+        extend_last(examples, learner.sketch.mean[label], network.vectors.slots)
+    seated = models.rows - models.unfilled
+    if models.unfilled > 0 and seated & (seated - 1):
+        return
+    if choose(examples, _UNHINTED, learner.round_since) > 0:
+        hints.pseudo_label(models, network)
+        add_gradient(network, anchor(model), hint(model), models.rows)
+        hand_over(examples, _HINTED if learner.iterations > 1 else RELEASED)
+        choose(examples, _HINTED, learner.round_since)
+        _play(learner, learner.iterations)
+    if models.unfilled == 0:
+        choose(examples, _HINTED, learner.round_since)
+        hand_over(examples, RELEASED)
+
+
+@helper
+def _play(learner: PoolLearner, iterations: int) -> None:
+    """The second step of equation (1): w = Proj(w-hat - step h)."""
+    network, model = learner.network, learner.pool.current
+    vectors.copy(network.vectors, played(model), anchor(model))
+    vectors.copy(network.vectors, GRADIENT, hint(model))
+    descend(network, played(model), learner.rate.step, iterations, learner.pool.rows)
+
+
+@helper
+def _take_second_half(learner: PoolLearner, tape: Tape, i: int) -> None:
+    """Lines 3 and 4: keep a pair for its model, which is ready once its round lacks nothing."""
+    models, examples, kind, row = learner.pool, learner.network.examples, tape.kind[i], tape.row[i]
+    model, label = models.row_model[row] % models.size, tape.label[i]
+    if kind == steps.CORRECT:
+        if models.row_round[row] == _LOST or label == tape.previous[i]:
+            return
+        append(examples, tape, i, _LATE, tape.previous[i], -1.0)  # undoes the wrong label
+    elif pool.is_awaited(models, row):
+        if kind != steps.DROP:
+            append(examples, tape, i, model, label, 1.0)
+        models.awaited[model] -= 1
+        if models.awaited[model] == 0:
+            _take_feedback(learner, model)
+            pool.release(models, model)
+        return
+    elif kind == steps.DROP:
+        return
+    elif not learner.salvages:
+        models.row_round[row] = _LOST
+        learner.labels_lost += 1
+        return
+    append(examples, tape, i, _LATE, label, 1.0)
+    learner.late_pairs += 1
+    if learner.late_pairs >= models.rows:
+        learner.late_pairs = 0
+        choose(examples, _LATE, 0)
+        _learn(learner, model, False)
+
+
+@helper
+def _take_feedback(learner: PoolLearner, model: int) -> None:
+    if choose(learner.network.examples, model, 0) > 0:
+        _learn(learner, model, True)
+
+
+@helper
+def _learn(learner: PoolLearner, model: int, is_its_round: bool) -> None:
+    """Algorithm 2's lines 1 to 6 and the first step of equation (1), on the batch.
+
+    The weights played for late pairs are gone, so their gradient is taken at w-hat.
+    """
+    models, network, space = learner.pool, learner.network, learner.network.vectors
+    if learner.ensemble_hint or learner.copies:
+        hints.update_losses(models, network, learner.loss_discount)
+    if learner.sketch_hint:
+        hints.update_sketch(learner.sketch, network)
+    set_gradient(network, played(model) if is_its_round else anchor(model), models.rows)
+    if learner.gradient_hint:
+        learner.arrivals += 1
+        vectors.scale(space, LAST_GRADIENT, 1.0 - 1.0 / learner.arrivals)
+        vectors.add(space, LAST_GRADIENT, GRADIENT, 1.0 / learner.arrivals)
+    error = vectors.squared_norm(space, GRADIENT)
+    if is_its_round:
+        vectors.add(space, hint(model), GRADIENT, -1.0)
+        missed = vectors.squared_norm(space, hint(model))
+        learner.hint_error += missed
+        error = missed if learner.trusts_hints else error
+    step = next_step(learner.rate, error, models.size, models.rows)
+    descend(network, anchor(model), step, learner.iterations, models.rows)
+    hand_over(network.examples, RELEASED)
+    learner.answering = anchor(model)

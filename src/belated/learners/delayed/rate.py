@@ -1,0 +1,50 @@
+"""The step size: fixed, or Theorem 1's, computed from the errors so far."""
+
+import math
+from typing import TYPE_CHECKING
+
+from belated.core.compiled import inline_helper
+from belated.core.state import State
+
+if TYPE_CHECKING:
+    from belated.learners.bases.spec import GradientSpec
+
+_HORIZON = 10_000  # rows that the automatic step remembers, so that it can follow drift
+
+
+class Rate(State):
+    """step = reach * sqrt(models / errors). Theorem 1 takes the diameter as the reach."""
+
+    step: float
+    reach: float  # 0 for a fixed step
+    fading: float  # of the errors, for each row
+    errors: float
+    rows_seen: int
+
+    def configure(self, spec: "GradientSpec") -> None:
+        if spec.step == "auto":
+            self.reach, self.fading = spec.reach(), 1.0 / _HORIZON
+        elif spec.step == "theorem":
+            self.reach = 2.0 * float(spec.radius)
+        else:
+            self.step = float(spec.step)
+
+
+@inline_helper
+def staleness(rate: Rate, updates: int, played_at: int, ordinal: int, rows: int) -> float:
+    """How many updates a gradient counts for in the errors, as in DOGD's T + sum of delays.
+
+    The first labels follow few updates, but many as stale are on their way: those count rounds.
+    """
+    if played_at == 0 and rate.fading > 0.0:
+        return 1.0 + max(updates, (rate.rows_seen - 1 - ordinal) // rows)
+    return 1.0 + updates - played_at
+
+
+@inline_helper
+def next_step(rate: Rate, error: float, models: int, rows: int) -> float:
+    """Take in the squared error of a round of `rows` rows."""
+    if rate.reach > 0.0 and error > 0.0:
+        rate.errors = rate.errors * max(1.0 - rate.fading * rows, 0.5) + error
+        rate.step = rate.reach * math.sqrt(models / max(rate.errors, 1e-12))
+    return rate.step

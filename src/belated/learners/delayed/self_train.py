@@ -1,0 +1,84 @@
+"""Self-Train (Kumar, Ma and Liang): DOGD that also fits its own guesses on new rows."""
+
+import math
+from typing import TYPE_CHECKING
+
+from belated.core import steps
+from belated.core.compiled import helper, hybrid_helper, kernel
+from belated.core.steps import Tape, take_unread
+from belated.learners.bases.examples import RELEASED, append, choose, hand_over
+from belated.learners.bases.network import Network, forward
+from belated.learners.bases.training import batch_probabilities, descend, set_gradient
+from belated.learners.delayed.descent import (
+    PAIRS,
+    WEIGHTS,
+    Descent,
+    follow_gradient,
+    late_gradient,
+    take_step,
+)
+from belated.learners.delayed.gradient_learner import prepare
+
+if TYPE_CHECKING:
+    from belated.learners.delayed import SelfTrain
+
+_UNLABELLED = PAIRS + 1
+_DOUBTFUL = 10  # one guess in so many is discarded
+
+
+class SelfTraining(Descent):
+    trust: float
+    unlabelled: int  # rows in the round that is filling
+
+    def __init__(self, spec: "SelfTrain", seed: int) -> None:
+        super().__init__(spec, seed, _run)
+        self.trust = spec.trust
+
+
+@kernel
+def _run(learner: SelfTraining, tape: Tape) -> bool:
+    network, rounds = learner.network, learner.rounds
+    for i in range(take_unread(tape), tape.count):
+        if not prepare(network, tape, i, learner.scaled):
+            return True
+        if take_step(rounds, network, learner.rate, tape, i):
+            late_gradient(rounds, network)
+            follow_gradient(rounds, network, learner.rate, learner.iterations)
+        elif tape.kind[i] == steps.OPEN and rounds.updates > 0:
+            append(network.examples, tape, i, _UNLABELLED, -1, learner.trust)
+            learner.unlabelled += 1
+            if learner.unlabelled == rounds.size:
+                learner.unlabelled = 0
+                _fit_guesses(network, learner.rate.step, learner.iterations, rounds.size)
+    return False
+
+
+@helper
+def _fit_guesses(network: Network, step: float, iterations: int, rows: int) -> None:
+    choose(network.examples, _UNLABELLED, 0)
+    forward(network, WEIGHTS)
+    _guess(network)
+    set_gradient(network, WEIGHTS, rows)
+    descend(network, WEIGHTS, step, iterations, rows)
+    hand_over(network.examples, RELEASED)
+
+
+@hybrid_helper(kernel)
+def _guess(network: Network) -> None:
+    """Hard labels for the batch, and no weight for the least confident."""
+    batch_probabilities(network)
+    examples = network.examples
+    proba = examples.slope
+    for b in range(examples.chosen):
+        e = examples.batch[b]
+        best, lowest = 0, 1.0
+        for c in range(network.classes):
+            best, lowest = c if proba[e, c] > proba[e, best] else best, min(lowest, proba[e, c])
+        examples.target[e, best] = 1.0
+        proba[e, 0] = proba[e, best] - lowest  # the confidence
+    for _ in range(examples.chosen // _DOUBTFUL):
+        least = examples.batch[0]
+        for b in range(examples.chosen):
+            if proba[examples.batch[b], 0] < proba[least, 0]:
+                least = examples.batch[b]
+        examples.weight[least], proba[least, 0] = 0.0, math.inf
