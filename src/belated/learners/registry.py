@@ -19,10 +19,23 @@ from belated.learners.delayed import (
     LastHint,
     SelfTrain,
 )
+from belated.learners.evolving import EVOLVING
 
 LEARNERS: dict[str, type[LearnerSpec]] = {
     spec.name: spec
-    for spec in (Auto, LACH, DOGD, DEnsemble, LastHint, FF, Dual, SelfTrain, AdaDelay, Granger)
+    for spec in (
+        Auto,
+        LACH,
+        DOGD,
+        DEnsemble,
+        LastHint,
+        FF,
+        Dual,
+        SelfTrain,
+        AdaDelay,
+        Granger,
+        *EVOLVING,
+    )
 }
 
 

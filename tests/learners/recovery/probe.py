@@ -9,7 +9,7 @@ from belated.core import steps
 from belated.core.arrays import F64
 from belated.core.compiled import bind, kernel
 from belated.core.learner import Learner
-from belated.core.spec import LearnerSpec
+from belated.core.spec import LearnerSpec, option
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
 from belated.engine.events import Events, FeatureTable, TimeKind
@@ -64,28 +64,19 @@ def _run(probe: Probe, tape: Tape) -> None:
 class Probing(LearnerSpec):
     name = "probing"
 
+    rows: int = option(0, "how many rows to write down")
+
     def build(self, seed):
-        return Probe()
+        probe = Probe()
+        probe.resize({"ordinal": self.rows})
+        return probe
 
 
-class Run:
-    """A model that has observed `columns`: arrays by name, NaN where absent."""
+class Notes:
+    """What a model's probe wrote down: a line a row, as of the row's latest step."""
 
-    def __init__(self, columns, memory="256MB", noted=None):
-        self.model = belated.Model(Probing(), memory=memory)
-        self.pipeline = self.model._engine.pipeline
-        self.rows = 0
-        self.pipeline.learner.resize({"ordinal": noted or len(next(iter(columns.values()))) + 1})
-        self.observe(columns)
-
-    def observe(self, columns):
-        values = np.array(list(columns.values()), float)
-        rows = np.arange(values.shape[1])
-        table = FeatureTable(list(columns), np.zeros(len(columns), bool), values)
-        keys = (rows + self.rows).astype(np.uint64)
-        events = Events(rows < 0, keys, rows * 0.0, rows, TimeKind.ROWS, table, [])
-        apply_events(self.model, events)
-        self.rows += rows.size
+    def __init__(self, model):
+        self.model, self.pipeline = model, model._engine.pipeline
 
     @property
     def changes(self):
@@ -104,3 +95,22 @@ class Run:
 
     def given(self, names):
         return self.pipeline.learner.scaled[:, self.slots(names)]
+
+
+class Run(Notes):
+    """A model that has observed `columns`: arrays by name, NaN where absent."""
+
+    def __init__(self, columns, noted=None):
+        rows = noted or len(next(iter(columns.values()))) + 1
+        super().__init__(belated.Model(Probing(rows=rows)))
+        self.rows = 0
+        self.observe(columns)
+
+    def observe(self, columns):
+        values = np.array(list(columns.values()), float)
+        rows = np.arange(values.shape[1])
+        table = FeatureTable(list(columns), np.zeros(len(columns), bool), values)
+        keys = (rows + self.rows).astype(np.uint64)
+        events = Events(rows < 0, keys, rows * 0.0, rows, TimeKind.ROWS, table, [])
+        apply_events(self.model, events)
+        self.rows += rows.size

@@ -1,0 +1,71 @@
+"""Dense coordinates for a bounded number of slots, for learners that hold a square matrix."""
+
+from belated.core.arrays import F64, I32
+from belated.core.compiled import helper, rare_helper
+from belated.core.state import State, array
+from belated.core.steps import Tape
+from belated.learners.recovery.presence import GONE, Presence
+
+LENGTHS = range(2, 129)  # of the "dense" axis
+
+
+class Dense(State):
+    """Coordinate 0 is the constant 1. A feature gets another when it is seen a second time."""
+
+    high: int  # coordinates ever used
+    coordinate: I32 = array("slot")  # 0 for none
+    slot: I32 = array("dense", fill=-1, refers="slot")
+    column: I32 = array("dense", fill=-1, refers="slot")
+
+    present: I32 = array("dense", saved=False)  # the row's coordinates
+    values: F64 = array("dense", saved=False)  # and their values
+
+    def fit_into(self, length: int) -> None:
+        self.coordinate[self.coordinate >= length] = 0
+        self.high = min(max(self.high, 1), length)
+
+
+@helper
+def read_row(dense: Dense, tape: Tape, i: int) -> int:
+    dense.present[0], dense.values[0], count = 0, 1.0, 1
+    for k in range(tape.start[i], tape.stop[i]):
+        if dense.coordinate[tape.slot[k]] > 0:
+            dense.present[count], dense.values[count] = (
+                dense.coordinate[tape.slot[k]],
+                tape.value[k],
+            )
+            count += 1
+    return count
+
+
+@helper
+def claim(dense: Dense, seen: Presence, slot: int, column: int) -> int:
+    """The coordinate just given to a cell, for the learner to clear; 0 if there is none such."""
+    if dense.coordinate[slot] > 0 or 0 < seen.born[column] == seen.last[column]:
+        return 0
+    return 0 if seen.status[column] == GONE else _find_room(dense, seen, slot, column)
+
+
+@rare_helper
+def _find_room(dense: Dense, seen: Presence, slot: int, column: int) -> int:
+    """A free coordinate, or else one whose column has gone. Categories get only the first half."""
+    found = 0
+    for at in range(1, dense.slot.size if slot == column else dense.slot.size // 2):
+        if dense.slot[at] < 0 or dense.column[at] < 0:
+            found = at
+            break
+        if found == 0 and seen.status[dense.column[at]] == GONE:
+            found = at
+    if found > 0:
+        if dense.slot[found] >= 0:
+            dense.coordinate[dense.slot[found]] = 0
+        dense.slot[found], dense.column[found], dense.coordinate[slot] = slot, column, found
+        dense.high = max(dense.high, found + 1)
+    return found
+
+
+@rare_helper
+def recycle(dense: Dense, tape: Tape, i: int) -> None:
+    for slot in tape.recycled[tape.start[i] : tape.stop[i]]:
+        dense.slot[dense.coordinate[slot]] = -1
+        dense.coordinate[slot] = 0

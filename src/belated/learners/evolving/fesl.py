@@ -1,0 +1,133 @@
+"""FESL-c and FESL-s, from "Learning with Feature Evolvable Streams" (Hou, Zhang and Zhou)."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from belated.core import steps
+from belated.core.arrays import F64
+from belated.core.compiled import bind, helper, kernel, rare_helper
+from belated.core.random import Random, uniform
+from belated.core.state import array
+from belated.core.steps import Tape, take_unread
+from belated.learners.evolving import handover, heads, hedge
+from belated.learners.evolving.handover import USES, Handover
+from belated.learners.evolving.watchful import Watchful
+from belated.learners.recovery.algebra import add_scaled
+from belated.learners.recovery.recovery import is_arrival, recover, watch
+
+_BITS = 1 / math.log(2.0)  # the paper's loss is in bits
+
+
+class Fesl(Watchful):
+    maps = True
+
+    step: float
+    labels: int  # since the latest switch
+    draw: float  # FESL-s follows the old model if this is below its weight
+
+    handover: Handover
+    random: Random
+    weights: F64 = array("class", "slot", 2)
+    bias: F64 = array("class", 2)
+
+    scores: F64 = array("class", saved=False)
+    mixed: F64 = array("class", saved=False)
+    losses: F64 = array(2, saved=False)
+
+    def __init__(self, use: str, seed: int, step: float, horizon: float, selects: bool) -> None:
+        super().__init__()
+        self.random.seed(seed)
+        self.step, self.handover.use = step, USES.index(use)
+        mixer = self.handover.hedge
+        mixer.horizon, mixer.boldness, mixer.shares = horizon, 8.0, selects
+
+    def runner(self, tape: Tape) -> Callable[[], None]:
+        return bind(_run, self, tape)
+
+    def add_class(self, classes: int) -> None:
+        heads.split_head(classes, self.weights, self.bias)
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        return self.handover.stats()
+
+
+@kernel
+def _run(model: Fesl, tape: Tape) -> None:
+    for i in range(take_unread(tape), tape.count):
+        kind = tape.kind[i]
+        if kind != steps.QUERY:
+            watch(model.recovery, tape, i)
+        if is_arrival(tape, i):
+            model.draw = uniform(model.random)
+            if handover.is_due(model.handover, model.recovery):
+                _switch(model, tape.ordinal[i])
+        if kind <= steps.QUERY:
+            _answer(model, tape, i)
+        elif heads.is_lesson(tape, i) and not handover.is_frozen(model.handover):
+            _learn(model, tape, i)
+        elif kind == steps.RECYCLE:
+            for slot in tape.recycled[tape.start[i] : tape.stop[i]]:
+                for c in range(tape.classes):
+                    model.weights[c, slot, 0] = model.weights[c, slot, 1] = 0.0
+
+
+@rare_helper
+def _switch(model: Fesl, ordinal: int) -> None:
+    place, model.labels = handover.switch(model.handover, model.recovery, ordinal), 0
+    for c in range(len(model.bias) if place >= 0 else 0):
+        model.bias[c, place] = 0.0
+        for slot in range(model.weights.shape[1]):
+            model.weights[c, slot, place] = 0.0
+
+
+@helper
+def _answer(model: Fesl, tape: Tape, i: int) -> None:
+    roles, recovered, count = (
+        model.handover,
+        recover(model.recovery, tape, i),
+        heads.count_heads(tape),
+    )
+    for head in range(count):
+        model.mixed[head] = 0.0
+    for rank in range(handover.count_live(roles)):
+        weight = handover.weight(roles, rank)
+        if roles.hedge.shares:
+            weight = 1.0 if rank == (model.draw >= handover.weight(roles, 0)) else 0.0
+        _score(model, roles.elder ^ rank, recovered, tape, i)
+        add_scaled(model.mixed, weight, model.scores, count)
+    heads.answer(tape, i, model.mixed)
+
+
+@helper
+def _learn(model: Fesl, tape: Tape, i: int) -> None:
+    roles, inputs = model.handover, model.handover.inputs
+    recovered, is_first = recover(model.recovery, tape, i), tape.kind[i] != steps.CORRECT
+    model.labels += is_first
+    step = _BITS * model.step / math.sqrt(max(model.labels, 1))
+    for rank in range(handover.count_live(roles)):
+        place = roles.elder ^ rank
+        if tape.ordinal[i] < roles.first_ordinal[place]:
+            continue
+        cells = _score(model, place, recovered, tape, i)
+        model.losses[rank] = _BITS * heads.logistic_loss(tape, i, model.scores)
+        for head in range(heads.count_heads(tape)):
+            change = step * heads.logistic_slope(tape, i, head, model.scores[head])
+            model.bias[head, place] -= change
+            for k in range(cells):
+                model.weights[head, inputs.slot[k], place] -= change * inputs.value[k]
+    if is_first and handover.count_live(roles) == 2 and tape.ordinal[i] >= roles.switched_ordinal:
+        hedge.charge(roles.hedge, model.losses[0], model.losses[1])
+        roles.hedge.rounds += 1
+
+
+@helper
+def _score(model: Fesl, place: int, recovered: int, tape: Tape, i: int) -> int:
+    inputs = model.handover.inputs
+    cells = handover.read_row(model.handover, place, model.recovery, recovered, tape, i)
+    for head in range(heads.count_heads(tape)):
+        score = model.bias[head, place]
+        for k in range(cells):
+            score += model.weights[head, inputs.slot[k], place] * inputs.value[k]
+        model.scores[head] = score
+    return cells

@@ -1,0 +1,63 @@
+"""Binary methods on any number of classes: a head for each, against the rest. Two share one."""
+
+import math
+
+from belated.core import steps
+from belated.core.arrays import F64
+from belated.core.compiled import helper, inline_helper
+from belated.core.steps import Tape
+
+_SUREST = 30.0  # a score; keeps every probability above 0
+WORST_LOSS = 4.0  # nats; the weights of an ensemble need a bounded loss
+
+
+@inline_helper
+def count_heads(tape: Tape) -> int:
+    return tape.classes if tape.classes > 2 else 1
+
+
+def split_head(classes: int, *by_class: F64) -> None:
+    """At the third class, the second gets its own head: so far it was the first one's opposite."""
+    if classes == 3:
+        for weights in by_class:
+            weights[1] = -weights[0]
+
+
+@inline_helper
+def is_lesson(tape: Tape, i: int) -> bool:
+    """Whether the step has features and a label that is news."""
+    kind = tape.kind[i]
+    is_correction = kind == steps.CORRECT and tape.label[i] != tape.previous[i]
+    return bool(kind == steps.COMPLETE or kind == steps.DEFAULT or is_correction)
+
+
+@inline_helper
+def sigmoid(score: float) -> float:
+    return 1.0 / (1.0 + math.exp(-min(max(score, -_SUREST), _SUREST)))
+
+
+@helper
+def answer(tape: Tape, i: int, scores: F64) -> None:
+    proba, total = tape.proba[i], 0.0
+    for c in range(tape.classes):
+        proba[c] = sigmoid(-scores[0] if c == 1 and tape.classes == 2 else scores[c])
+        total += proba[c]
+    for c in range(tape.classes):
+        proba[c] /= total
+
+
+@inline_helper
+def logistic_slope(tape: Tape, i: int, head: int, score: float) -> float:
+    """The loss's derivative in the score; for a correction, how the new label changes it."""
+    before = int(tape.previous[i] == head) if tape.kind[i] == steps.CORRECT else sigmoid(score)
+    return float(before - (tape.label[i] == head))
+
+
+@helper
+def logistic_loss(tape: Tape, i: int, scores: F64) -> float:
+    """The mean over the heads, each clipped."""
+    heads, total = count_heads(tape), 0.0
+    for head in range(heads):
+        margin = scores[head] if tape.label[i] == head else -scores[head]
+        total += min(-math.log(sigmoid(margin)), WORST_LOSS)
+    return total / heads

@@ -1,0 +1,49 @@
+"""Exponential weights on two experts, optionally with fixed share (Herbster and Warmuth)."""
+
+import math
+
+from belated.core.compiled import helper
+from belated.core.state import State
+from belated.learners.evolving.heads import sigmoid
+
+_LN2 = math.log(2.0)
+
+
+class Hedge(State):
+    """The rate is sqrt(`boldness` ln 2 / T). With no `horizon`, T is the rounds so far."""
+
+    horizon: float
+    boldness: float
+    shares: bool
+    rounds: int
+    lead: float  # the second expert's cumulative loss, less the first's
+
+
+@helper
+def rate(hedge: Hedge) -> float:
+    rounds = _length(hedge)
+    cost = _LN2
+    if hedge.shares:
+        share = 1.0 / (rounds - 1.0)
+        entropy = -share * math.log(share) - (1.0 - share) * math.log(1.0 - share)
+        cost = 2.0 * _LN2 + (rounds - 1.0) * entropy
+    return math.sqrt(hedge.boldness * cost / rounds)
+
+
+@helper
+def _length(hedge: Hedge) -> float:
+    return max(hedge.horizon if hedge.horizon > 0 else float(hedge.rounds), 3.0)
+
+
+@helper
+def first_weight(hedge: Hedge) -> float:
+    return sigmoid(rate(hedge) * hedge.lead)
+
+
+@helper
+def charge(hedge: Hedge, first_loss: float, second_loss: float) -> None:
+    hedge.lead += second_loss - first_loss
+    if hedge.shares:
+        share = 1.0 / (_length(hedge) - 1.0)
+        weight = 0.5 * share + (1.0 - share) * first_weight(hedge)
+        hedge.lead = math.log(weight / (1.0 - weight)) / rate(hedge)

@@ -1,0 +1,250 @@
+"""SF2EL and its baselines, from "Storage Fit Learning with Feature Evolvable Streams" (Hou, Yan,
+Zhao and Zhou). Each model descends the risk
+
+    J = loss / p  +  ridge / 2 |f|^2  +  m sum over the buffer of w(s, x) (f(s) - f(x))^2
+
+in two parts: the last two terms when a row arrives, and the first when its label does.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from belated.core import steps
+from belated.core.arrays import F64
+from belated.core.compiled import bind, helper, inline_helper, kernel
+from belated.core.random import Random
+from belated.core.state import array
+from belated.core.steps import Tape, take_unread
+from belated.learners.evolving import handover, heads, hedge, span, width
+from belated.learners.evolving.handover import USES, Handover
+from belated.learners.evolving.label_rate import LabelRate, label_rate, note_label
+from belated.learners.evolving.span import Span
+from belated.learners.evolving.watchful import Watchful
+from belated.learners.recovery.algebra import add_scaled, dot
+from belated.learners.recovery.recovery import is_arrival, recover, watch
+
+_FAINT = 30.0  # an edge weighs nothing once its exponent is below minus this
+
+
+class KernelLearner(Watchful):
+    maps = True
+
+    buffer: int
+    width: float  # 0 to estimate it
+    step: float
+    ridge: float
+    manifold: float
+    edge: float
+    labelled_only: bool
+    heads: int
+    risk: float  # in all, weighted as the answers were
+
+    one: Span
+    other: Span
+    handover: Handover
+    rate: LabelRate
+    random: Random
+
+    scores: F64 = array("class", saved=False)  # one model's
+    mixed: F64 = array("class", saved=False)
+    gains: F64 = array("class", saved=False)  # the coefficient that each head gives the row
+    edges: F64 = array("point", saved=False)
+    risks: F64 = array(2, saved=False)
+
+    def __init__(
+        self, use: str, seed: int, horizon: float, label_rate: float = 0.0, **settings: float
+    ) -> None:
+        super().__init__()
+        for name, value in settings.items():
+            setattr(self, name, value)
+        self.random.seed(seed)
+        self.heads, self.handover.use = 1, USES.index(use)
+        self.rate.given = 1.0 if self.labelled_only else label_rate
+        self.handover.hedge.horizon = horizon
+        self.handover.hedge.boldness = 8.0 if self.labelled_only else 1.0
+        self.one.width = self.other.width = self.width or 1.0
+
+    def runner(self, tape: Tape) -> Callable[[], None]:
+        return bind(_run, self, tape)
+
+    def plan(self, share: int, classes: int) -> dict[str, int]:
+        return self.longest("point", range(3, self.buffer + 2), share, classes)
+
+    def adopt(self, plan: Mapping[str, int]) -> None:
+        for model in (self.one, self.other):
+            model.fit_into(plan["point"], self.heads, self.random)
+        super().adopt(plan)
+
+    def add_class(self, classes: int) -> None:
+        heads.split_head(classes, self.one.functions, self.other.functions)
+        self.heads = classes if classes > 2 else 1
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        ranks = range(handover.count_live(self.handover))
+        live = [_model(self, self.handover.elder ^ rank) for rank in ranks]
+        return {
+            "buffer": self.sizes["point"] - 1,
+            "points": [model.count for model in live],
+            "widths": [model.width for model in live],
+            "label_rate": label_rate(self.rate, self.recovery.presence.rows),
+            "risk": self.risk,
+            **self.handover.stats(),
+        }
+
+
+@kernel
+def _run(learner: KernelLearner, tape: Tape) -> None:
+    for i in range(take_unread(tape), tape.count):
+        kind = tape.kind[i]
+        if kind != steps.QUERY:
+            watch(learner.recovery, tape, i)
+        if kind <= steps.QUERY:
+            _answer(learner, tape, i)
+        elif heads.is_lesson(tape, i):
+            _learn(learner, tape, i)
+        elif kind == steps.RECYCLE:
+            for slot in tape.recycled[tape.start[i] : tape.stop[i]]:
+                for place in range(learner.edges.size):
+                    learner.one.points[slot, place] = learner.other.points[slot, place] = 0.0
+
+
+@inline_helper
+def _model(learner: KernelLearner, place: int) -> Span:
+    return learner.other if place else learner.one
+
+
+@helper
+def _answer(learner: KernelLearner, tape: Tape, i: int) -> None:
+    roles, recovery, is_new = learner.handover, learner.recovery, is_arrival(tape, i)
+    if is_new and handover.is_due(roles, recovery):
+        place = handover.switch(roles, recovery, tape.ordinal[i])
+        if place >= 0:
+            _model(learner, place).count = _model(learner, place).offered = 0
+    recovered = recover(recovery, tape, i)
+    is_round = is_new and not learner.labelled_only
+    for head in range(learner.heads):
+        learner.mixed[head] = 0.0
+    for rank in range(handover.count_live(roles)):
+        model = _model(learner, roles.elder ^ rank)
+        cells = _score(learner, roles.elder ^ rank, recovered, tape, i)
+        add_scaled(learner.mixed, handover.weight(roles, rank), learner.scores, learner.heads)
+        if is_round:
+            learner.risks[rank] = _regularise(learner, model)
+            if not handover.is_frozen(roles):
+                _offer(learner, model, cells)
+    heads.answer(tape, i, learner.mixed)
+    if is_round:
+        _charge(learner)
+        roles.hedge.rounds += 1
+
+
+@helper
+def _learn(learner: KernelLearner, tape: Tape, i: int) -> None:
+    roles, rows, ordinal = learner.handover, learner.recovery.presence.rows, tape.ordinal[i]
+    is_first = tape.kind[i] != steps.CORRECT
+    if is_first:
+        note_label(learner.rate, rows - 1 - ordinal if tape.previous[i] < 0 else 0)
+    importance = 1.0 / label_rate(learner.rate, rows)
+    recovered = recover(learner.recovery, tape, i)
+    for rank in range(handover.count_live(roles)):
+        place = roles.elder ^ rank
+        if ordinal < roles.first_ordinal[place]:
+            continue
+        model, cells = _model(learner, place), _score(learner, place, recovered, tape, i)
+        learner.risks[rank] = importance * heads.logistic_loss(tape, i, learner.scores)
+        if handover.is_frozen(roles):
+            continue
+        is_round = learner.labelled_only and is_first
+        if is_round:
+            _regularise(learner, model)
+        step = importance * learner.step / math.sqrt(max(model.offered + is_round, 1))
+        for head in range(learner.heads):
+            learner.gains[head] = -step * heads.logistic_slope(tape, i, head, learner.scores[head])
+        if is_round:
+            _offer(learner, model, cells)
+        else:
+            _add_row(learner, model)
+    if is_first and ordinal >= roles.switched_ordinal:
+        _charge(learner)
+        roles.hedge.rounds += learner.labelled_only
+
+
+@helper
+def _score(learner: KernelLearner, place: int, recovered: int, tape: Tape, i: int) -> int:
+    """Locate the row in a model's span, set `scores`, and return the number of inputs."""
+    model = _model(learner, place)
+    cells = handover.read_row(learner.handover, place, learner.recovery, recovered, tape, i)
+    span.locate(model, learner.handover.inputs, cells)
+    for head in range(learner.heads):
+        learner.scores[head] = dot(model.functions[head], model.coordinates, 0, model.count)
+    return cells
+
+
+@helper
+def _regularise(learner: KernelLearner, model: Span) -> float:
+    """Step on the norm and manifold terms, and return their value. The row's part is in `gains`."""
+    count, edges, gradient, risk = model.count, learner.edges, model.spare[0], 0.0
+    step = 0.0 if handover.is_frozen(learner.handover) else learner.step
+    step /= math.sqrt(model.offered + 1)
+    strength = _weigh_edges(learner, model) if learner.manifold > 0 and count > 0 else 0.0
+    for head in range(learner.heads):
+        function, gain = model.functions[head], 0.0
+        risk += 0.5 * learner.ridge * dot(function, function, 0, count)
+        for s in range(count):
+            gradient[s] = learner.ridge * function[s]
+        for s in range(count if strength > 0 else 0):
+            if edges[s] > 0:
+                gap = dot(model.factor[s], function, 0, s + 1) - learner.scores[head]
+                pull = 2.0 * strength * edges[s] * gap
+                add_scaled(gradient, pull, model.factor[s], s + 1)
+                risk, gain = risk + 0.5 * pull * gap, gain + pull
+        add_scaled(function, -min(step, 1.0 / max(learner.ridge, 1e-9)), gradient, count)
+        learner.gains[head] = step * gain
+    return min(risk / learner.heads, heads.WORST_LOSS)
+
+
+@inline_helper
+def _weigh_edges(learner: KernelLearner, model: Span) -> float:
+    """Set `edges`, and return m. It is capped so that a step cannot overshoot."""
+    scale, total = 0.5 / (learner.edge * model.width) ** 2, 0.0
+    for s in range(model.count):
+        exponent = scale * model.distances[s]
+        learner.edges[s] = math.exp(-exponent) if exponent < _FAINT else 0.0
+        total += learner.edges[s]
+    t = model.offered + 1.0
+    strength = learner.manifold * (t - 1.0) / max(learner.handover.hedge.horizon, t) / model.count
+    return min(strength, math.sqrt(t) / max(4.0 * learner.step * total, 1e-9))
+
+
+@helper
+def _offer(learner: KernelLearner, model: Span, cells: int) -> None:
+    """Add the row's `gains` to the functions, keeping the row if the reservoir takes it."""
+    if model.count == 0:
+        model.is_width_final = learner.width > 0
+        model.width = learner.width if learner.width > 0 else width.guess_width(cells)
+    model.offered += 1
+    has_room = model.count + 1 < model.places.size
+    leaving = -1 if has_room else span.draw_leaver(model, learner.random)
+    if has_room or leaving >= 0:
+        span.append(model, learner.handover.inputs, cells)
+    _add_row(learner, model)
+    if leaving >= 0:
+        span.remove(model, leaving, learner.heads)
+    elif has_room and not model.is_width_final:
+        width.review_width(model, learner.heads)
+
+
+@inline_helper
+def _add_row(learner: KernelLearner, model: Span) -> None:
+    for head in range(learner.heads):
+        add_scaled(model.functions[head], learner.gains[head], model.coordinates, model.count)
+
+
+@helper
+def _charge(learner: KernelLearner) -> None:
+    roles = learner.handover
+    for rank in range(handover.count_live(roles)):
+        learner.risk += handover.weight(roles, rank) * learner.risks[rank]
+    if handover.count_live(roles) == 2:
+        hedge.charge(roles.hedge, learner.risks[0], learner.risks[1])

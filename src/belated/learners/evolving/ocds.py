@@ -1,0 +1,156 @@
+"""OCDS, from "Online Learning from Capricious Data Streams" (He and others).
+
+The d features x of a row, on the set O, reconstruct all features as u = G[O]' x / d. Each label
+steps w and G down
+
+    (y - w.u)^2 + fidelity |x - u[O]|^2 + sparsity |w|_1 + smoothness w'Lw
+
+where L is the Laplacian of (|G| + |G'|) / 2. Steps are damped so that they cannot overshoot.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+
+from belated.core import steps
+from belated.core.arrays import F64
+from belated.core.compiled import bind, helper, kernel, rare_helper
+from belated.core.state import array
+from belated.core.steps import Tape, take_unread
+from belated.learners.evolving import dense, heads, hedge
+from belated.learners.evolving.dense import Dense
+from belated.learners.evolving.hedge import Hedge
+from belated.learners.evolving.watchful import Watchful
+from belated.learners.recovery.algebra import add_scaled, dot
+from belated.learners.recovery.recovery import watch
+
+_CONFIDENCE = 2.0  # log odds for a fitted value of 1
+
+
+class Ocds(Watchful):
+    step: float
+    fidelity: float
+    sparsity: float
+    smoothness: float
+
+    dense: Dense
+    hedge: Hedge  # the observed features' score, against the reconstructed ones'
+    graph: F64 = array("dense", "dense")
+    weights: F64 = array("class", "dense")
+
+    rebuilt: F64 = array("dense", saved=False)
+    pull: F64 = array("dense", saved=False)
+    gradient: F64 = array("dense", saved=False)
+    scores: F64 = array(2, "class", saved=False)
+
+    def __init__(self, step: float, fidelity: float, sparsity: float, smoothness: float) -> None:
+        super().__init__()
+        self.step, self.fidelity = step, fidelity
+        self.sparsity, self.smoothness, self.hedge.boldness = sparsity, smoothness, 8.0
+
+    def runner(self, tape: Tape) -> Callable[[], None]:
+        return bind(_run, self, tape)
+
+    def plan(self, share: int, classes: int) -> dict[str, int]:
+        return self.longest("dense", dense.LENGTHS, share, classes)
+
+    def adopt(self, plan: Mapping[str, int]) -> None:
+        self.dense.fit_into(plan["dense"])
+        super().adopt(plan)
+
+    def add_class(self, classes: int) -> None:
+        heads.split_head(classes, self.weights)
+
+
+@kernel
+def _run(model: Ocds, tape: Tape) -> None:
+    for i in range(take_unread(tape), tape.count):
+        kind = tape.kind[i]
+        if kind != steps.QUERY:
+            watch(model.recovery, tape, i)
+        for k in range(tape.start[i], tape.stop[i] if kind <= steps.MERGE else 0):
+            new = dense.claim(model.dense, model.recovery.presence, tape.slot[k], tape.column[k])
+            if new > 0:
+                _clear(model, new)
+        if kind <= steps.QUERY:
+            _score(model, tape, i)
+            trust, observed, missing = (
+                hedge.first_weight(model.hedge),
+                model.scores[0],
+                model.scores[1],
+            )
+            for head in range(heads.count_heads(tape)):
+                observed[head] = trust * observed[head] + (1.0 - trust) * missing[head]
+            heads.answer(tape, i, observed)
+        elif heads.is_lesson(tape, i):
+            _learn(model, tape, i)
+        elif kind == steps.RECYCLE:
+            dense.recycle(model.dense, tape, i)
+
+
+@rare_helper
+def _clear(model: Ocds, coordinate: int) -> None:
+    for other in range(model.dense.high):
+        model.graph[coordinate, other] = model.graph[other, coordinate] = 0.0
+    for c in range(len(model.weights)):
+        model.weights[c, coordinate] = 0.0
+
+
+@helper
+def _score(model: Ocds, tape: Tape, i: int) -> int:
+    """Set `rebuilt` and both `scores`, and return the number of features observed."""
+    row, rebuilt, high = model.dense, model.rebuilt, model.dense.high
+    count = dense.read_row(row, tape, i)
+    for j in range(high):
+        rebuilt[j] = 0.0
+    for k in range(count):
+        add_scaled(rebuilt, row.values[k] / count, model.graph[row.present[k]], high)
+    for head in range(heads.count_heads(tape)):
+        weights, observed = model.weights[head], 0.0
+        missing = dot(weights, rebuilt, 0, high)
+        for k in range(count):
+            observed += weights[row.present[k]] * row.values[k]
+            missing -= weights[row.present[k]] * rebuilt[row.present[k]]
+        model.scores[0, head], model.scores[1, head] = _CONFIDENCE * observed, _CONFIDENCE * missing
+    return count
+
+
+@helper
+def _learn(model: Ocds, tape: Tape, i: int) -> None:
+    row, rebuilt, pull, high = model.dense, model.rebuilt, model.pull, model.dense.high
+    count, losses = _score(model, tape, i), model.scores
+    hedge.charge(
+        model.hedge,
+        heads.logistic_loss(tape, i, losses[0]),
+        heads.logistic_loss(tape, i, losses[1]),
+    )
+    model.hedge.rounds += 1
+    step, curvature = model.step / math.sqrt(model.hedge.rounds), model.fidelity
+    for j in range(high):
+        pull[j] = 0.0
+    for k in range(count):
+        pull[row.present[k]] = model.fidelity * (row.values[k] - rebuilt[row.present[k]])
+    for head in range(heads.count_heads(tape)):
+        weights = model.weights[head]
+        error = (1.0 if tape.label[i] == head else -1.0) - dot(weights, rebuilt, 0, high)
+        add_scaled(pull, error, weights, high)
+        curvature += dot(weights, weights, 0, high)
+        _descend(model, weights, error, step)
+    curvature *= dot(row.values, row.values, 0, count) / (count * count)
+    gain = 2.0 * step / (1.0 + 2.0 * step * curvature) / count
+    for k in range(count):
+        add_scaled(model.graph[row.present[k]], gain * row.values[k], pull, high)
+
+
+@helper
+def _descend(model: Ocds, weights: F64, error: float, step: float) -> None:
+    rebuilt, gradient, high, degree = model.rebuilt, model.gradient, model.dense.high, 0.0
+    for j in range(high):
+        tension = links = 0.0
+        for other in range(high):
+            link = abs(model.graph[j, other]) + abs(model.graph[other, j])
+            tension, links = tension + link * (weights[j] - weights[other]), links + link
+        sign = int(weights[j] > 0) - int(weights[j] < 0)
+        gradient[j] = -2.0 * error * rebuilt[j] + model.sparsity * sign + model.smoothness * tension
+        degree = max(degree, links)
+    curvature = dot(rebuilt, rebuilt, 0, high) + model.smoothness * degree
+    add_scaled(weights, -step / (1.0 + 2.0 * step * curvature), gradient, high)

@@ -1,0 +1,131 @@
+"""OLSF, from "Online Learning from Trapezoidal Data Streams" (Zhang and others).
+
+A passive-aggressive step on the row scaled to unit length, then a bound on the weights' L1 norm,
+then truncation to the largest. The bias is a constant feature, spared the last two.
+"""
+
+import math
+from collections.abc import Callable
+
+from belated.core import steps
+from belated.core.arrays import BOOL, F64
+from belated.core.compiled import bind, helper, kernel
+from belated.core.state import array
+from belated.core.steps import Tape, take_unread
+from belated.learners.evolving import heads
+from belated.learners.evolving.watchful import Watchful
+from belated.learners.recovery.recovery import watch
+
+_CONFIDENCE = 2.0  # log odds at the margin
+
+
+class Olsf(Watchful):
+    variant: int
+    aggressiveness: float
+    radius: float
+    kept_share: float
+
+    weights: F64 = array("class", "slot")
+    bias: F64 = array("class")
+    is_known: BOOL = array("slot")
+
+    scores: F64 = array("class", saved=False)
+    magnitudes: F64 = array("slot", saved=False)
+
+    def __init__(self, variant: int, aggressiveness: float, radius: float, keep: float) -> None:
+        super().__init__()
+        self.variant, self.aggressiveness = variant, aggressiveness
+        self.radius, self.kept_share = radius, keep
+
+    def runner(self, tape: Tape) -> Callable[[], None]:
+        return bind(_run, self, tape)
+
+    def add_class(self, classes: int) -> None:
+        heads.split_head(classes, self.weights, self.bias)
+
+
+@kernel
+def _run(model: Olsf, tape: Tape) -> None:
+    for i in range(take_unread(tape), tape.count):
+        kind = tape.kind[i]
+        if kind != steps.QUERY:
+            watch(model.recovery, tape, i)
+        if kind <= steps.QUERY:
+            _score(model, tape, i, _CONFIDENCE)
+            heads.answer(tape, i, model.scores)
+        elif heads.is_lesson(tape, i):
+            _learn(model, tape, i)
+        elif kind == steps.RECYCLE:
+            for slot in tape.recycled[tape.start[i] : tape.stop[i]]:
+                model.is_known[slot] = False
+                for c in range(tape.classes):
+                    model.weights[c, slot] = 0.0
+
+
+@helper
+def _score(model: Olsf, tape: Tape, i: int, gain: float) -> float:
+    """Set `scores`, and return the row's length."""
+    squares = 1.0
+    for k in range(tape.start[i], tape.stop[i]):
+        squares += float(tape.value[k]) * float(tape.value[k])
+    for head in range(heads.count_heads(tape)):
+        score = model.bias[head]
+        for k in range(tape.start[i], tape.stop[i]):
+            score += model.weights[head, tape.slot[k]] * tape.value[k]
+        model.scores[head] = gain * score / math.sqrt(squares)
+    return math.sqrt(squares)
+
+
+@helper
+def _learn(model: Olsf, tape: Tape, i: int) -> None:
+    length = _score(model, tape, i, 1.0)
+    for k in range(tape.start[i], tape.stop[i]):
+        model.is_known[tape.slot[k]] = True
+    for head in range(heads.count_heads(tape)):
+        sign = 1.0 if tape.label[i] == head else -1.0
+        step = 1.0 - sign * model.scores[head]
+        if step <= 0:
+            continue
+        if model.variant == 1:
+            step = min(step, model.aggressiveness)
+        elif model.variant == 2:
+            step /= 1.0 + 0.5 / model.aggressiveness
+        model.bias[head] += sign * step / length
+        for k in range(tape.start[i], tape.stop[i]):
+            model.weights[head, tape.slot[k]] += sign * step / length * tape.value[k]
+        _sparsify(model, model.weights[head])
+
+
+@helper
+def _sparsify(model: Olsf, weights: F64) -> None:
+    """Weights that tie with the smallest kept one are kept too."""
+    sizes, known, total = model.magnitudes, 0, 0.0
+    for slot in range(weights.size):
+        if model.is_known[slot]:
+            sizes[known] = abs(weights[slot])
+            total += sizes[known]
+            known += 1
+    dropped = known - max(1, int(model.kept_share * known + 0.5))
+    if dropped > 0 or total > model.radius:
+        least = _ranked(sizes, known, dropped) if dropped > 0 else 0.0
+        scale = min(1.0, model.radius / total)
+        for slot in range(weights.size):
+            weights[slot] = scale * weights[slot] if abs(weights[slot]) >= least else 0.0
+
+
+@helper
+def _ranked(values: F64, count: int, rank: int) -> float:
+    """The value with `rank` others below it, by Hoare's selection, which reorders them."""
+    low, high = 0, count - 1
+    while low < high:
+        pivot, left, right = values[rank], low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left, right = left + 1, right - 1
+        low, high = left if right < rank else low, right if rank < left else high
+    return float(values[rank])

@@ -1,0 +1,194 @@
+"""OPID, from "One-Pass Learning with Incremental and Decremental Features" (Hou and Zhou).
+
+Both stages are least squares, so the kernel only gathers X'X and X'Y and answers. It hands back
+to NumPy when a solve is due: at a switch, and whenever the labels have grown by a sixteenth.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from belated.core import steps
+from belated.core.arrays import BOOL, F64
+from belated.core.compiled import bind, helper, kernel, rare_helper
+from belated.core.state import array
+from belated.core.steps import Tape
+from belated.learners.evolving import dense, handover, heads
+from belated.learners.evolving.dense import Dense
+from belated.learners.evolving.handover import NEW, Handover
+from belated.learners.evolving.watchful import Watchful
+from belated.learners.recovery.presence import is_missed
+from belated.learners.recovery.recovery import is_arrival, watch
+
+_NOTHING, _REFIT, _COMPRESS = range(3)
+_ALTERNATIONS = 5
+_LEAST = 0.02  # fitted values are raised to this before they are taken as probabilities
+
+
+class Opid(Watchful):
+    agreement: float
+    ridge: float
+    batch: int
+    request: int
+    labels: int  # in this stage
+    next_fit: int
+
+    dense: Dense
+    handover: Handover
+    gram: F64 = array("dense", "dense")
+    targets: F64 = array("dense", "class")  # X'Y
+    weights: F64 = array("dense", "class")
+    compressed: F64 = array("dense", "class")  # V, with zeros for the features that it lacks
+    is_added: BOOL = array("dense")  # since the last compression
+
+    def __init__(self, agreement: float, ridge: float, batch: int) -> None:
+        super().__init__()
+        self.agreement, self.ridge, self.batch, self.handover.use = agreement, ridge, batch, NEW
+
+    def runner(self, tape: Tape) -> Callable[[], None]:
+        take_steps = bind(_run, self, tape)
+
+        def run() -> None:
+            while take_steps():
+                (self._compress if self.request == _COMPRESS else self._refit)(tape.classes)
+                self.request = _NOTHING
+
+        return run
+
+    def plan(self, share: int, classes: int) -> dict[str, int]:
+        return self.longest("dense", dense.LENGTHS, share, classes)
+
+    def adopt(self, plan: Mapping[str, int]) -> None:
+        self.dense.fit_into(plan["dense"])
+        super().adopt(plan)
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        return self.handover.stats()
+
+    def _compress(self, classes: int) -> None:
+        """Fit U on all old features and V on the survivors, pulled towards each other."""
+        high, pull, seen = self.dense.high, self.agreement, self.recovery.presence
+        gram, targets = self.gram[:high, :high], self.targets[:high, :classes]
+        is_here = [c >= 0 and not is_missed(seen, c) for c in self.dense.column[:high]]
+        stays = np.logical_and(gram.any(0), is_here)
+        stays[0] = True
+        cross = -pull * gram[:, stays]
+        system = np.block(
+            [[(1 + pull) * gram, cross], [cross.T, (1 + pull) * gram[stays][:, stays]]]
+        )
+        solution = _ridge(system, np.vstack([targets, targets[stays]]), self.ridge)
+        self.compressed[:] = 0.0
+        self.compressed[:high][stays, :classes] = solution[high:]
+        self.is_added[:] = True
+        self.is_added[:high] = ~stays
+        self.weights[:] = self.compressed
+        self.gram[:] = self.targets[:] = 0.0
+        self.labels, self.next_fit = 0, self.batch
+
+    def _refit(self, classes: int) -> None:
+        high = self.dense.high
+        gram, targets = self.gram[:high, :high], self.targets[:high, :classes]
+        if self.handover.switches == 0:
+            self.weights[:high, :classes] = _ridge(gram, targets, self.ridge)
+        else:
+            self.weights[:high, :classes] = self._expand(gram, targets)
+        self.next_fit = self.labels + 1 + self.labels // 16
+
+    def _expand(self, gram: F64, targets: F64) -> F64:
+        """Fit one model on Z1 = S V and another on [Z1, added features], and weigh their norms."""
+        high, classes = targets.shape
+        scores = self.compressed[:high, :classes]
+        basis = np.hstack([scores, scores, np.eye(high)[:, self.is_added[:high] & gram.any(0)]])
+        system, right = basis.T @ gram @ basis, basis.T @ targets
+        widths, shares = np.array([classes, basis.shape[1] - classes]), np.full(2, 0.5)
+        for _ in range(_ALTERNATIONS):
+            solution = _ridge(system, right, np.repeat(self.ridge / (widths * shares), widths))
+            norms = [np.linalg.norm(part) + 1e-9 for part in np.split(solution, [classes])]
+            shares = norms / np.sqrt(widths)
+            shares /= shares.sum()
+        return basis @ solution
+
+
+def _ridge(system: F64, right: F64, penalty: float | F64) -> F64:
+    return np.linalg.solve(system + penalty * np.eye(len(system)), right).astype(np.float64)
+
+
+@kernel
+def _run(model: Opid, tape: Tape) -> bool:
+    """Take steps until a solve is due, and say whether one is."""
+    while model.request == _NOTHING and tape.read < tape.count:
+        i = tape.read
+        tape.read += 1
+        if tape.kind[i] != steps.QUERY:
+            watch(model.recovery, tape, i)
+        if tape.kind[i] <= steps.MERGE:
+            _arrive(model, tape, i)
+        if tape.kind[i] <= steps.QUERY:
+            _answer(model, tape, i)
+        elif heads.is_lesson(tape, i):
+            _gather(model, tape, i)
+        elif tape.kind[i] == steps.RECYCLE:
+            dense.recycle(model.dense, tape, i)
+    return model.request != _NOTHING
+
+
+@helper
+def _arrive(model: Opid, tape: Tape, i: int) -> None:
+    for k in range(tape.start[i], tape.stop[i]):
+        new = dense.claim(model.dense, model.recovery.presence, tape.slot[k], tape.column[k])
+        if new > 0:
+            _clear(model, new)
+    if is_arrival(tape, i) and handover.is_due(model.handover, model.recovery):
+        handover.switch(model.handover, model.recovery, tape.ordinal[i])
+        model.request = _COMPRESS
+
+
+@rare_helper
+def _clear(model: Opid, coordinate: int) -> None:
+    model.is_added[coordinate] = True
+    for other in range(model.dense.high):
+        model.gram[coordinate, other] = model.gram[other, coordinate] = 0.0
+    for c in range(model.weights.shape[1]):
+        model.weights[coordinate, c] = model.compressed[coordinate, c] = 0.0
+        model.targets[coordinate, c] = 0.0
+
+
+@helper
+def _read_row(model: Opid, tape: Tape, i: int) -> int:
+    """As `dense.read_row`, with zeros for the features that are not this stage's."""
+    row, seen, began = model.dense, model.recovery.presence, model.handover.began[0]
+    count = dense.read_row(row, tape, i)
+    for k in range(1, count):
+        column = row.column[row.present[k]]
+        if column < 0 or not handover.reads(seen, began, column):
+            row.values[k] = 0.0
+    return count
+
+
+@helper
+def _answer(model: Opid, tape: Tape, i: int) -> None:
+    row, proba, count, total = model.dense, tape.proba[i], _read_row(model, tape, i), 0.0
+    for c in range(tape.classes):
+        fitted = 0.0
+        for k in range(count):
+            fitted += model.weights[row.present[k], c] * row.values[k]
+        proba[c] = max(fitted, _LEAST)
+        total += proba[c]
+    for c in range(tape.classes):
+        proba[c] /= total
+
+
+@helper
+def _gather(model: Opid, tape: Tape, i: int) -> None:
+    row, count = model.dense, _read_row(model, tape, i)
+    is_correction = tape.kind[i] == steps.CORRECT
+    for k in range(count):
+        model.targets[row.present[k], tape.label[i]] += row.values[k]
+        if is_correction:
+            model.targets[row.present[k], tape.previous[i]] -= row.values[k]
+        for other in range(0 if is_correction else count):
+            model.gram[row.present[k], row.present[other]] += row.values[k] * row.values[other]
+    model.labels += 1
+    if model.labels >= model.next_fit:
+        model.request = _REFIT

@@ -1,0 +1,159 @@
+"""SF2EL, its baselines and FESL in plain NumPy: coefficients on points, and full solves.
+
+Learners are told where the switch is. A row is a pair: the old features, real or recovered, and
+the new ones. Labels are +1 and -1.
+"""
+
+import numpy as np
+
+
+class SplitMix:
+    def __init__(self, seed):
+        self.state = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
+
+    def uniform(self):
+        z = self.state = (self.state + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        return ((z ^ z >> 31) >> 11) / 2**53
+
+
+def gaussian(these, those, width):
+    others = np.reshape(those, (len(those), these[0].size))
+    return np.exp(-((np.array(these)[:, None] - others) ** 2).sum(2) / (2 * width**2))
+
+
+def clipped_loss(score, y):
+    return min(np.logaddexp(0, -y * score), 4.0)
+
+
+class KernelModel:
+    def __init__(self, random, buffer, width, step, ridge, manifold=0.0, edge=1.0, horizon=0):
+        self.random, self.buffer, self.width, self.step = random, buffer, width, step
+        self.ridge, self.manifold, self.edge, self.horizon = ridge, manifold, edge, horizon
+        self.finds_width = width == "auto"
+        self.points, self.beta, self.t = [], np.zeros(0), 0
+
+    def gram(self):
+        if not self.points:
+            return np.zeros((0, 0))
+        return gaussian(self.points, self.points, self.width) + 1e-6 * np.eye(len(self.points))
+
+    def __call__(self, x):
+        return gaussian([x], self.points, self.width)[0] @ self.beta if self.points else 0.0
+
+    def add_projected(self, x, coefficient):
+        overlaps = gaussian(self.points, [x], self.width)[:, 0]
+        self.beta = self.beta + coefficient * np.linalg.solve(self.gram(), overlaps)
+
+    def round(self, x, y=None):
+        """Step on the norm and manifold terms, and on the loss if given `y`. Returns the two."""
+        if self.finds_width and not self.points:
+            self.width = 0.7 * np.sqrt(x.size)
+        self.t += 1
+        tau, score = self.step / np.sqrt(self.t), self(x)
+        w = gaussian([x], self.points, self.edge * self.width)[0]
+        m = self.manifold * (self.t - 1) / max(self.horizon, self.t) / max(len(w), 1)
+        m = min(m, 1 / max(4 * tau * w.sum(), 1e-300))
+        gaps = self.gram() @ self.beta - score
+        risk = self.ridge / 2 * self.beta @ self.gram() @ self.beta + m * w @ gaps**2
+        self.beta = (1 - tau * self.ridge) * self.beta - tau * 2 * m * w * gaps
+        new = tau * 2 * m * w @ gaps + (tau * y / (1 + np.exp(y * score)) if y else 0)
+        if len(self.points) < self.buffer:
+            self.points, self.beta = [*self.points, x], np.append(self.beta, new)
+            if self.finds_width and len(self.points) in (8, 16, 32, min(64, self.buffer)):
+                self.measure_width()
+        elif (drawn := int(self.random.uniform() * self.t)) < self.buffer:
+            leaver, its = self.points.pop(drawn), self.beta[drawn]
+            self.points, self.beta = [*self.points, x], np.append(np.delete(self.beta, drawn), new)
+            self.add_projected(leaver, its)
+        else:
+            self.add_projected(x, new)
+        return min(risk, 4.0)
+
+    def measure_width(self):
+        values, points = self.gram() @ self.beta, np.array(self.points)
+        apart = np.sort(np.linalg.norm(points[:, None] - points, axis=2))[:, 1:]
+        self.width = max(1.2 * apart[:, 0].mean(), 0.15 * apart.mean())
+        self.beta = np.linalg.solve(self.gram(), values)
+
+    def learn(self, x, y, importance):
+        tau = self.step / np.sqrt(self.t)
+        self.add_projected(x, importance * tau * y / (1 + np.exp(y * self(x))))
+
+
+class KernelFamily:
+    def __init__(self, use, seed, overlap_from, switch_at, labelled_only=False, **settings):
+        self.use, self.overlap_from, self.switch_at = use, overlap_from, switch_at
+        self.labelled_only, self.horizon = labelled_only, settings.get("horizon")
+        random = SplitMix(seed)
+        self.models = [KernelModel(random, **settings) for _ in range(2)]
+        self.rows, self.rounds, self.waits, self.risks = 0, 0, [], np.zeros(2)
+
+    def live(self):
+        after = {"both": [0, 1], "new": [1], "old": [0], "frozen": [0]}[self.use]
+        return after if self.rows > self.switch_at else [0]
+
+    def is_frozen(self):
+        return self.use == "frozen" and self.rows > self.switch_at
+
+    def arrive(self, x):
+        self.rows += 1
+        eta = np.sqrt((8 if self.labelled_only else 1) * np.log(2) / self.length())
+        weights = np.exp(-eta * self.risks[self.live()])
+        score = weights @ [self.models[j](x[j]) for j in self.live()] / weights.sum()
+        if not (self.labelled_only or self.is_frozen()):
+            for j in self.live():
+                self.risks[j] += self.models[j].round(x[j]) * (self.rows > self.switch_at)
+            self.rounds += self.rows > self.switch_at
+        return score
+
+    def length(self):
+        return self.horizon or max(self.rounds, 3)
+
+    def label(self, row, x, y):
+        self.waits.append(self.rows - 1 - row)
+        due = max(self.rows - np.mean(self.waits), len(self.waits))
+        importance = 1 if self.labelled_only else (due + 1) / (len(self.waits) + 1)
+        for j in [] if self.is_frozen() else self.live():
+            if j == 0 or row >= self.overlap_from:
+                loss = importance * clipped_loss(self.models[j](x[j]), y)
+                self.risks[j] += loss * (row >= self.switch_at)
+                if self.labelled_only:
+                    self.models[j].round(x[j], y)
+                else:
+                    self.models[j].learn(x[j], y, importance)
+        self.rounds += self.labelled_only and row >= self.switch_at
+
+
+class Fesl:
+    def __init__(self, selects, seed, overlap_from, switch_at, step, horizon):
+        self.selects, self.overlap_from, self.switch_at = selects, overlap_from, switch_at
+        self.random, self.step = SplitMix(seed), step
+        self.w, self.a, self.rows, self.t = [0.0, 0.0], np.full(2, 0.5), 0, 0
+        self.delta = d = 1 / (horizon - 1)
+        entropy = -d * np.log(d) - (1 - d) * np.log(1 - d)
+        cost = 2 * np.log(2) + (horizon - 1) * entropy if selects else np.log(2)
+        self.eta = np.sqrt(8 / horizon * cost)
+
+    def scores(self, x):
+        return np.array([np.sum(w * np.append(its, 1)) for w, its in zip(self.w, x, strict=True)])
+
+    def arrive(self, x):
+        self.t *= self.rows != self.switch_at
+        self.rows += 1
+        drawn = int(self.random.uniform() >= self.a[0])
+        if self.rows <= self.switch_at:
+            return self.scores(x)[0]
+        return self.scores(x)[drawn] if self.selects else self.a @ self.scores(x)
+
+    def label(self, row, x, y):
+        self.t += 1
+        scores = self.scores(x)
+        for j in range(2 if self.rows > self.switch_at and row >= self.overlap_from else 1):
+            gradient = -y * np.append(x[j], 1) / (1 + np.exp(y * scores[j])) / np.log(2)
+            self.w[j] = self.w[j] - self.step / np.sqrt(self.t) * gradient
+        if row >= self.switch_at:
+            v = self.a * np.exp([-self.eta * clipped_loss(s, y) / np.log(2) for s in scores])
+            v /= v.sum()
+            self.a = self.delta / 2 + (1 - self.delta) * v if self.selects else v
