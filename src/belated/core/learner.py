@@ -19,6 +19,7 @@ class Learner(State, ABC):
     """
 
     revisits: ClassVar[bool] = False  # whether the learner wants WAIT steps
+    reads_names: bool = False  # whether it calls `tape.name_of`; a tape then holds one event
 
     @abstractmethod
     def runner(self, tape: Tape) -> Callable[[], object]:

@@ -9,6 +9,8 @@ A row's life, as a learner sees it:
 After DROP or FORGET the row's number is used again.
 """
 
+from collections.abc import Callable
+
 from belated.core.arrays import F32, F64, I32, I64, U8, U32
 from belated.core.compiled import inline_helper
 from belated.core.state import State, array
@@ -63,6 +65,8 @@ class Tape(State):
 
     recycles: int
     recycled: U32 = array("cell")
+
+    name_of: Callable[[int], str]  # a column's name, cut to 64 bytes; for Python alone
 
 
 @inline_helper

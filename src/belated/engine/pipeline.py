@@ -29,6 +29,7 @@ class Pipeline:
         self.scores.window_shift = scores.FIRST_WINDOW_SHIFT
         self.join.clock.timeout = math.inf if timeout is None else timeout
         self.join.revisits = learner.revisits
+        self.tape.name_of = self.join.vocabulary.name_of
         self._inbox: Inbox | None = None  # the one that the three passes are bound to
         self.budget = self.share_out(0)
         self._set_limits()
@@ -102,7 +103,8 @@ class Pipeline:
         worst = join.cells_per_event(self.join, inbox)
         step_bytes = self.tape.nbytes({"step": 1, "cell": 0}) + _CELL_BYTES * inbox.width
         steps = min(2 * events, _LONG_TAPE, self.memory // _TAPE_SHARE // step_bytes)
-        steps = max(steps, _SHORT_TAPE)
+        # A later event on the same tape could give a slot another name.
+        steps = join.STEPS_PER_EVENT if self.learner.reads_names else max(steps, _SHORT_TAPE)
         usual = steps * inbox.width if steps > _SHORT_TAPE else worst
         self.tape.resize({"step": steps, "cell": usual + worst})
 
