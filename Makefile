@@ -4,7 +4,7 @@ BIN := .venv/bin
 # --inexact keeps what another target, or the developer, has installed.
 SYNC := $(UV) sync --quiet --locked --inexact --python .uv/bin/python
 
-.PHONY: demo test lint bench-env
+.PHONY: demo test lint bench-env torch
 
 demo: $(UV)
 	$(SYNC) --no-default-groups --extra demo
@@ -23,6 +23,11 @@ lint: $(UV)
 
 bench-env: $(UV)
 	$(SYNC) --extra demo --group bench
+
+# With pip, which can be pointed at a CPU build: the locked one brings gigabytes of CUDA.
+torch: $(UV)
+	$(SYNC)
+	.uv/bin/pip --python $(BIN)/python install --quiet torch==2.13.0
 
 $(UV):
 	$(PYTHON) -m venv .uv

@@ -1,6 +1,7 @@
 """Learners as typed objects: `belated.Model(learner=DOGD(step=0.01))`."""
 
 from belated.learners.auto import Auto
+from belated.learners.bases.modules import register_network
 from belated.learners.delayed import (
     DOGD,
     FF,
@@ -46,4 +47,5 @@ __all__ = [
     "Granger",
     "LastHint",
     "SelfTrain",
+    "register_network",
 ]

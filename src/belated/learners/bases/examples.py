@@ -38,14 +38,14 @@ class Examples(State):
     weight: F64 = array("example")
     target: F64 = array("example", "class")
     scores: F64 = array("example", "class")
-    slope: F64 = array("example", "class")  # of the weighted loss, in each score
-    activity: F64 = array("example", 2, "hidden")  # of a network's layers, in the last pass
+    slope: F64 = array("example", "class", saved=False)  # of the weighted loss, in each score
+    activity: F64 = array("example", 2, "hidden", saved=False)  # of a network's layers
     slot: I32 = array("example_cell", refers="slot")
     value: F32 = array("example_cell")
     recycled: I64 = array("slot")  # examples older than this meant another feature by the slot
 
     chosen: int
-    batch: I64 = array("example")
+    batch: I64 = array("example", saved=False)
 
     def wanted(self) -> dict[str, int]:
         """The lengths that `make_room` or `limit` asked for."""

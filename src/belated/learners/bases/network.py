@@ -26,13 +26,16 @@ class Network(State):
     vectors: Vectors
     examples: Examples
     start: Start
-    activity: F64 = array(2, "hidden")  # scratch, zero between uses
+    activity: F64 = array(2, "hidden", saved=False)
 
     def shape(self, classes: int) -> dict[str, int]:
         """The lengths of a vector's axes, with room for that many classes."""
         if self.hidden:
             return {"unit": self.hidden, "parameter": mlp.parameters(self.hidden, classes)}
         return {"unit": classes, "parameter": classes}
+
+    def stats(self) -> dict[str, Any]:
+        return {}
 
     def add_layers(self, hidden: int, seed: int) -> None:
         self.hidden = hidden
@@ -80,8 +83,6 @@ def score_row(network: Network, vector: int, tape: Tape, i: int, scores: F64) ->
     """The scores of one model for the features of step `i`."""
     start, stop, activity = tape.start[i], tape.stop[i], network.activity
     _score(network, vector, tape.slot[start:stop], tape.value[start:stop], activity, scores)
-    for u in range(network.hidden):
-        activity[0, u] = activity[1, u] = 0.0
 
 
 @hybrid_helper(_own_method)
@@ -139,8 +140,6 @@ def backward(network: Network, vector: int, into: int) -> None:
             weights, activity = network.vectors.rest[vector], examples.activity[e]
             mlp.fall(network.start, weights, rest, activity, slope, below, classes)
             _spread(inputs, slots, values, below)
-    for u in range(network.hidden):
-        below[u] = 0.0
 
 
 @inline_helper

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from belated.core.errors import ConfigError
 from belated.core.spec import LearnerSpec, option
+from belated.learners.bases.modules import BASES
 
 LOSSES = ("cross-entropy", "hinge", "square")
 MAX_RADIUS = 1e4
@@ -32,8 +33,11 @@ class GradientSpec(LearnerSpec):
     )
     iterations: int = option(1, "gradient steps on each round", low=1, high=10_000)
     loss: str = option("cross-entropy", "the loss to descend", choices=LOSSES)
-    base: str = option("linear", "the base model", choices=("linear", "mlp"))
+    base: str = option("linear", "the base model", choices=BASES.keys())
     hidden: int = option(32, "units in each dense layer of a network", low=1, high=1024)
+    channels: int = option(1, "channels in a convolution's input", low=1, high=1024)
+    length: int = option(128, "steps in conv1d's input, or the side of conv2d's", low=1, high=4096)
+    device: str = option("cpu", "where a torch network runs", choices=("cpu", "cuda", "mps"))
     scaled: bool = option(True, "scale numbers online; off, they are used as given")
     intercept: bool = option(True, "give each class a bias")
 

@@ -4,10 +4,15 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from belated.core import steps
 from belated.core.compiled import bind, helper, hybrid_helper, kernel
+from belated.core.errors import ConfigError
 from belated.core.learner import Learner
 from belated.core.steps import Tape
 from belated.learners.bases.examples import make_room
@@ -35,6 +40,8 @@ class GradientLearner(Learner):
         super().__init__()
         self.scaled, self.iterations, self._loop = spec.scaled, spec.iterations, loop
         self.rate.configure(spec)
+        if spec.base not in ("linear", "mlp"):
+            self.network, self.reads_names = _torch_network(spec, seed), True
         network = self.network
         if spec.base == "mlp":
             network.add_layers(spec.hidden, seed)
@@ -71,8 +78,22 @@ class GradientLearner(Learner):
     def add_class(self, classes: int) -> None:
         self.network.classes = classes
 
+    def restore(self, members: Mapping[str, NDArray[Any]]) -> None:
+        super().restore(members)
+        network = self.network
+        expected = network.shape(network.examples.sizes["class"])
+        if any(network.vectors.sizes[axis] != length for axis, length in expected.items()):
+            raise ValueError("its weights do not fit its base model")
+
     def runner(self, tape: Tape) -> Callable[[], None]:
+        if self.reads_names:
+            return partial(self._run, partial(self._interpret, tape))
         return partial(self._run, bind(self._loop, self, tape))
+
+    def _interpret(self, tape: Tape) -> bool:
+        """Run the kernel as Python, so that its passes can go to torch."""
+        with np.errstate(over="ignore"):  # random numbers wrap around
+            return getattr(self._loop, "py_func", self._loop)(self, tape)
 
     def _run(self, take_steps: Callable[[], bool]) -> None:
         while take_steps():
@@ -83,7 +104,21 @@ class GradientLearner(Learner):
         self.resize(self.network.examples.wanted())
 
     def stats(self, labels: list[str], now: float) -> dict[str, Any]:
-        return {"step": self.rate.step, "examples_lost": self.network.examples.lost}
+        return {
+            "step": self.rate.step,
+            "examples_lost": self.network.examples.lost,
+            **self.network.stats(),
+        }
+
+
+def _torch_network(spec: "GradientSpec", seed: int) -> Network:
+    if find_spec("torch") is None:
+        raise ConfigError(
+            f'The base model {spec.base} needs torch. Install it: pip install "belated[torch]".'
+        )
+    from belated.learners.bases.torch_network import TorchNetwork
+
+    return TorchNetwork(spec, seed)
 
 
 @helper

@@ -45,8 +45,8 @@ class GrangerMixture(Descent):
     snapshots: int
     gate: Side
     mixture: F64 = array("class")  # scratch, zero between uses
-    gains: F64 = array("output")
-    right: F64 = array("example", "output")  # each expert's probability of the label
+    gains: F64 = array("output", saved=False)
+    right: F64 = array("example", "output", saved=False)  # an expert's chance of the label
 
     def __init__(self, spec: "Granger", seed: int) -> None:
         super().__init__(spec, seed, _run)
@@ -95,7 +95,6 @@ def _mix(learner: GrangerMixture, tape: Tape, i: int) -> None:
             answer(learner.network, WEIGHTS + expert, tape, i)
         for c in range(tape.classes):
             learner.mixture[c] += attention[expert] * tape.proba[i, c]
-        attention[expert] = 0.0
     for c in range(tape.classes):
         tape.proba[i, c], learner.mixture[c] = learner.mixture[c], 0.0
 
@@ -121,8 +120,6 @@ def _train_gate(learner: GrangerMixture) -> None:
             to_probabilities(CROSS_ENTROPY, gate.outputs, gate.outputs, experts)
             _gate_slopes(gate.outputs, learner.right[e], learner.gains, experts, learner.alpha)
             side.learn(gate, slots, values, experts, _GATE_STEP)
-    for expert in range(experts):
-        gate.outputs[expert] = 0.0
 
 
 @inline_helper

@@ -13,7 +13,7 @@ from belated.core.steps import Tape
 class Side(State):
     weights: F64 = array("slot", "output")
     bias: F64 = array("output")
-    outputs: F64 = array("output")  # scratch
+    outputs: F64 = array("output", saved=False)
 
 
 @hybrid_helper(kernel)

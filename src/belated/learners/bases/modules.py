@@ -1,0 +1,65 @@
+"""The base models by name, and how a user adds a `torch.nn.Module` to them. Imports no torch."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from belated.core.errors import ConfigError, shown
+
+_NAME_BYTES = 64  # of a feature's name, that a model keeps
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A module that maps a batch of inputs of `shape` to a batch of vectors."""
+
+    module: Any
+    shape: tuple[int, ...]
+    place: Callable[[str], int | None]  # a feature's position in the flattened input
+
+
+_BUILT_IN = ("linear", "mlp", "conv1d", "conv2d")
+BASES: dict[str, Blueprint | None] = dict.fromkeys(_BUILT_IN)
+
+
+def register_network(
+    name: str, module: Any, inputs: Sequence[str], shape: Sequence[int] | None = None
+) -> None:
+    """Make a `torch.nn.Module` a base model, for learners such as `LACH(base=name)`.
+
+    Each model trains its own copy, in evaluation mode, under a linear layer that gives a score to
+    each class. A snapshot holds weights but no code: register the name again before loading one.
+
+    Args:
+        name: Lower-case letters, digits and hyphens, starting with a letter.
+        module: Maps a float32 batch to a tensor with a line for each row.
+        inputs: The numeric features that fill one row's input, in order. Missing ones are zero.
+        shape: The shape of one row's input. By default it is flat.
+    """
+    if name in _BUILT_IN or not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+        raise ConfigError(
+            f"A network cannot be named {shown(name)}. Use lower-case letters, digits and hyphens, "
+            f"and none of {', '.join(_BUILT_IN)}."
+        )
+    places = {
+        feature.encode()[:_NAME_BYTES].decode(errors="ignore"): at
+        for at, feature in enumerate(inputs)
+    }
+    shape = tuple(shape or [len(inputs)])
+    if not 0 < len(places) == len(inputs) == math.prod(shape):
+        raise ConfigError(
+            f"The network {name} has an input of shape {shape}, and {len(places)} different names "
+            f"to fill it. Give one name for each entry, distinct in its first {_NAME_BYTES} bytes."
+        )
+    BASES[name] = Blueprint(module, shape, places.get)
+
+
+def place_by_numbers(shape: tuple[int, ...], name: str) -> int | None:
+    """The name ch2_t17 means entry (2, 17), pixel_3_5 means (0, 3, 5), and x40 is flat."""
+    numbers = [int(number) for number in re.findall("[0-9]+", name)][-len(shape) :]
+    lengths = shape[-len(numbers) :] if len(numbers) > 1 else (math.prod(shape),)
+    if not numbers or any(at >= length for at, length in zip(numbers, lengths, strict=True)):
+        return None
+    return sum(at * math.prod(lengths[axis + 1 :]) for axis, at in enumerate(numbers))

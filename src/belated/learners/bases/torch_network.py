@@ -1,0 +1,147 @@
+"""A `torch.nn.Module` as a base model.
+
+One copy of the module serves every model of a pool: each pass first loads that model's weights.
+A vector's `rest` holds the module's parameters, then for each class its weights and a bias.
+"""
+
+import copy
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from belated.core.arrays import F32, F64, I32
+from belated.core.compiled import inline_helper, kernel
+from belated.core.errors import ConfigError
+from belated.core.state import array
+from belated.core.steps import Tape
+from belated.learners.bases.convolutions import convolutional
+from belated.learners.bases.examples import Examples
+from belated.learners.bases.modules import BASES
+from belated.learners.bases.network import Network
+
+if TYPE_CHECKING:
+    from belated.learners.bases.spec import GradientSpec
+
+_UNREAD, _NOWHERE = -2, -1
+_LARGEST = 1e12  # of an output or a gradient: too long a step must not leave NaN in a model
+
+
+class TorchNetwork(Network):
+    origin: F32 = array("module_parameter")  # the weights that every model starts from
+    place: I32 = array("slot", fill=_UNREAD)  # in the flattened input
+
+    def __init__(self, spec: "GradientSpec", seed: int) -> None:
+        super().__init__()
+        self._blueprint = BASES[spec.base] or convolutional(
+            spec.base, spec.channels, spec.length, spec.hidden, seed
+        )
+        self._inputs = math.prod(self._blueprint.shape)
+        if not getattr(torch, spec.device).is_available():
+            raise ConfigError(f"torch has no {spec.device} device here. Use device=cpu.")
+        self._device = torch.device(spec.device)
+        try:
+            self._adopt_module()
+        except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+            raise ConfigError(
+                f"The network {spec.base} cannot be trained on inputs of shape "
+                f"{self._blueprint.shape} ({error}). Register a torch.nn.Module that can."
+            ) from error
+
+    def _adopt_module(self) -> None:
+        """Copy the module, and make its parameters views of one tensor."""
+        self._module = copy.deepcopy(self._blueprint.module).to(self._device, torch.float32).eval()
+        self._parameters = [p for p in self._module.parameters() if p.requires_grad]
+        self._weights = torch.cat([p.detach().flatten() for p in self._parameters])
+        parts = self._weights.split([p.numel() for p in self._parameters])
+        for parameter, part in zip(self._parameters, parts, strict=True):
+            parameter.data = part.view_as(parameter)
+        self.resize({"module_parameter": self._weights.numel()})
+        self.origin[:] = self._weights.cpu().numpy()
+        self._width: int = self._extract(np.zeros((2, self._inputs), np.float32)).shape[1]
+
+    def shape(self, classes: int) -> dict[str, int]:
+        return {"unit": 0, "parameter": self._weights.numel() + classes * (self._width + 1)}
+
+    def stats(self) -> dict[str, Any]:
+        return {"features_unplaced": int(np.count_nonzero(self.place == _NOWHERE))}
+
+    def admit(self, tape: Tape, i: int) -> None:
+        cells = slice(tape.start[i], tape.stop[i])
+        slots = tape.slot[cells]
+        for at in np.flatnonzero(self.place.take(slots) == _UNREAD):
+            slot = int(slots[at])
+            is_number = slot == tape.column[cells][at]
+            place = self._blueprint.place(tape.name_of(slot)) if is_number else None
+            self.place[slot] = _NOWHERE if place is None else place
+            self.vectors.slots = max(self.vectors.slots, slot + 1)
+
+    def forget(self, slot: int) -> None:
+        self.examples.recycled[slot], self.place[slot] = self.examples.added, _UNREAD
+
+    def score_row(self, vector: int, tape: Tape, i: int, scores: F64) -> None:
+        inputs = np.zeros((1, self._inputs), np.float32)
+        _lay_out_row(self.place, tape, i, inputs[0])
+        with torch.no_grad():
+            scores[: self.classes] = self._score(vector, inputs)[0]
+
+    def forward(self, vector: int) -> None:
+        examples = self.examples
+        if examples.chosen > 0:
+            inputs = np.zeros((examples.chosen, self._inputs), np.float32)
+            _lay_out_batch(self.place, examples, inputs)
+            with torch.enable_grad():
+                scores = self._score(vector, inputs)
+            examples.scores[examples.batch[: examples.chosen], : self.classes] = scores
+
+    def backward(self, vector: int, into: int) -> None:
+        examples = self.examples
+        if examples.chosen == 0:
+            return
+        slopes = examples.slope[examples.batch[: examples.chosen], : self.classes]
+        self._head(into)[:, :-1] += slopes.T @ self._features
+        self._head(into)[:, -1] += self.start.intercept * slopes.sum(axis=0)
+        below = torch.from_numpy(slopes @ self._head(vector)[:, :-1]).to(self._output)
+        parts = torch.autograd.grad(self._output, self._parameters, below, materialize_grads=True)
+        gradient = torch.cat([part.flatten() for part in parts])
+        self.vectors.rest[into, : self.origin.size] += _finite(gradient)
+
+    def _score(self, vector: int, inputs: F32) -> F64:
+        weights = self.origin + self.vectors.rest[vector, : self.origin.size]
+        self._weights.copy_(torch.from_numpy(weights))
+        self._output = self._extract(inputs)
+        self._features, head = _finite(self._output), self._head(vector)
+        return self._features @ head[:, :-1].T + head[:, -1]
+
+    def _extract(self, inputs: F32) -> Any:
+        batch = torch.from_numpy(inputs.reshape(-1, *self._blueprint.shape)).to(self._device)
+        return self._module(batch).reshape(len(inputs), -1)
+
+    def _head(self, vector: int) -> F64:
+        weights = self.vectors.rest[vector, self.origin.size :]
+        return weights.reshape(-1, self._width + 1)[: self.classes]
+
+
+def _finite(tensor: Any) -> F64:
+    bounded = tensor.detach().nan_to_num(0.0, _LARGEST, -_LARGEST)
+    return np.asarray(bounded.cpu().numpy(), np.float64)
+
+
+@kernel
+def _lay_out_row(place: I32, tape: Tape, i: int, inputs: F32) -> None:
+    _lay_out(place, tape.slot, tape.value, tape.start[i], tape.stop[i], inputs)
+
+
+@kernel
+def _lay_out_batch(place: I32, examples: Examples, inputs: F32) -> None:
+    for b in range(examples.chosen):
+        start, stop = examples.start[examples.batch[b]], examples.stop[examples.batch[b]]
+        _lay_out(place, examples.slot, examples.value, start, stop, inputs[b])
+
+
+@inline_helper
+def _lay_out(place: I32, slots: Any, values: F32, start: int, stop: int, inputs: F32) -> None:
+    for k in range(start, stop):
+        if place[slots[k]] >= 0:
+            inputs[place[slots[k]]] += values[k]
