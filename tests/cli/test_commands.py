@@ -37,6 +37,11 @@ def test_the_table_has_learners_baselines_and_counts(run):
         assert text in out
 
 
+def test_a_rehearsed_swap_is_found_and_shown(run):
+    out = run("replay orders.csv --ignore t --learner fesl-c --swap 300:overlap=50,noise=0").stdout
+    assert out.split()[-5:] == ["swap1_1", "250", "amount", "300", "100%"]
+
+
 def test_json_and_predictions_are_those_of_the_library(run):
     out = run(
         "replay orders.csv --label label --event-time t --delay fraud=exp:9 --delay never "

@@ -17,6 +17,7 @@ _SCORES = {
 _BASELINES = {"majority": "(majority class)", "last_label": "(last label)"}
 _SETTINGS = ("clock", "timeout", "default_label", "memory", "seed")
 _SHOWN_AT_ZERO = ("scored", "completed", "pending")
+_NAMED = 3  # features in a line
 
 
 def print_replay(rows: int, metrics: Mapping[str, Mapping[str, Any]], as_json: bool) -> None:
@@ -45,6 +46,21 @@ def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
             if key in _SHOWN_AT_ZERO or any(its[key] for its in counts)
         ),
     )
+    watched = (its["stats"]["feature_changes"] for its in metrics.values())
+    if changes := next(filter(None, watched), None):
+        print()
+        header = ["features came", "at row", "features went", "at row", "recovered"]
+        print_table(header, map(_change, changes), prose=True)
+
+
+def _change(change: Mapping[str, Any]) -> list[str]:
+    cells = []
+    for verb in ("came", "went"):
+        names, row = change[verb], change[f"{verb}_at"]
+        more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+        cells += [", ".join(names[:_NAMED]) + more, "" if row is None else f"{row:,}"]
+    shares = change["recovered"].values()
+    return [*cells, f"{sum(shares) / len(shares):.0%}" if shares else ""]
 
 
 def _counts(metrics: Mapping[str, Any]) -> dict[str, int]:
