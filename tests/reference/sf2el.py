@@ -127,9 +127,9 @@ class KernelFamily:
 
 
 class Fesl:
-    def __init__(self, selects, seed, overlap_from, switch_at, step, horizon):
+    def __init__(self, selects, seed, overlap_from, switch_at, step, horizon, use):
         self.selects, self.overlap_from, self.switch_at = selects, overlap_from, switch_at
-        self.random, self.step = SplitMix(seed), step
+        self.random, self.step, self.use = SplitMix(seed), step, use
         self.w, self.a, self.rows, self.t = [0.0, 0.0], np.full(2, 0.5), 0, 0
         self.delta = d = 1 / (horizon - 1)
         entropy = -d * np.log(d) - (1 - d) * np.log(1 - d)
@@ -143,11 +143,13 @@ class Fesl:
         self.t *= self.rows != self.switch_at
         self.rows += 1
         drawn = int(self.random.uniform() >= self.a[0])
-        if self.rows <= self.switch_at:
-            return self.scores(x)[0]
+        if self.rows <= self.switch_at or self.use != "both":
+            return self.scores(x)[int(self.rows > self.switch_at and self.use == "new")]
         return self.scores(x)[drawn] if self.selects else self.a @ self.scores(x)
 
     def label(self, row, x, y):
+        if self.use == "frozen" and self.rows > self.switch_at:
+            return
         self.t += 1
         scores = self.scores(x)
         for j in range(2 if self.rows > self.switch_at and row >= self.overlap_from else 1):

@@ -72,8 +72,8 @@ def test_the_buffer_follows_the_budget_and_shrinks_by_projection():
 def test_a_million_rows_leave_the_factor_exact_and_the_model_accurate():
     learner, frame = "sf2el:buffer=30,manifold=3", rings(1_000_000).drop("c")
     result = belated.replay(frame, learner=learner, label_rate=0.05, timeout=10)
-    last = result.predictions.tail(10_000)
-    assert (last["prediction"] == last["label"]).mean() > 0.93
+    hits = result.predictions["prediction"] == result.predictions["label"]
+    assert hits[-50_000:].mean() > max(0.9, hits[10_000:60_000].mean() - 0.01)
     span = result.models[learner]._engine.pipeline.learner.one
     points, factor = (
         span.points[:, span.places[:30]].T.astype(float),

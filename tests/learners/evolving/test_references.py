@@ -78,9 +78,12 @@ def test_kernel_learners(swap, name, use, options):
     assert_matches(spec(name, KERNEL | options | flag), reference, *swap)
 
 
-@pytest.mark.parametrize("name", ["fesl-c", "fesl-s"])
-def test_fesl(swap, name):
-    options = {"step": 0.5, "horizon": 65}
+@pytest.mark.parametrize(
+    ("name", "use"),
+    [("fesl-s", "both"), *(("fesl-c", use) for use in ("both", "new", "old", "frozen"))],
+)
+def test_fesl(swap, name, use):
+    options = {"step": 0.5, "horizon": 65, "use": use}
     reference = sf2el.Fesl(name == "fesl-s", 5, OVERLAP_FROM, SWITCH_AT, **options)
     assert_matches(spec(name, options), reference, *swap)
 

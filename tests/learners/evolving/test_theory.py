@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import belated
+from belated.engine.model import apply_events
 from belated.learners.evolving import hedge
-from tests.learners.evolving.streams import as_frame
+from tests.scripts import Event, as_events
 
 ROWS = 60
 
@@ -13,16 +14,14 @@ ROWS = 60
 @pytest.fixture(scope="module")
 def buffers():
     """For each buffer size, which rows each of many seeds keeps. Row s has the category s."""
-    frame = as_frame(np.zeros((ROWS, 0)), [], np.zeros(ROWS, int))
-    frame = frame.select("label", name=frame["seen"].cast(str))
-    kept = {}
-    for size in (4, 16):
-        learner = f"sf2el:buffer={size}"
-        models = (
-            belated.replay(frame, learner=learner, seed=s).models[learner] for s in range(300)
-        )
-        spans = (model._engine.pipeline.learner.one for model in models)
-        kept[size] = np.array([s.points[1 : ROWS + 1, s.places[:size]].sum(1) for s in spans])
+    events = as_events([Event(row, {"name": str(row)}, None) for row in range(ROWS)])
+    kept = {size: np.zeros((300, ROWS)) for size in (4, 16)}
+    for size, lines in kept.items():
+        for seed, line in enumerate(lines):
+            model = belated.Model(f"sf2el:buffer={size}", memory="1MB", seed=seed)
+            apply_events(model, events)
+            span = model._engine.pipeline.learner.one
+            line[:] = span.points[1 : ROWS + 1, span.places[:size]].sum(1)
     return kept
 
 

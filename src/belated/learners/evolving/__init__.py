@@ -26,7 +26,7 @@ class _Kernel(LearnerSpec):
 
     buffer: int = option(256, "the most points in a model, if the memory allows", low=2, high=4096)
     width: float | str = option("auto", "of the kernel", low=1e-3, high=1e3, choices=_AUTO)
-    step: float = option(1.0, "step size, before division by the root of t", low=0, high=1e3)
+    step: float = option(4.0, "step size, before division by the root of t", low=0, high=1e3)
     ridge: float = option(1e-4, "weight of the norm in the risk", low=0, high=1)
     horizon: int | str = _horizon()
 
@@ -41,7 +41,7 @@ class _Kernel(LearnerSpec):
 
 @dataclass(frozen=True, kw_only=True)
 class _SemiSupervised(_Kernel):
-    manifold: float = option(0.3, "weight of the manifold term in the risk", low=0, high=1e9)
+    manifold: float = option(0.1, "weight of the manifold term in the risk", low=0, high=1e9)
     edge: float = option(0.5, "width of graph edges, as a share of the kernel's", low=0.01, high=99)
     label_rate: float | str = option(
         "auto", "the share of rows that get a label", low=1e-6, high=1, choices=_AUTO
@@ -130,7 +130,7 @@ class OPID(LearnerSpec):
     name = "opid"
 
     agreement: float = option(1.0, "pull between the full and survivors' models", low=0, high=1e6)
-    ridge: float = option(3.0, "weight of the norms, in both stages", low=1e-3, high=1e9)
+    ridge: float = option(10.0, "weight of the norms, in both stages", low=1e-3, high=1e9)
     batch: int = option(20, "labels after a switch before the new features count", low=1)
 
     def build(self, seed: int) -> "Learner":
@@ -146,7 +146,7 @@ class OLSF(LearnerSpec):
     name = "olsf"
 
     variant: int = option(1, "0: the plain rule; 1: OLSF-I; 2: OLSF-II", low=0, high=2)
-    c: float = option(0.1, "aggressiveness, in variants 1 and 2", low=1e-9, high=1e9)
+    c: float = option(0.3, "aggressiveness, in variants 1 and 2", low=1e-9, high=1e9)
     radius: float = option(31.6, "bound on the sum of absolute weights", low=1e-6, high=1e9)
     keep: float = option(1.0, "the share of features that may have a weight", low=0, high=1)
 
@@ -162,8 +162,8 @@ class OCDS(LearnerSpec):
 
     name = "ocds"
 
-    step: float = option(0.1, "step size, before division by the root of t", low=0, high=10)
-    fidelity: float = option(10.0, "weight of the reconstruction error", low=0, high=1e3)
+    step: float = option(0.3, "step size, before division by the root of t", low=0, high=10)
+    fidelity: float = option(30.0, "weight of the reconstruction error", low=0, high=1e3)
     sparsity: float = option(1e-4, "weight of the sum of absolute weights", low=0, high=1)
     smoothness: float = option(1e-4, "weight of the graph penalty", low=0, high=1)
 

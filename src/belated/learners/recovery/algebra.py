@@ -6,13 +6,13 @@ from belated.core.arrays import F64
 from belated.core.compiled import rare_helper, vector_helper
 
 
-@rare_helper
+@vector_helper
 def factorise(matrix: F64, count: int) -> None:
     """Cholesky, in the lower triangle."""
     for p in range(count):
         line = matrix[p]
         for q in range(p):
-            line[q] = (line[q] - dot(line, matrix[q], 0, q)) / matrix[q, q]
+            line[q] = (line[q] - dot(line, matrix[q], 0, q)) * (1.0 / matrix[q, q])
         line[p] = math.sqrt(max(line[p] - dot(line, line, 0, p), 1e-12 * line[p], 1e-100))
 
 

@@ -193,9 +193,10 @@ def _posterior(moments: Moments, a: int, b: int, prior_rows: float) -> float:
 @inline_helper
 def _weigh_prior(moments: Moments, count: int, elders: int) -> None:
     """By how well it explains the newcomers, given the `elders`, who are first in `chosen`."""
-    volume = _factorise_posterior(moments, count, 1.0, 0.0)
-    elder_volume, best = _factorise_posterior(moments, elders, 1.0, 0.0), -math.inf
+    _factorise_posterior(moments, count, 1.0, 0.0)
+    volume, elder_volume, best = _volume(moments, count), _volume(moments, elders), -math.inf
     for prior_rows in _PRIOR_ROWS:
+        _factorise_posterior(moments, count, prior_rows, 1.0)
         evidence = _evidence(moments, count, prior_rows, volume)
         evidence -= _evidence(moments, elders, prior_rows, elder_volume)
         if evidence > best:
@@ -204,26 +205,32 @@ def _weigh_prior(moments: Moments, count: int, elders: int) -> None:
 
 @rare_helper
 def _evidence(moments: Moments, count: int, prior_rows: float, prior_volume: float) -> float:
-    """The log marginal likelihood under an inverse-Wishart prior, but for constants."""
+    """The first members' log marginal likelihood under an inverse-Wishart prior, less constants."""
     before = prior_rows + count + 1.0
     after = before + max(moments.rows - 1.0, 0.0)
     total = before * (prior_volume + 0.5 * count * math.log(prior_rows))
-    total -= after * _factorise_posterior(moments, count, prior_rows, 1.0)
+    total -= after * _volume(moments, count)
     for p in range(count):
         total += math.lgamma(0.5 * (after - p)) - math.lgamma(0.5 * (before - p))
     return total
 
 
 @rare_helper
-def _factorise_posterior(moments: Moments, count: int, prior_rows: float, data: float) -> float:
-    """Factorise the chosen members' prior plus `data` times their scatter; half its log det."""
-    chosen, factor, volume = moments.chosen, moments.factor, 0.0
+def _volume(moments: Moments, count: int) -> float:
+    """Half the log determinant of the leading block of what was last factorised."""
+    volume = 0.0
+    for p in range(count):
+        volume += math.log(moments.factor[p, p])
+    return volume
+
+
+@rare_helper
+def _factorise_posterior(moments: Moments, count: int, prior_rows: float, data: float) -> None:
+    """Factorise the chosen members' prior plus `data` times their scatter."""
+    chosen, factor = moments.chosen, moments.factor
     for p in range(count):
         scatter, prior = moments.scatter[chosen[p]], moments.prior[chosen[p]]
         for q in range(p + 1):
             factor[p, q] = data * scatter[chosen[q]] + prior_rows * prior[chosen[q]]
         factor[p, p] *= 1.0 + 1e-9
     factorise(factor, count)
-    for p in range(count):
-        volume += math.log(factor[p, p])
-    return volume

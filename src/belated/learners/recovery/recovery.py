@@ -18,7 +18,7 @@ from belated.learners.recovery.changes import list_changes
 from belated.learners.recovery.mapping import Mapping
 from belated.learners.recovery.presence import GONE, PROVEN, STEADY, Presence
 
-_MOST_MEMBERS = 160  # a fit takes about a millisecond at this size
+_MOST_MEMBERS = 160  # a fit takes a few milliseconds at this size
 _FEWEST_MEMBERS = 4
 _MOST_WATCHED = 8192
 _ROLL_CALL = 16  # rows between searches for columns that have gone
@@ -138,21 +138,22 @@ def _estimate(recovery: Recovery, tape: Tape, i: int) -> int:
 @rare_helper
 def _attend(recovery: Recovery, tape: Tape, i: int, on_probation: bool) -> None:
     now, mapped, joint = recovery.presence.rows, recovery.mapping, recovery.mapping.moments
+    is_fitted = False
     if on_probation:
         admission.keep_row(recovery.backlog, tape, i, now)
-        _welcome(recovery, tape, i)
+        is_fitted = _welcome(recovery, tape, i)
     if now >= recovery.next_sample:
         recovery.next_sample = now + (1 if now < recovery.attentive_until else _SAMPLING)
         mapping.gather(mapped, tape, i)
         moments.learn_row(joint, True)
         mapping.follow_scales(mapped, tape, i)
-        if 8 * joint.stale_rows > joint.rows:
+        if 8 * joint.stale_rows > joint.rows and not is_fitted:
             moments.fit(joint)
 
 
 @inline_helper
-def _welcome(recovery: Recovery, tape: Tape, i: int) -> None:
-    """Map the columns that this row has established."""
+def _welcome(recovery: Recovery, tape: Tape, i: int) -> bool:
+    """Map the columns that this row has established, and say whether there were any."""
     seen, mapped, has_begun = recovery.presence, recovery.mapping, False
     for k in range(tape.start[i], tape.stop[i]):
         column = tape.column[k]
@@ -180,6 +181,7 @@ def _welcome(recovery: Recovery, tape: Tape, i: int) -> None:
         admission.learn_backlog(recovery.backlog, mapped, seen.rows)
         moments.fit(mapped.moments)
         recovery.next_sample = seen.rows
+    return has_begun
 
 
 @rare_helper
