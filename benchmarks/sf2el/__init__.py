@@ -1,0 +1,1 @@
+"""Features that get replaced: the published experiments, and rehearsals of unannounced swaps."""
