@@ -75,7 +75,7 @@ class Pipeline:
                 self._grow(inbox.width, (inbox.stop - inbox.cursor) // 2)
             elif outcome == join.NEEDS_COMPACTION:
                 self._compact()
-            elif was_empty or self.tape.sizes["step"] <= _SHORT_TAPE < inbox.stop - inbox.cursor:
+            elif was_empty or self.tape.sizes["step"] == _SHORT_TAPE < inbox.stop - inbox.cursor:
                 self._size_tape(inbox, inbox.stop - inbox.cursor)
         self._run_learner()
         self._run_scores()

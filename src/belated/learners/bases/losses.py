@@ -17,6 +17,11 @@ def to_probabilities(loss: int, scores: F64, proba: F64, classes: int) -> None:
 
     `proba` may be `scores` itself.
     """
+    if classes == 2 and loss != SQUARE:  # the usual case, with no branch to mispredict
+        odds = math.exp(min(max(scores[1] - scores[0], _LEAST_SCORE), -_LEAST_SCORE))
+        proba[0] = 1.0 / (1.0 + odds)
+        proba[1] = odds * proba[0]
+        return
     top, total = -math.inf, 0.0
     for c in range(classes):
         top = max(top, scores[c])
@@ -43,6 +48,9 @@ def slope(loss: int, score: float, proba: float, target: float) -> float:
 
 @helper
 def loss_of(loss: int, scores: F64, label: int, classes: int) -> float:
+    if classes == 2 and loss == CROSS_ENTROPY:
+        behind = scores[1 - label] - scores[label]
+        return float(max(behind, 0.0) + math.log(1.0 + math.exp(-abs(behind))))
     top, total = -math.inf, 0.0
     for c in range(classes):
         top = max(top, scores[c])

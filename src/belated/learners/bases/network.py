@@ -102,11 +102,13 @@ def _score(
 ) -> None:
     inputs, rest = network.vectors.inputs[vector], network.vectors.rest[vector]
     if network.is_linear:
-        for c in range(network.classes):
-            total = rest[c]
+        for c in range(0, network.classes, 2):  # two at a time, so that their sums overlap
+            d = min(c + 1, network.classes - 1)
+            first, second = rest[c], rest[d]
             for k in range(slots.size):
-                total += inputs[slots[k], c] * values[k]
-            scores[c] = total
+                first += inputs[slots[k], c] * values[k]
+                second += inputs[slots[k], d] * values[k]
+            scores[c], scores[d] = first, second
         return
     sums, start = activity[0], network.start.inputs
     for u in range(sums.size):

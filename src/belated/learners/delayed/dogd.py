@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from belated.core import steps
-from belated.core.arrays import F64, I64
-from belated.core.compiled import bind, inline_helper, kernel
+from belated.core.arrays import F32, F64, I64
+from belated.core.compiled import bind, inline_helper, kernel, vector_helper
 from belated.core.learner import Learner
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
@@ -63,11 +63,13 @@ def _run(model: SparseDescent, tape: Tape) -> None:
 @inline_helper
 def _predict(model: SparseDescent, tape: Tape, i: int) -> None:
     scores, slot, value, row = tape.proba[i], tape.slot, tape.value, tape.row[i]
-    for c in range(tape.classes):
-        weights, score = model.weights[c], model.bias[c]
+    for c in range(0, tape.classes, 2):  # two at a time, so that their sums overlap
+        d = min(c + 1, tape.classes - 1)
+        one, other, first, second = model.weights[c], model.weights[d], model.bias[c], model.bias[d]
         for k in range(tape.start[i], tape.stop[i]):
-            score += weights[slot[k]] * value[k]
-        scores[c] = score
+            first += one[slot[k]] * value[k]
+            second += other[slot[k]] * value[k]
+        scores[c], scores[d] = first, second
     if row >= 0:
         model.rate.rows_seen = max(model.rate.rows_seen, tape.ordinal[i] + 1)
         model.played_at[row] = model.updates
@@ -81,21 +83,32 @@ def _predict(model: SparseDescent, tape: Tape, i: int) -> None:
 def _learn(model: SparseDescent, tape: Tape, i: int) -> None:
     played, slopes, slot, value = model.played[tape.row[i]], model.slopes, tape.slot, tape.value
     to_probabilities(model.loss, played, slopes, tape.classes)
-    steepness, length = 0.0, model.intercept
+    steepness, length = 0.0, model.intercept + _squares(value, tape.start[i], tape.stop[i])
     for c in range(tape.classes):
         proba = slopes[c]
         slopes[c] = slope(model.loss, played[c], proba, 1.0 * (c == tape.label[i]))
         if tape.kind[i] == steps.CORRECT:
             slopes[c] -= slope(model.loss, played[c], proba, 1.0 * (c == tape.previous[i]))
         steepness += slopes[c] * slopes[c]
-    for k in range(tape.start[i], tape.stop[i]):
-        length += np.float64(value[k]) ** 2
     played_at = model.played_at[tape.row[i]]
     stale = staleness(model.rate, model.updates, played_at, tape.ordinal[i], 1)
     step = next_step(model.rate, steepness * length * stale, 1, 1)
     model.updates += 1
-    for c in range(tape.classes):
-        weights, change = model.weights[c], step * slopes[c]
-        model.bias[c] -= model.intercept * change
+    for c in range(0, tape.classes, 2):
+        d = min(c + 1, tape.classes - 1)
+        one, other = model.weights[c], model.weights[d]
+        first, second = step * slopes[c], step * slopes[d] * (d > c)
+        model.bias[c] -= model.intercept * first
+        model.bias[d] -= model.intercept * second
         for k in range(tape.start[i], tape.stop[i]):
-            weights[slot[k]] -= change * value[k]
+            at, x = slot[k], value[k]
+            one[at] -= first * x
+            other[at] -= second * x
+
+
+@vector_helper
+def _squares(values: F32, start: int, stop: int) -> float:
+    total = 0.0
+    for k in range(start, stop):
+        total += np.float64(values[k]) * values[k]
+    return total

@@ -35,12 +35,12 @@ def pseudo_label(pool: Pool, network: Network) -> None:
         if model != pool.current:
             lowest = min(lowest, pool.loss[model])
     for model in range(pool.size):
-        if model != pool.current:
-            total += math.exp(lowest - pool.loss[model])
+        pool.vote[model] = math.exp(lowest - pool.loss[model]) if model != pool.current else 0.0
+        total += pool.vote[model]
     for model in range(pool.size):
         if model != pool.current:
             forward(network, played(model))
-            _add_votes(network, math.exp(lowest - pool.loss[model]) / total)
+            _add_votes(network, pool.vote[model] / total)
 
 
 @hybrid_helper(kernel)

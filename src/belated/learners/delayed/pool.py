@@ -23,6 +23,7 @@ class Pool(State):
     awaited: I64 = array("model")  # rows of that round that lack a half
     ready_at: I64 = array("model")  # its place in Q_ready, or BUSY
     loss: F64 = array("model")  # equation (2)
+    vote: F64 = array("model", saved=False)  # equation (3), before it is normalised
     history: I64 = array("model", HISTORY, fill=-1)  # served rounds, the latest first
 
     row_model: I64 = array("row")
