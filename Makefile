@@ -4,7 +4,7 @@ BIN := .venv/bin
 # --inexact keeps what another target, or the developer, has installed.
 SYNC := $(UV) sync --quiet --locked --inexact --python .uv/bin/python
 
-.PHONY: demo test lint bench-env torch
+.PHONY: demo test lint bench-env torch lach
 
 demo: $(UV)
 	$(SYNC) --no-default-groups --extra demo
@@ -28,6 +28,11 @@ bench-env: $(UV)
 torch: $(UV)
 	$(SYNC)
 	.uv/bin/pip --python $(BIN)/python install --quiet torch==2.13.0
+
+# The LACH paper's experiments: make lach DATA=folder, or without DATA a quick check.
+lach: torch
+	$(SYNC) --group papers
+	$(BIN)/python -m benchmarks.lach $(or $(DATA),--quick)
 
 $(UV):
 	$(PYTHON) -m venv .uv

@@ -1,0 +1,1 @@
+"""The experiments of "Learning with Asynchronous Labels" (Qian, Zhang, Zhao and Zhou)."""
