@@ -168,13 +168,13 @@ def test_integer_and_text_ids_differ():
     assert counts(model, "rows", "repeats") == (5, 0)
 
 
-def test_a_pending_row_is_revisited_at_doubling_ages():
+def test_a_pending_row_is_revisited_at_growing_ages():
     model, log = recording_model()
     for row in range(300):
         model.observe(row, {"x": float(row)})
         if row % 2:
             model.label(row, "ok")
-    assert [s.waited for s in log if s.kind == "WAIT" and s.raw == [4.0]] == [32, 64, 128, 256]
+    assert [s.waited for s in log if s.kind == "WAIT" and s.raw == [4.0]] == [32, 64, 128, 192, 256]
     assert all(step.ordinal % 2 == 0 for step in log if step.kind == "WAIT")
 
 

@@ -35,12 +35,19 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
+def specialise(compiled: _Function, *examples: Any) -> _Function:
+    """A kernel's code for arguments of exactly these types, which it then does not check.
+
+    This skips numba's dispatch, which takes longer than an event does.
+    """
+    if numba.config.DISABLE_JIT:
+        return compiled
+    return cast(_Function, cast(Any, compiled).compile(tuple(map(numba.typeof, examples))))
+
+
 def bind(compiled: Callable[..., _Result], *arguments: Any) -> Callable[[], _Result]:
-    """Like `functools.partial`, but skipping numba's dispatch, which takes longer than an event."""
-    if not numba.config.DISABLE_JIT:
-        types = tuple(map(numba.typeof, arguments))
-        compiled = cast(Any, compiled).compile(types)
-    return partial(compiled, *arguments)
+    """Like `functools.partial`, on the kernel's code for these arguments."""
+    return partial(specialise(compiled, *arguments), *arguments)
 
 
 def helper(function: _Function) -> _Function:

@@ -31,6 +31,7 @@ class _Array:
     fill: float
     refers: str | None
     saved: bool
+    packed: bool
     name: str = ""
     dtype: Any = None
     word: int = 0
@@ -61,14 +62,21 @@ class _Part:
         state._block[self.word] = value._address
 
 
-def array(*axes: str | int, fill: float = 0, refers: str | None = None, saved: bool = True) -> Any:
+def array(
+    *axes: str | int,
+    fill: float = 0,
+    refers: str | None = None,
+    saved: bool = True,
+    packed: bool = False,
+) -> Any:
     """Declare an array by its axes: constant lengths, or names that `resize` gives a length.
 
     New entries hold `fill`. If the entries are positions along an axis, name it as `refers`;
     negative entries stand for none. Scratch that is always written before it is read need not be
-    `saved`: a snapshot holds it blank, so a QUERY may use it.
+    `saved`: a snapshot holds it blank, so a QUERY may use it. A `packed` array is a list that is
+    as long as its axis but not indexed by it: renumbering keeps its first entries.
     """
-    return _Array(axes, fill, refers, saved)
+    return _Array(axes, fill, refers, saved, packed)
 
 
 def _scalar(kind: type, word: int) -> property:
@@ -162,7 +170,7 @@ class State:
             for field in state._arrays:
                 values = getattr(state, field.name)
                 for dimension in (d for d, name in enumerate(field.axes) if name == axis):
-                    values = values.take(kept, dimension)
+                    values = values.take(np.arange(kept.size) if field.packed else kept, dimension)
                 if field.refers == axis:
                     values[values >= length] = -1
                     values[values >= 0] = renumbered[values[values >= 0]]

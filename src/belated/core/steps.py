@@ -11,6 +11,8 @@ After DROP or FORGET the row's number is used again.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from belated.core.arrays import F32, F64, I32, I64, U8, U32
 from belated.core.compiled import inline_helper
 from belated.core.state import State, array
@@ -32,7 +34,8 @@ RECYCLE = 10  # the slots in `recycled[start:stop]` now stand for other features
 REPEAT = 11  # the row's stored answer is given again; nothing for a learner to do
 TICK = 12  # the clock was advanced with no event
 
-FIRST_REVISIT = 32  # WAIT comes when this many later rows have opened, then twice as many, ...
+# WAIT comes each time that so many later rows have opened.
+REVISIT_AGES = np.r_[32, 64, 128, 192, np.round(256 * 2 ** (np.arange(112) / 4))].astype(np.int64)
 
 
 class Tape(State):

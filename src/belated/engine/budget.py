@@ -38,7 +38,7 @@ class Budget:
     row_bytes: int
     block_bytes: int
     slot_bytes: int
-    learner_bytes: int
+    learner: int  # bytes
     learner_plan: dict[str, int]
     resolution: dict[str, int]
 
@@ -83,13 +83,13 @@ def share_out(memory: int, classes: int, join: Join, learner: Learner, scores: S
         row_bytes=row_bytes,
         block_bytes=block_bytes,
         slot_bytes=slot_bytes,
-        learner_bytes=learner.nbytes(empty),
+        learner=share["learner"],
         learner_plan=plan,
         resolution=resolutions[0],
     )
 
 
-def bytes_held(budget: Budget, join: Join, scores: Scores) -> dict[str, int]:
+def bytes_held(budget: Budget, join: Join, learner: Learner, scores: Scores) -> dict[str, int]:
     """The bytes in use under each share."""
     rows = join.rows
     queues = rows.length * budget.row_bytes + rows.blocks * budget.block_bytes
@@ -98,6 +98,6 @@ def bytes_held(budget: Budget, join: Join, scores: Scores) -> dict[str, int]:
         "finished": int(queues[2:].sum()),
         "fingerprints": rows.fingerprints.count * FINGERPRINT_BYTES,
         "features": join.vocabulary.count * budget.slot_bytes,
-        "learner": budget.learner_bytes,
+        "learner": learner.nbytes(learner.plan(budget.learner, budget.classes) | _NOTHING),
         "metrics": scores.nbytes(_NOTHING),
     }

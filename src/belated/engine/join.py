@@ -269,11 +269,12 @@ def _next_chore(join: Join) -> tuple[int, int]:
     pending = queue_bytes(stored, AWAITS_LABEL) + queue_bytes(stored, AWAITS_FEATURES)
     if pending > join.pending_limit:
         return steps.DROP, _oldest_pending(stored)
-    if join.revisits:
-        for level in range(stored.most_revisits + 1):
+    if join.revisits and stored.revisited_at < stored.opened:
+        for level in range(min(stored.most_revisits + 1, steps.REVISIT_AGES.size)):
             row = stored.next_revisit[level]
-            if row >= 0 and stored.opened - stored.ordinal[row] > steps.FIRST_REVISIT << level:
+            if row >= 0 and stored.opened - stored.ordinal[row] > steps.REVISIT_AGES[level]:
                 return steps.WAIT, row
+        stored.revisited_at = stored.opened
     return steps.TICK, -1
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from belated.core.arrays import F64, I32, I64, U8, U64
 from belated.core.compiled import helper, inline_helper
 from belated.core.state import State, array
+from belated.core.steps import REVISIT_AGES
 from belated.engine import cells, index
 from belated.engine.cells import Cells
 from belated.engine.index import Index
@@ -12,7 +13,6 @@ from belated.engine.index import Index
 AWAITS_LABEL, AWAITS_FEATURES, COMPLETED, DEFAULTED = range(4)
 FINGERPRINT = -2  # in `ids`, for a row that is gone
 FINGERPRINT_BYTES = 8 + index.ENTRY_BYTES
-REVISIT_LEVELS = 40
 
 
 class Fingerprints(State):
@@ -53,8 +53,9 @@ class Rows(State):
     length: I64 = array(4)
     blocks: I64 = array(4)
     # For each n, the oldest row that awaits its label and has had n revisits.
-    next_revisit: I32 = array(REVISIT_LEVELS, fill=-1, refers="row")
+    next_revisit: I32 = array(REVISIT_AGES.size + 1, fill=-1, refers="row")
     most_revisits: int
+    revisited_at: int  # the value of `opened` when no revisit was last found due
 
     def trim_fingerprints(self) -> None:
         """Forget the oldest fingerprints over the limit, and shrink the table of ids to fit."""

@@ -12,7 +12,7 @@ def describe(engine: Engine) -> dict[str, Any]:
     settings, pipeline = engine.settings, engine.pipeline
     pipeline.flush()
     join, rows, clock = pipeline.join, pipeline.join.rows, pipeline.join.clock
-    held = bytes_held(pipeline.budget, join, pipeline.scores)
+    held = bytes_held(pipeline.budget, join, pipeline.learner, pipeline.scores)
     return {
         "learner": str(settings.learner),
         "classes": list(engine.classes),
