@@ -1,10 +1,9 @@
-"""The default learner."""
+"""The default learner: a stack of online experts that treats pending labels as evidence."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from belated.core.spec import LearnerSpec
-from belated.learners.delayed import DOGD
+from belated.core.spec import LearnerSpec, option
 
 if TYPE_CHECKING:
     from belated.core.learner import Learner
@@ -12,9 +11,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(LearnerSpec):
-    """The default: the best learner in this version, with nothing to tune."""
+    """The default: trees, a network and simpler experts, mixed, with hints from pending rows.
+
+    There is nothing to tune. The options turn parts off, to measure them or to save time.
+    """
 
     name = "auto"
 
+    linear: bool = option(True, "expert: a linear model")
+    additive: bool = option(True, "expert: a curve for each number, with categories and crosses")
+    network: bool = option(True, "expert: a small neural network")
+    trees: bool = option(True, "expert: boosted trees")
+    neighbours: bool = option(True, "expert: a vote of recent similar rows")
+    residuals: bool = option(True, "shift answers by recent surprises, overall and by category")
+    censoring: bool = option(True, "hint: teach the experts what a long wait says about a row")
+    overdue: bool = option(True, "hint: count overdue rows among the recent surprises")
+    sketch: bool = option(True, "hint: react to labels that come before their features")
+    recovery: bool = option(True, "estimate features that were replaced from their successors")
+
     def build(self, seed: int) -> "Learner":
-        return DOGD().build(seed)
+        from belated.learners.auto.stack import Stack
+
+        return Stack(self, seed)

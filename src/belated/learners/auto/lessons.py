@@ -1,0 +1,152 @@
+"""The first pass: lays rows out densely, and turns labels and long waits into lessons."""
+
+import numpy as np
+
+from belated.core import steps
+from belated.core.arrays import F32
+from belated.core.compiled import helper, inline_helper, kernel
+from belated.core.random import scramble
+from belated.core.state import State, array
+from belated.core.steps import Tape
+from belated.learners.auto import delays, places
+from belated.learners.auto.delays import Delays
+from belated.learners.auto.places import Places
+from belated.learners.auto.sheet import ANSWER, EXPERTS, LESSON, NOTHING, VERDICT, Sheet
+from belated.learners.recovery.recovery import Recovery, recover, watch
+
+_NEWS = 0.08  # the relative change in a class's chance that makes a wait worth teaching
+_LONG_WAIT = 1024  # rows; a shorter wait is nothing to the experts' memory, once they have one
+# Labels are taught at once but waits only now and then, which would favour the class that
+# reports. So a wait is taught this much ahead of itself, to the middle of its stretch.
+_AHEAD = 1.15
+_ALL_GRADED, _ONE_IN = 32_768, 4  # rows; after that the mixers need only a sample
+
+
+class Lessons(State):
+    uses_censoring: bool
+    count: int
+    waits: float  # the share of recent lessons that came from waits
+    review_at: int  # the count at which Python next adjusts the experts
+    places: Places
+    delays: Delays
+    recovery: Recovery
+    ruled_out: F32 = array("row", "class")  # 1 less the likelihood taught, so a new class has 1
+
+
+@kernel
+def run(lessons: Lessons, tape: Tape, sheet: Sheet) -> int:
+    """Prepare steps until the tape ends or a review is due. Returns where that is."""
+    if sheet.prepared > tape.read:
+        return sheet.prepared  # an interrupt left these steps half taken
+    for expert in range(EXPERTS):
+        sheet.taken[expert] = tape.read
+    for i in range(tape.read, tape.count):
+        kind = tape.kind[i]
+        if kind <= steps.MERGE and (
+            lessons.count >= lessons.review_at or places.lacks_room(lessons.places, tape, i)
+        ):
+            return i
+        sheet.cleared[i] = -1
+        if kind != steps.QUERY:
+            watch(lessons.recovery, tape, i)
+        sheet.role[i] = _take(lessons, tape, sheet, i)
+        sheet.width[i] = lessons.places.width
+        if sheet.role[i] != NOTHING:
+            _describe(lessons, tape, sheet, i)
+        if sheet.role[i] >= LESSON:
+            _remember(lessons, tape, sheet, i)
+        if kind != steps.QUERY:
+            delays.update_if_due(lessons.delays, tape.time[i], tape.classes, tape.default_class)
+        sheet.prepared = i + 1
+    return tape.count
+
+
+@inline_helper
+def _take(lessons: Lessons, tape: Tape, sheet: Sheet, i: int) -> int:
+    """Note what the step says, and return its role."""
+    kind, row, label, model = tape.kind[i], tape.row[i], tape.label[i], lessons.delays
+    if kind == steps.OPEN or (kind == steps.LABEL_FIRST and tape.previous[i] < 0):
+        delays.begin(model, row, tape.time[i], 1.0)
+        for c in range(tape.classes):
+            lessons.ruled_out[row, c] = 0.0
+    if kind <= steps.MERGE:
+        sheet.cleared[i] = places.admit(lessons.places, tape, i)
+    if kind <= steps.QUERY:
+        return ANSWER
+    if kind == steps.RECYCLE:
+        for k in range(tape.start[i], tape.stop[i]):
+            places.forget(lessons.places, tape.recycled[k])
+    elif kind == steps.WAIT:
+        is_long = model.rows - tape.ordinal[i] > min(model.rows // 16, _LONG_WAIT)
+        if lessons.uses_censoring and is_long and model.trust > 0.0:
+            return LESSON if _write_wait(lessons, tape, sheet, i, _AHEAD) > _NEWS else NOTHING
+    elif kind == steps.DEFAULT and lessons.uses_censoring:
+        _write_wait(lessons, tape, sheet, i, 1.0)  # the row stays at risk: a label may yet come
+        return VERDICT
+    elif row >= 0 and kind != steps.REPEAT:
+        delays.end(model, row, tape.time[i], -1 if kind >= steps.DROP else label)
+        if kind <= steps.CORRECT:
+            for c in range(tape.classes):
+                sheet.before[i, c], sheet.after[i, c] = 1.0 - lessons.ruled_out[row, c], c == label
+            return LESSON if kind == steps.CORRECT else VERDICT
+    return NOTHING
+
+
+@helper
+def _write_wait(lessons: Lessons, tape: Tape, sheet: Sheet, i: int, ahead: float) -> float:
+    """Write the lesson of having waited so far. Returns how far it moves a class's chance."""
+    model, row = lessons.delays, tape.row[i]
+    age = tape.time[i] - model.opened[row]
+    now, later = delays.age_bin(model, age), delays.age_bin(model, ahead * age)
+    for c in range(tape.classes):
+        survival = model.survival[now, c]
+        sheet.before[i, c] = 1.0 - lessons.ruled_out[row, c]
+        sheet.after[i, c] = min(max(model.survival[later, c], 0.5 * survival), 2.0 * survival)
+    total_before, total_after = _evidence(lessons, sheet, i, tape.classes)
+    news = 0.0
+    for c in range(tape.classes):
+        news = max(news, abs(sheet.after[i, c] / total_after - sheet.before[i, c] / total_before))
+    return news
+
+
+@inline_helper
+def _evidence(lessons: Lessons, sheet: Sheet, i: int, classes: int) -> tuple[float, float]:
+    before = after = 0.0
+    for c in range(classes):
+        before += lessons.delays.prior[c] * sheet.before[i, c]
+        after += lessons.delays.prior[c] * sheet.after[i, c]
+    return before, after
+
+
+@inline_helper
+def _describe(lessons: Lessons, tape: Tape, sheet: Sheet, i: int) -> None:
+    recovery, is_new = lessons.recovery, tape.kind[i] <= steps.MERGE
+    places.spread_out(lessons.places, tape, sheet, i, is_new)
+    sheet.recovered[i] = recover(recovery, tape, i)
+    for k in range(sheet.recovered[i]):
+        column, value = recovery.slot[k], recovery.value[k]
+        sheet.recovered_slot[i, k], sheet.recovered_value[i, k] = column, value
+        places.put_estimate(lessons.places, sheet, i, column, recovery.raw[k], value)
+        if is_new:
+            places.keep_alive(lessons.places, column)
+    for c in range(tape.classes):
+        sheet.log_prior[i, c] = lessons.delays.log_prior[c]
+    sheet.trust[i], sheet.calm[i] = lessons.delays.trust, max(1.0 - 4.0 * lessons.waits, 0.0)
+    is_drawn = scramble(np.uint64(tape.ordinal[i])) % np.uint64(_ONE_IN) == 0
+    sheet.is_graded[i] = tape.ordinal[i] < _ALL_GRADED or is_drawn
+
+
+@inline_helper
+def _remember(lessons: Lessons, tape: Tape, sheet: Sheet, i: int) -> None:
+    lessons.count += 1
+    is_wait = tape.kind[i] == steps.WAIT
+    lessons.waits += (is_wait - lessons.waits) / min(10.0 + lessons.count / 4, 4096.0)
+    total_before, total_after = _evidence(lessons, sheet, i, tape.classes)
+    shift = moved = 0.0
+    for c in range(tape.classes):
+        lessons.ruled_out[tape.row[i], c] = 1.0 - sheet.after[i, c]
+        change = sheet.after[i, c] / total_after - sheet.before[i, c] / total_before
+        shift += c * lessons.delays.prior[c] * change
+        moved = max(moved, abs(change))
+    if tape.classes > 1:
+        places.count_lesson(lessons.places, tape, i, shift, min(moved, 1.0))

@@ -1,0 +1,83 @@
+"""A vote among the nearest of the latest labelled rows."""
+
+import math
+
+import numpy as np
+
+from belated.core.arrays import F32, I32
+from belated.core.compiled import helper
+from belated.core.state import State, array
+from belated.core.steps import Tape
+from belated.learners.auto.fast import combine
+from belated.learners.auto.sheet import ANSWER, NEIGHBOURS, VERDICT, Sheet, take
+
+VOTERS = 8
+_DOUBT = 0.5  # votes given to the class rates
+
+
+class Neighbours(State):
+    count: int
+    head: int
+    rows: F32 = array("place", "neighbour")
+    half_norm: F32 = array("neighbour")
+    label: I32 = array("neighbour")
+    members: I32 = array("class")
+    closeness: F32 = array("neighbour", saved=False)
+    best: F32 = array(VOTERS, saved=False)
+    voter: I32 = array(VOTERS, saved=False)
+
+    def set_capacity(self, capacity: int) -> None:
+        if capacity != self.sizes["neighbour"]:
+            self.count = self.head = self.members[:] = 0  # it soon fills again
+            self.resize({"neighbour": 0})
+            self.resize({"neighbour": capacity})
+
+
+@helper
+def run(model: Neighbours, tape: Tape, sheet: Sheet, until: int, is_heard: bool) -> None:
+    for i in range(take(sheet, NEIGHBOURS, until), until):
+        if sheet.role[i] == ANSWER and is_heard:
+            _find_voters(model, sheet, i)
+            _vote(model, sheet, i, tape.classes)
+        elif sheet.role[i] == VERDICT:
+            at, norm = model.head, 0.0
+            for place in range(sheet.width[i]):
+                model.rows[place, at] = sheet.x[i, place]
+                norm += sheet.x[i, place] ** 2
+            model.members[model.label[at]] -= at < model.count
+            model.members[tape.label[i]] += 1
+            model.half_norm[at], model.label[at] = norm / 2, tape.label[i]
+            model.head = at + 1 if at + 1 < model.label.size else 0
+            model.count = min(model.count + 1, model.label.size)
+
+
+@helper
+def _find_voters(model: Neighbours, sheet: Sheet, i: int) -> None:
+    closeness, best, voter = model.closeness, model.best, model.voter
+    combine(closeness, sheet.x[i], model.rows, sheet.width[i])
+    for k in range(VOTERS):
+        best[k] = -np.inf
+    worst = best[VOTERS - 1]
+    for at in range(model.count):
+        close = closeness[at] - model.half_norm[at]
+        if close > worst:
+            k = VOTERS - 1
+            while k > 0 and best[k - 1] < close:
+                best[k], voter[k] = best[k - 1], voter[k - 1]
+                k -= 1
+            best[k], voter[k] = close, at
+            worst = best[VOTERS - 1]
+
+
+@helper
+def _vote(model: Neighbours, sheet: Sheet, i: int, classes: int) -> None:
+    logits, trust = sheet.logits[NEIGHBOURS, i], sheet.trust[i]
+    for c in range(classes):
+        logits[c] = 0.0
+    for k in range(min(VOTERS, model.count)):
+        logits[model.label[model.voter[k]]] += 2.0 / (k + 2.0)
+    for c in range(classes):
+        # A class that reports sooner has more members here than its rate warrants.
+        rate = math.exp(sheet.log_prior[i, c])
+        rate += trust * ((model.members[c] + rate) / (model.count + 1.0) - rate)
+        logits[c] = sheet.log_prior[i, c] + math.log(_DOUBT + logits[c] / rate)

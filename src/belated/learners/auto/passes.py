@@ -1,0 +1,81 @@
+"""Runs the passes of `auto` over a tape, on two cores when the tape is long."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from belated.core.compiled import bind, specialise
+from belated.core.steps import Tape
+from belated.learners.auto import blend, experts, lessons
+from belated.learners.auto.blend import Blend
+from belated.learners.auto.experts import Experts
+from belated.learners.auto.lessons import Lessons
+from belated.learners.auto.network import Workspace
+from belated.learners.auto.sheet import Sheet
+from belated.learners.auto.splits import SAMPLE, Nursery
+
+_WORTH_A_THREAD = 512  # steps
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Passes:
+    """Owns the scratch space. The order of the passes' work, and so the result, never varies."""
+
+    def __init__(
+        self, first: Lessons, middle: Experts, last: Blend, review: Callable[[], None]
+    ) -> None:
+        self._lessons, self._experts, self._blend, self._review = first, middle, last, review
+        self._sheet, self._work, self._nursery = Sheet(), Workspace(), Nursery()
+        self._fitted_to: dict[str, int] = {}
+
+    def bound_to(self, tape: Tape) -> Callable[[], None]:
+        def awaiting_stop(kernel: Callable[..., None], *states: object) -> Callable[[int], None]:
+            arguments = (*states, tape, self._sheet)
+            return partial(specialise(kernel, *arguments, 0), *arguments)
+
+        self._tape = tape
+        self._prepare = bind(lessons.run, self._lessons, tape, self._sheet)
+        self._smooth = awaiting_stop(experts.run_smooth, self._experts, self._work)
+        self._local = awaiting_stop(experts.run_local, self._experts, self._nursery)
+        self._finish = awaiting_stop(blend.run, self._blend, self._experts)
+        self._fit()
+        return self._run
+
+    def refit(self) -> None:
+        """Note that the learner's axes may have changed."""
+        self._fitted_to = {}
+
+    def _run(self) -> None:
+        count = self._tape.count
+        while True:
+            if self._tape.sizes != self._fitted_to:
+                self._fit()
+            stop = self._prepare()
+            if stop < _WORTH_A_THREAD or _CORES < 2:
+                self._smooth(stop)
+                self._local(stop)
+                self._finish(stop)
+            else:
+                self._share_out(stop)
+            if stop == count:
+                return
+            self._review()
+
+    def _share_out(self, stop: int) -> None:
+        """In halves, so that the first can be blended while the trees are on the second."""
+        middle = (self._tape.read + stop) // 2
+        with ThreadPoolExecutor(1) as other_core:
+            halves = [(other_core.submit(self._local, end), end) for end in (middle, stop)]
+            self._smooth(stop)
+            for half, end in halves:
+                half.result()
+                self._finish(end)
+
+    def _fit(self) -> None:
+        trees, self._fitted_to = self._experts.trees, dict(self._tape.sizes)
+        sizes = self._lessons.places.sizes | self._lessons.recovery.sizes | trees.sizes
+        sizes |= self._experts.network.sizes | self._tape.sizes
+        sizes |= {"padded_class": sizes["class"] + 16, "sample": min(sizes["entry"], SAMPLE)}
+        for scratch in (self._sheet, self._work, self._nursery):
+            scratch.resize(sizes)

@@ -1,0 +1,84 @@
+"""Each place's quantiles, so that a value can be read as a rank whatever its distribution."""
+
+import numpy as np
+
+from belated.core.arrays import BOOL, F32, F64, I64
+from belated.core.compiled import helper, inline_helper
+from belated.core.random import Random, below
+from belated.core.state import State, array
+
+KNOTS = 16
+_HORIZON = 32_768  # values that the sample stands for
+_LONGEST_WAIT = 8192  # values between two updates of the knots
+
+
+class Ranks(State):
+    random: Random
+    seen: I64 = array("place")
+    due: I64 = array("place")
+    values: F64 = array("place", "kept")  # a sample
+    sorted: F64 = array("kept", saved=False)
+    knots: F64 = array("place", KNOTS)
+    repeats: BOOL = array("place")  # whether many values recur, as codes and prices do
+    slopes: F64 = array("place", KNOTS)
+    ties: F32 = array("place", KNOTS)  # the middle rank of the knots equal to this one
+
+
+@inline_helper
+def rank(ranks: Ranks, place: int, value: float) -> float:
+    """From 0 to KNOTS - 1, linear between the knots."""
+    knots, at = ranks.knots[place], 0
+    for half in (8, 4, 2, 1):
+        at += half * (knots[at + half] <= value)
+    between, tied = at + (value - knots[at]) * ranks.slopes[place, at], ranks.ties[place, at]
+    return float(between if value > knots[at] else tied)
+
+
+@inline_helper
+def add(ranks: Ranks, place: int, value: float, draw: float) -> None:
+    """`draw` is uniform on [0, 1)."""
+    seen, kept = ranks.seen[place], ranks.values.shape[1]
+    ranks.seen[place] = seen + 1
+    if seen < kept:
+        ranks.values[place, seen] = value
+    elif draw * min(seen, _HORIZON) < kept:
+        ranks.values[place, below(ranks.random, kept)] = value
+    if seen >= ranks.due[place]:
+        # Places take their turns on different rows, so that wide rows never stall.
+        ranks.due[place] = seen + min(1 + seen // 3, _LONGEST_WAIT) + below(ranks.random, seen // 8)
+        _set_knots(ranks, place, min(seen + 1, kept))
+
+
+@helper
+def _set_knots(ranks: Ranks, place: int, count: int) -> None:
+    values, knots = ranks.sorted, ranks.knots[place]
+    for k in range(count):
+        values[k] = ranks.values[place, k]
+    for gap in (57, 23, 10, 4, 1):  # Shell's sort; numba's own allocates
+        for k in range(gap, count):
+            value, at = values[k], k
+            while at >= gap and values[at - gap] > value:
+                values[at] = values[at - gap]
+                at -= gap
+            values[at] = value
+    changes = 0
+    for k in range(1, count):
+        changes += values[k] != values[k - 1]
+    ranks.repeats[place] = KNOTS <= changes < 0.85 * count
+    for k in range(KNOTS):
+        knots[k] = values[int((k + 0.25) / (KNOTS - 0.5) * count)]
+    for k in range(KNOTS):
+        lower = equal = 0
+        for other in range(KNOTS):
+            lower += knots[other] < knots[k]
+            equal += knots[other] == knots[k]
+        ranks.ties[place, k] = lower + (equal - 1) / 2
+        span = knots[k + 1] - knots[k] if k + 1 < KNOTS else np.inf
+        ranks.slopes[place, k] = 1.0 / max(span, 1e-300)
+
+
+@inline_helper
+def order_key(value: float) -> int:
+    """32 bits that are ordered as the values are, and never 0."""
+    bits = np.float64(value).view(np.int64) >> 32
+    return int((bits ^ ((bits >> 31) & 0x7FFF_FFFF)) + 2**31)

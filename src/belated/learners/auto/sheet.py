@@ -1,0 +1,91 @@
+"""What the passes of `auto` hand each other about the steps on the tape. Never saved.
+
+A *lesson* is what was learned about a row since it was last taught, as two likelihoods over
+the classes. With probabilities p, its loss is -log(p . after) + log(p . before). A plain label
+has all ones before and one 1 after. A row's lessons add up to the log loss of its final label.
+"""
+
+import math
+
+from belated.core.arrays import BOOL, F32, I32, I64, U8, U32, U64
+from belated.core.compiled import inline_helper
+from belated.core.state import State, array
+
+LINEAR, ADDITIVE, NETWORK, TREES, NEIGHBOURS = range(5)
+EXPERTS = 5
+CODES = 8
+CATEGORIES = 6  # categorical columns that are crossed and tracked
+
+# A step's role.
+NOTHING = 0
+ANSWER = 1
+LESSON = 2  # from waiting, or a correction
+VERDICT = 3  # the lesson that ends a row's wait
+
+
+class Sheet(State):
+    # How far each pass has got. They are kept here so that an interrupt repeats no step.
+    prepared: int
+    taken: I64 = array(EXPERTS)
+
+    role: U8 = array("step")
+    is_graded: BOOL = array("step")  # whether the mixers learn from this row
+    before: F32 = array("step", "class")
+    after: F32 = array("step", "class")
+    log_prior: F32 = array("step", "class")
+    calm: F32 = array("step")  # 1, or down to 0 as more of the recent lessons came from waits
+    trust: F32 = array("step")  # that the delay depends on the class
+
+    # The row in fixed places, one for each common column.
+    width: I32 = array("step")  # places in use
+    cleared: I32 = array("step")  # a place that now holds another column, or -1
+    key: U32 = array("step", "place")  # ordered as the values are; 0 if missing
+    rank: F32 = array("step", "place")  # from 0 to KNOTS - 1; negative if missing or a category
+    x: F32 = array("step", "place")  # about standard; 0 if missing
+    codes: I32 = array("step")
+    code: U64 = array("step", CODES)  # a place and an exact value that recurs there
+    category: I32 = array("step", CATEGORIES)  # slots, or -1
+
+    # Estimates of the replaced features that the row lacks.
+    recovered: I32 = array("step")
+    recovered_slot: I32 = array("step", "member")
+    recovered_value: F32 = array("step", "member")
+
+    # Each expert's logits: for an answer, and for a lesson before it is learned.
+    logits: F32 = array(EXPERTS, "step", "class")
+    # Scratch for each expert, padded so that two threads never share a cache line.
+    gradient: F32 = array(EXPERTS, "padded_class")
+
+
+@inline_helper
+def take(sheet: Sheet, expert: int, until: int) -> int:
+    """The first step that this expert has yet to take. All before `until` now count as taken."""
+    first = sheet.taken[expert]
+    sheet.taken[expert] = max(first, until)
+    return int(first)
+
+
+@inline_helper
+def first_output(classes: int) -> int:
+    """Of two classes, the first keeps a logit of 0, which halves the work."""
+    return 1 if classes <= 2 else 0
+
+
+@inline_helper
+def lesson_gradient(logits: F32, before: F32, after: F32, classes: int, gradient: F32) -> None:
+    """The gradient of a lesson's loss in the logits: the posterior before, less the one after."""
+    if classes == 2:
+        odds = math.exp(min(max(logits[1] - logits[0], -30.0), 30.0))
+        then, now = odds * before[1], odds * after[1]
+        gradient[1] = then / (then + before[0]) - now / (now + after[0])
+        gradient[0] = -gradient[1]
+        return
+    top, total_before, total_after = -math.inf, 0.0, 0.0
+    for c in range(classes):
+        top = max(top, logits[c])
+    for c in range(classes):
+        gradient[c] = math.exp(max(logits[c] - top, -30.0))
+        total_before += gradient[c] * before[c]
+        total_after += gradient[c] * after[c]
+    for c in range(classes):
+        gradient[c] *= before[c] / total_before - after[c] / total_after
