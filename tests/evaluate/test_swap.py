@@ -42,6 +42,12 @@ def test_new_columns_are_mixtures_with_the_noise_asked_for(options, low, high):
     assert low <= (new - old @ np.linalg.lstsq(old, new)[0]).std() / new.std() <= high
 
 
+def test_a_rotation_keeps_independent_columns_independent():
+    columns = swap("900:mix=rotation,overlap=400,noise=0")
+    new = np.array([columns[f"swap1_{j}"][500:] for j in (1, 2, 3)])
+    np.testing.assert_allclose(np.corrcoef(new), np.eye(3), atol=0.15)
+
+
 def test_places_count_in_order_of_arrival_and_later_rows_change_nothing():
     assert spans(swap(500, times=-np.arange(1000.0)))["a"] == (500, 1000)
     np.testing.assert_allclose(swap(500, rows=600)["swap1_1"], swap(500)["swap1_1"][:600])

@@ -55,7 +55,7 @@ def _parse(text: str) -> Swap:
         "a place after the first row": not 0 < swap.at < (100 if is_percent else math.inf),
         "an overlap of 0 rows or more": swap.overlap < 0,
         "noise from 0 to 100": not 0 <= swap.noise <= 100,
-        "mix=linear or mix=tanh": swap.mix not in ("linear", "tanh"),
+        "mix=linear, rotation or tanh": swap.mix not in ("linear", "rotation", "tanh"),
         f"a width from 1 to {_WIDEST:,}": swap.width is not None and not 1 <= swap.width <= _WIDEST,
     }
     for remedy, is_faulty in faults.items():
@@ -121,8 +121,11 @@ def _leaving(swap: Swap, present: list[str]) -> set[str]:
 def _mixtures(old: F64, start: int, swap: Swap, rng: np.random.Generator) -> F64:
     """(rows, new columns) from (rows, old columns). Only rows before `start` set the scales."""
     width = swap.width or old.shape[1]
-    mixed = np.nan_to_num(_standardised(old, start)) @ rng.normal(size=(old.shape[1], width))
-    mixed = _standardised(mixed, start)
+    matrix = rng.normal(size=(old.shape[1], width))
+    if swap.mix == "rotation":  # a Gaussian matrix all but loses some directions
+        left, _, right = np.linalg.svd(matrix, full_matrices=False)
+        matrix = left @ right
+    mixed = _standardised(np.nan_to_num(_standardised(old, start)) @ matrix, start)
     if swap.mix == "tanh":
         mixed = _standardised(np.tanh(1.5 * mixed + rng.normal(scale=0.5, size=width)), start)
     units, offsets = 10.0 ** rng.uniform(-1, 2, width), rng.normal(scale=3, size=width)
