@@ -4,7 +4,7 @@ BIN := .venv/bin
 # --inexact keeps what another target, or the developer, has installed.
 SYNC := $(UV) sync --quiet --locked --inexact --python .uv/bin/python
 
-.PHONY: demo test lint bench-env torch lach
+.PHONY: demo test lint bench-env torch lach sf2el
 
 demo: $(UV)
 	$(SYNC) --no-default-groups --extra demo
@@ -33,6 +33,11 @@ torch: $(UV)
 lach: torch
 	$(SYNC) --group papers
 	$(BIN)/python -m benchmarks.lach $(or $(DATA),--quick)
+
+# The SF2EL poster's experiments, likewise.
+sf2el: $(UV)
+	$(SYNC) --group papers
+	$(BIN)/python -m benchmarks.sf2el $(or $(DATA),--quick)
 
 $(UV):
 	$(PYTHON) -m venv .uv

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.sf2el import report
+from benchmarks.sf2el import figures, report
 from benchmarks.sf2el.protocol import (
     NEW_WIDTHS,
     Run,
@@ -53,9 +53,9 @@ def run_all(tables: Mapping[str, pl.DataFrame], seeds: range, out: Path) -> list
         runs, tuning = scored_and_tuning_runs(name, table, LABEL_RATE, seeds)
         chosen, place = tune(tuning), list(NEW_WIDTHS).index(name)
         column = columns[name] = {"majority class": report.share(majority_rate(table["label"]))}
-        for method, figures in PUBLISHED.items():
+        for method, published in PUBLISHED.items():
             ours = report.spread([run.accuracy(chosen[method]) for run in runs])
-            column[method] = f"{ours} ({report.share(figures[place])})"
+            column[method] = f"{ours} ({report.share(published[place])})"
         for label, learner in {
             "sf2el, no MR": chosen["sf2el"].rpartition("=")[0] + "=0",
             "sf2el, untuned": f"sf2el:buffer={BUFFER}",
@@ -64,8 +64,8 @@ def run_all(tables: Mapping[str, pl.DataFrame], seeds: range, out: Path) -> list
         settings[name] = chosen["sf2el"]
         risks[name] = _risk_curves(chosen["sf2el"], runs)
         by_buffer[name] = {method: _by_buffer(chosen[method], runs) for method in _MIXED}
-    report.draw(risks, "rounds after the switch", "mean risk so far", out / "sf2el-risk.png")
-    report.draw(by_buffer, "buffer", "accuracy", out / "sf2el-buffer.png")
+    figures.draw(risks, "rounds after the switch", "mean risk so far", out / "sf2el-risk.png")
+    figures.draw(by_buffer, "buffer", "accuracy", out / "sf2el-buffer.png")
     header = ["", *tables]
     accuracy = [[row, *(its[row] for its in columns.values())] for row in column]
     last_risks = [[m, *(report.share(its[m][1][-1]) for its in risks.values())] for m in _MIXED]
@@ -83,7 +83,7 @@ def run_all(tables: Mapping[str, pl.DataFrame], seeds: range, out: Path) -> list
     ]
 
 
-def _risk_curves(sf2el: str, runs: Sequence[Run]) -> report.Curves:
+def _risk_curves(sf2el: str, runs: Sequence[Run]) -> figures.Curves:
     """The baselines take sf2el's settings, so that all four minimise the same risk."""
     after = runs[0].frame.height - runs[0].switch
     rounds = np.unique(np.geomspace(20, after, 30).astype(int)).tolist()

@@ -1,12 +1,8 @@
-"""Markdown tables, and figures with a panel for each data set."""
+"""Markdown tables."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
-
-Curves = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 
 
 def table(title: str, header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -20,25 +16,3 @@ def share(value: float) -> str:
 
 def spread(values: Sequence[float]) -> str:
     return f"{share(np.mean(values))}±{share(np.std(values))}"
-
-
-def draw(panels: Mapping[str, Curves], x_label: str, y_label: str, path: Path) -> None:
-    columns = min(len(panels), 3)
-    rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(3.6 * columns, 2.8 * rows + 0.4), layout="constrained")
-    for at, (title, curves) in enumerate(panels.items(), start=1):
-        axes = figure.add_subplot(rows, columns, at, title=title, xlabel=x_label, ylabel=y_label)
-        for name, (x, y) in curves.items():
-            axes.plot(x, y, label=name, **({"color": "black"} if name == "sf2el" else {}))
-        axes.set_xscale("log")
-        axes.set_xticks(*_ticks(x), minor=False)
-        axes.minorticks_off()
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    figure.savefig(path, dpi=80)
-
-
-def _ticks(x: Sequence[float]) -> tuple[list[float], list[str]]:
-    round_numbers = [at for at in (30, 100, 300, 1000, 3000) if x[0] <= at <= x[-1]]
-    ticks = list(x) if len(x) < 6 else round_numbers
-    return ticks, list(map(str, ticks))

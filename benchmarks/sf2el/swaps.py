@@ -22,7 +22,12 @@ from benchmarks.streams import read_stream
 ARRIVAL = {"label_rate": 0.05, "delay": "uniform:50,150"}
 WINDOW = 1000
 IS_SHUFFLED = {"magic04": True, "noaa_weather": False, "htru2": True}
-SCENARIOS = {"linear": ([50], ""), "tanh": ([50], "mix=tanh"), "three linear": ([25, 50, 75], "")}
+SCENARIOS = {
+    "linear": ([50], ""),
+    "rotation": ([50], "mix=rotation"),
+    "tanh": ([50], "mix=tanh"),
+    "three linear": ([25, 50, 75], ""),
+}
 
 
 def hits(frame: pl.DataFrame, learner: str, seed: int, swap: list[str] | None = None) -> pl.Series:
@@ -42,7 +47,8 @@ def swap_table(folder: Path, seeds: range) -> str:
                 places = [frame.height * percent // 100 for percent in percents]
                 swap = [f"{place}:{options}" for place in places]
                 rows = np.concatenate([place + np.arange(WINDOW) for place in places])
-                auto, sf2el, nogd = (hits(frame, its, seed, swap) for its in (*steady, "nogd"))
+                head = frame.head(places[-1] + WINDOW)
+                auto, sf2el, nogd = (hits(head, its, seed, swap) for its in (*steady, "nogd"))
                 columns = steady["auto"], auto, steady["sf2el"], sf2el, nogd
                 floor = majority_rate(frame["label"][rows])
                 scores[scenario].append([floor, *(column[rows].mean() for column in columns)])
