@@ -1,9 +1,11 @@
 """Figure 7 a: how far each learner's hints are from the gradients that they stand in for."""
 
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from sklearn.manifold import TSNE
 
@@ -15,6 +17,7 @@ from benchmarks.lach.tasks import Task
 from benchmarks.streams import TIMES
 
 Vectors = NDArray[np.float64]
+_STEPS = (0.05, 0.005)
 
 
 def trace(spec: str, stream: pl.DataFrame) -> tuple[Vectors, Vectors]:
@@ -48,26 +51,32 @@ def hint_error(page: Page, task: Task) -> None:
     page.section(
         "Hint error (Figure 7 a)",
         f"The sum of squared distances from hint to gradient, on the first stream of Table 3 "
-        f"(`{task.name}`), with one step of 0.05 a round. `densemble` has no hint, so its figure "
-        "is the size of the gradients. In the t-SNE views a line joins a round's hint (a dot, "
-        "darker when later) to its gradient (a cross).",
+        f"(`{task.name}`), with one step a round: the paper's 0.05, and a tenth of it. `densemble` "
+        "has no hint, so its figure is the size of the gradients. In the t-SNE views a line joins "
+        "a round's hint (a dot, darker when later) to its gradient (a cross).",
     )
-    stream, task = task.stream(np.random.default_rng(0)), replace(task, options="step=0.05")
-    figure, axes = panels(1, 3)
-    lines = []
-    for learner, view in (("lach", axes[1]), ("lasthint", axes[2]), ("densemble", None)):
-        hints, gradients = trace(learner_spec(learner, task, stream), stream)
-        errors = ((hints - gradients) ** 2).sum(axis=1)
-        lines.append([f"`{learner}`", *(f"{half.sum():.1f}" for half in np.split(errors, 2))])
-        axes[0].plot(errors.cumsum(), color=COLOURS[learner], label=learner)
-        if view:
-            points = TSNE(random_state=0).fit_transform(np.vstack([hints, gradients]))
-            guessed, true = np.split(points, 2)
-            view.plot(*np.stack([guessed, true]).transpose(2, 0, 1), color="0.85", lw=0.5, zorder=0)
-            view.scatter(*guessed.T, c=np.arange(len(hints)), cmap="viridis_r", s=14)
-            view.scatter(*true.T, color="0.4", marker="x", s=14, linewidths=0.8)
-            view.set(title=learner, xticks=[], yticks=[])
-    axes[0].set(xlabel="round", ylabel="cumulative hint error")
-    axes[0].legend()
-    page.table(["Learner", "First half of the rounds", "Second half"], lines)
+    stream = task.stream(np.random.default_rng(0))
+    figure, axes = panels(len(_STEPS), 3)
+    totals: dict[str, list[str]] = {"lach": [], "lasthint": [], "densemble": []}
+    for step, (curves, *views) in zip(_STEPS, axes, strict=True):
+        stepped = replace(task, options=f"step={step}")
+        for (learner, line), view in zip_longest(totals.items(), views):
+            hints, gradients = trace(learner_spec(learner, stepped, stream), stream)
+            errors = ((hints - gradients) ** 2).sum(axis=1).cumsum()
+            line.append(f"{errors[-1]:,.0f}")
+            curves.plot(errors, color=COLOURS[learner], label=learner)
+            if view:
+                _embed(view, hints, gradients)
+                view.set(title=f"{learner}, step {step}", xticks=[], yticks=[])
+        curves.set(title=f"step {step}", xlabel="round", ylabel="cumulative hint error")
+    axes[0, 0].legend()
+    header = ["Learner", *(f"step {step}" for step in _STEPS)]
+    page.table(header, ([f"`{learner}`", *line] for learner, line in totals.items()))
     page.figure(figure, "hint-error", "Cumulative hint error, and t-SNE views of hints")
+
+
+def _embed(view: Axes, hints: Vectors, gradients: Vectors) -> None:
+    guessed, true = np.split(TSNE(random_state=0).fit_transform(np.vstack([hints, gradients])), 2)
+    view.plot(*np.stack([guessed, true]).transpose(2, 0, 1), color="0.85", lw=0.5, zorder=0)
+    view.scatter(*guessed.T, c=np.arange(len(hints)), cmap="viridis_r", s=14)
+    view.scatter(*true.T, color="0.4", marker="x", s=14, linewidths=0.8)

@@ -47,7 +47,7 @@ FULL = Study(
     rounds=1200,
     seeds=range(5),
     tuning_seeds=range(100, 102),
-    grid=(0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0),
+    grid=(0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0),
     delays=(10, 20, 80),
     drifts=(0.002, 0.01, 0.05, 0.2),
     budgets=(4, 8, 16, 24, 32),
@@ -76,10 +76,22 @@ def curves(page: Page, study: Study) -> None:
             axis.plot(regrets.mean(axis=0), color=COLOURS[learner], label=learner)
             line.append(f"{spread(regrets[:, -1])} ({study.step(choice, learner, setting):g})")
         axis.set(title=f"{speed} drift, {choice}", xlabel="round", ylabel="regret")
-    axes[0, 0].legend()
+    axes[1, 0].legend()
     header = ["Learner", *(f"{speed}, {choice}" for choice, speed in cases)]
     page.table(header, ([f"`{learner}`", *line] for learner, line in cells.items()))
     page.figure(figure, "regret", "Mean regret by round")
+    page.text("The hint error under the paper's steps. With no hint it is the gradients' size.")
+    errors = {
+        learner: [
+            spread(
+                [run(spec(learner, step), study.setting(drift), s).hint_error for s in study.seeds]
+            )
+            for drift in SPEEDS.values()
+        ]
+        for learner, step in PAPER_STEPS.items()
+        if learner != "dogd"
+    }
+    page.table(["Learner", *SPEEDS], ([f"`{learner}`", *line] for learner, line in errors.items()))
 
 
 def heat_map(page: Page, study: Study) -> None:
@@ -95,7 +107,7 @@ def heat_map(page: Page, study: Study) -> None:
         for choice, learner in product(CHOICES, ("dogd", "lach"))
     }
     figure, axes = panels(2, 2)
-    reach = np.abs(list(maps.values())).max()
+    reach = 1.3 * np.abs(list(maps.values())).max()  # keeps the cells light enough to read
     for axis, ((choice, learner), values) in zip(axes.flat, maps.items(), strict=True):
         axis.imshow(values, cmap="coolwarm", vmin=-reach, vmax=reach, aspect="auto")
         for (row, column), value in np.ndenumerate(values):
@@ -122,9 +134,8 @@ def drift_measure(page: Page, study: Study) -> None:
         setting, points = study.setting(drift), []
         for seed in study.seeds:
             stream, result = DriftingStream(setting, seed), run(spec("lach", 0.3), setting, seed)
-            measure, regret = stream.drift_measure(result.stats["pool_size"]), result.regret[-1]
-            hint_error = result.stats["hint_error"] / 2  # in the paper's units: see `spec`
-            points.append((measure, hint_error, regret, regret + stream.tracking_gain()))
+            measure, regret = stream.drift_measure(result.models), result.regret[-1]
+            points.append((measure, result.hint_error, regret, regret + stream.tracking_gain()))
         measures, *columns = np.transpose(points)
         lines.append([drift, spread(measures, 2), *map(spread, columns)])
         for axis, name, values in zip(axes, names, columns, strict=True):
@@ -184,7 +195,7 @@ def pool_policies(page: Page, study: Study) -> None:
         ]
         axis.plot(study.budgets, np.mean(finals, axis=1), marker="o", label=name)
         lines.append([name, *map(spread, finals)])
-    axis.set(xlabel="most models", ylabel="final regret")
+    axis.set(xlabel="most models", ylabel="final regret", yscale="log")
     axis.legend()
     page.table(["Most models", *study.budgets], lines)
     page.figure(figure, "pool-policies", "Final regret by the pool's budget")

@@ -63,7 +63,8 @@ class DriftingStream:
 @dataclass(frozen=True)
 class Run:
     regret: NDArray[np.float64]  # cumulative, after each round
-    stats: dict[str, float]
+    models: int
+    hint_error: float  # in the paper's units, which are half ours: see `spec`
 
 
 def spec(learner: str, step: float, **options: object) -> str:
@@ -103,4 +104,6 @@ def run(learner: str, setting: Setting, seed: int) -> Run:
         rows = range(t * ROWS, (t + 1) * ROWS)
         right.append([model.predict(features[row]).proba[labels[row]] for row in rows])
     losses = -np.log(right).mean(axis=1)
-    return Run((losses - stream.best_losses).cumsum(), model.stats()["learner_stats"])
+    stats = model.stats()["learner_stats"]
+    regret = (losses - stream.best_losses).cumsum()
+    return Run(regret, stats.get("pool_size", 1), stats.get("hint_error", math.nan) / 2)

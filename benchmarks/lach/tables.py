@@ -14,7 +14,7 @@ from benchmarks.streams import TIMES
 
 POOLED = ("densemble", "lasthint", "lach")
 LEARNERS = ("dogd", "ff", "dual", "self-train", "adadelay", "granger", *POOLED, "auto")
-MEMORY = "8GB"  # so that the budget never shortens a pool; little of it is used
+POOL_MEMORY = "8GB"  # so that the budget never shortens a pool; little of it is used
 _COMMONEST = "commonest class"
 Results = dict[str, NDArray[np.float64]]  # for each learner, (runs, [ACC, AUC, rows a second])
 
@@ -36,7 +36,8 @@ def measure(task: Task, runs: int) -> Results:
         results[_COMMONEST].append([100 * np.bincount(labels).max() / labels.size, 50, np.nan])
         for learner in LEARNERS:
             spec, began = learner_spec(learner, task, stream), process_time()
-            result = belated.replay(stream, **TIMES, learner=spec, seed=seed, memory=MEMORY)
+            memory = POOL_MEMORY if learner in POOLED else None
+            result = belated.replay(stream, **TIMES, learner=spec, seed=seed, memory=memory)
             speed = stream.height / (process_time() - began)
             lines = result.predictions.filter(scored)
             accuracy = (lines["prediction"] == lines["label"]).fill_null(False).mean()

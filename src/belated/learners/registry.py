@@ -8,35 +8,10 @@ from typing import Any
 from belated.core.errors import ConfigError, shown
 from belated.core.spec import LearnerSpec
 from belated.learners.auto import Auto
-from belated.learners.delayed import (
-    DOGD,
-    FF,
-    LACH,
-    AdaDelay,
-    DEnsemble,
-    Dual,
-    Granger,
-    LastHint,
-    SelfTrain,
-)
+from belated.learners.delayed import DELAYED
 from belated.learners.evolving import EVOLVING
 
-LEARNERS: dict[str, type[LearnerSpec]] = {
-    spec.name: spec
-    for spec in (
-        Auto,
-        LACH,
-        DOGD,
-        DEnsemble,
-        LastHint,
-        FF,
-        Dual,
-        SelfTrain,
-        AdaDelay,
-        Granger,
-        *EVOLVING,
-    )
-}
+LEARNERS: dict[str, type[LearnerSpec]] = {spec.name: spec for spec in (Auto, *DELAYED, *EVOLVING)}
 
 
 def parse_learner(learner: object) -> LearnerSpec:

@@ -172,3 +172,6 @@ class Dual(GradientSpec):
         from belated.learners.delayed.dual import DualLearning
 
         return DualLearning(self, seed)
+
+
+DELAYED = (LACH, DOGD, DEnsemble, LastHint, FF, Dual, SelfTrain, AdaDelay, Granger)
