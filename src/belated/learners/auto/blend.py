@@ -75,7 +75,7 @@ def run(blend: Blend, experts: Experts, tape: Tape, sheet: Sheet, until: int) ->
         elif sheet.role[i] != NOTHING:
             if sheet.is_graded[i]:
                 _grade(blend, experts.is_heard, tape, sheet, i)
-            outlook.note_lesson(blend.outlook, tape, sheet, i, blend.hints.known[row])
+            outlook.note_lesson(blend.outlook, tape, sheet, i, blend.hints)
             if kind != steps.WAIT and (kind != steps.DEFAULT or not blend.hints.uses_overdue):
                 hints.note_label(blend.hints, tape, sheet, i)
         elif kind == steps.LABEL_FIRST:
@@ -134,7 +134,7 @@ def _anchor(blend: Blend, log_prior: F32, classes: int, is_new: bool) -> None:
     Until then the mixers have had too little feedback to correct the experts' level.
     """
     proba, level, tick = blend.proba, blend.level, blend.hints.tick
-    strength = 1.0 / (1.0 + (tick / (_YOUNG * blend.hints.typical_age + 1.0)) ** 2)
+    strength = 1.0 / (1.0 + tick * tick / (_YOUNG**2 * blend.hints.square_age + 1.0))
     total = 0.0
     for c in range(classes):
         mix, blend.anchor[c] = proba[c], 0.0

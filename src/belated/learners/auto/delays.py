@@ -1,8 +1,8 @@
 """How long each class takes to report, learned from finished and still-waiting rows alike.
 
 This is the Aalen-Johansen estimator, with the classes as competing risks, on ages cut into
-bins of equal ratio. Rows that never report belong to the default class if there is one, and
-otherwise to each class in proportion.
+bins of equal ratio. Rows that have not reported belong to the default class if there is one.
+Otherwise the oldest reports are taken to go on for as many again, and the rest are in proportion.
 """
 
 import math
@@ -20,7 +20,7 @@ _HEADROOM = 2  # octaves; the top is even, since the widest bins take two
 _SURVEYED = 512  # waiting rows that one update looks at
 _SIGNIFICANT = 2.5  # Kolmogorov-Smirnov distance at which the classes start to count as unlike
 _CERTAIN = 4.5
-_FLOOR = 1e-3  # on the chance of still waiting, so that no wait is ever proof
+_FLOOR = 2e-4  # on the chance of still waiting, so that no wait is ever proof
 
 
 class Delays(State):
@@ -154,10 +154,10 @@ def update(delays: Delays, now: float, classes: int, default_class: int) -> None
     labels = 0.0
     for c in range(classes):
         labels += delays.labels[c]
-        if default_class < 0:
-            prior[c] /= heard
-        elif c == default_class:
-            prior[c] += 1.0 - heard
+    if default_class >= 0:
+        prior[default_class] += 1.0 - heard
+    else:
+        _share_silence(delays, classes, heard)
     _set_survival(delays, classes, default_class, labels)
     evidence = labels if default_class < 0 else min(labels / heard, delays.rows)
     for c in range(prior.size):  # all of them, for a class that comes before the next update
@@ -165,6 +165,21 @@ def update(delays: Delays, now: float, classes: int, default_class: int) -> None
             evidence + 0.5 * max(classes, 1)
         )
         delays.log_prior[c] = math.log(prior[c])
+
+
+@inline_helper
+def _share_silence(delays: Delays, classes: int, heard: float) -> None:
+    oldest, prior = delays.ended.size - 1, delays.prior
+    while oldest > 0 and delays.at_risk[oldest] == 0.0:
+        oldest -= 1
+    earlier = delays.incidence[max(oldest - max(delays.ended.size // OCTAVES, 1), 0)]
+    tail = 0.0  # the share that reported in the oldest octave
+    for c in range(classes):
+        tail += max(prior[c] - earlier[c], 0.0)
+    to_come = min(tail, 1.0 - heard)
+    for c in range(classes):
+        prior[c] += to_come * max(prior[c] - earlier[c], 0.0) / max(tail, 1e-12)
+        prior[c] /= heard + to_come
 
 
 @helper

@@ -19,6 +19,7 @@ from belated.learners.auto.sheet import CATEGORIES, Sheet
 
 _LOOKS = 12  # waiting rows looked at for each new one
 _NOTICEABLE = 0.05  # relative change in a belief
+_QUICK_ROUND = 40  # rows
 _SKETCH_RATE = 0.02
 
 
@@ -31,6 +32,7 @@ class Hints(State):
     latest: float
     labels: int
     typical_age: float  # in ticks, of a row when its label comes
+    square_age: float
     hand: int
 
     delays: Delays  # on ages adjusted by `pace`
@@ -87,6 +89,8 @@ def note_label(hints: Hints, tape: Tape, sheet: Sheet, i: int) -> None:
         hints.labels += 1
         age = hints.tick - hints.born[row]
         hints.typical_age += (age - hints.typical_age) / min(hints.labels, 2000)
+        # The slow labels have yet to come in a young stream, so the latest count for more.
+        hints.square_age += (age * age - hints.square_age) / min(1 + hints.labels / 4, 2000.0)
     if 1 < known > label:
         rate = _SKETCH_RATE if hints.sketch[label] > 0.0 else 1.0
         hints.sketch[label] += rate * (hints.mixed[row, label] - hints.sketch[label])
@@ -128,13 +132,16 @@ def worth_of(hints: Hints, row: int) -> float:
 @helper
 def _look_around(hints: Hints, now: float) -> None:
     model, watched, news = hints.delays, hints.watched, hints.residuals
+    # Passing over small news saves time, but delays it, which matters if a row is seldom seen.
+    is_quick = watched.count < _QUICK_ROUND * _LOOKS
+    noticeable, first_bin = (_NOTICEABLE, model.first_bin) if is_quick else (0.0, 0)
     for _ in range(min(_LOOKS, watched.count)):
         hints.hand = hints.hand + 1 if hints.hand + 1 < watched.count else 0
         row = watched.members[hints.hand]
         at = delays.bin_of(model, row, now)
         if at > model.last_bin + model.ended.size // OCTAVES:
             row_set.discard(watched, row)  # twice as old as labels come: it has no more to say
-        if at < model.first_bin:
+        if at < first_bin:
             continue
         known, survival, total, is_news = hints.known[row], model.survival[at], 0.0, False
         for c in range(known):
@@ -142,7 +149,7 @@ def _look_around(hints: Hints, now: float) -> None:
         for c in range(known):
             belief, former = hints.mixed[row, c] * survival[c] / total, hints.belief[row, c]
             news.surprise[c] = belief - former
-            is_news |= abs(belief - former) > _NOTICEABLE * (belief + former + 0.01)
+            is_news |= abs(belief - former) > noticeable * (belief + former + 0.01)
         if is_news:
             worth = worth_of(hints, row)
             for c in range(known):

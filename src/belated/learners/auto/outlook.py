@@ -15,7 +15,7 @@ from belated.core.compiled import helper, inline_helper
 from belated.core.state import State, array
 from belated.core.steps import Tape
 from belated.learners.auto import row_set
-from belated.learners.auto.hints import Hints
+from belated.learners.auto.hints import Hints, worth_of
 from belated.learners.auto.row_set import RowSet
 from belated.learners.auto.sheet import Sheet
 
@@ -55,8 +55,9 @@ def note_end(outlook: Outlook, row: int) -> None:
 
 
 @helper
-def note_lesson(outlook: Outlook, tape: Tape, sheet: Sheet, i: int, known: int) -> None:
+def note_lesson(outlook: Outlook, tape: Tape, sheet: Sheet, i: int, hints: Hints) -> None:
     row, proba = tape.row[i], outlook.proba[tape.row[i]]
+    known, worth = hints.known[row], worth_of(hints, row)
     if tape.kind[i] != steps.WAIT:
         note_end(outlook, row)
     if not 1 < known > max(tape.label[i], tape.previous[i]):
@@ -67,12 +68,12 @@ def note_lesson(outlook: Outlook, tape: Tape, sheet: Sheet, i: int, known: int) 
     for c in range(known):
         then, now = proba[c] * sheet.before[i, c] / before, proba[c] * sheet.after[i, c] / after
         settled, doubt = settled + now * now - then * then, doubt + proba[c] * (1.0 - proba[c])
-        outlook.surprise[_CLASS, c] += now - then
-        outlook.variance[_CLASS, c] += (now - then) ** 2
+        outlook.surprise[_CLASS, c] += worth * (now - then)
+        outlook.variance[_CLASS, c] += (worth * (now - then)) ** 2
         if c == outlook.guess[row]:
-            outlook.surprise[_RIGHT, 0] += now - then
-            outlook.variance[_RIGHT, 0] += (now - then) ** 2
-    outlook.settled += min(max(settled / (doubt + 1e-30), -1.0), 1.0)
+            outlook.surprise[_RIGHT, 0] += worth * (now - then)
+            outlook.variance[_RIGHT, 0] += (worth * (now - then)) ** 2
+    outlook.settled += worth * min(max(settled / (doubt + 1e-30), -1.0), 1.0)
     length = min(outlook.pending.count, (tape.ordinal[i] + outlook.pending.count) // 4)
     if outlook.opened >= length and outlook.settled >= _SHORTEST_RUN:
         _close_run(outlook, tape.classes)
@@ -81,11 +82,12 @@ def note_lesson(outlook: Outlook, tape: Tape, sheet: Sheet, i: int, known: int) 
 @helper
 def _close_run(outlook: Outlook, classes: int) -> None:
     outlook.runs += 1
+    memory = min(1 + (outlook.runs - 1) / 4, _RUNS)  # the first runs were a worse model's
     for kind in range(2):
         for c in range(classes):
             surprise, variance = outlook.surprise[kind, c], outlook.variance[kind, c]
             excess = (surprise * surprise - variance) / outlook.settled**2
-            outlook.common[kind, c] += (excess - outlook.common[kind, c]) / min(outlook.runs, _RUNS)
+            outlook.common[kind, c] += (excess - outlook.common[kind, c]) / memory
             outlook.surprise[kind, c] = outlook.variance[kind, c] = 0.0
     outlook.opened, outlook.settled = 0, 0.0
 
@@ -108,16 +110,19 @@ def report(outlook: Outlook, hints: Hints, labels: list[str], now: float) -> dic
     )
     ages = (now - delays.opened[rows]) * delays.pace[rows]
     bins = np.minimum(np.searchsorted(delays.upper_ages(), ages, "right"), delays.ended.size - 1)
+    doubt_before = (posterior * (1 - posterior)).sum()
     posterior *= delays.survival[bins][:, classes]
     posterior /= posterior.sum(1, keepdims=True)
+    # An error in the answers matters only as far as the wait has left the rows in doubt.
+    common = outlook.common * ((posterior * (1 - posterior)).sum() / (doubt_before + 1e-30)) ** 2
     evidence = 1.0 + float(np.median(hints.informed[rows]))
     for c, label in enumerate(labels):
         summary["class_rates"][label] = _interval(
-            posterior[:, c], outlook.common[_CLASS, c], evidence
+            posterior[:, c], common[_CLASS, c], evidence
         )
     if (answered := np.flatnonzero(outlook.guess[rows] >= 0)).size:
         right = posterior[answered, outlook.guess[rows[answered]]]
-        summary["accuracy"] = _interval(right, outlook.common[_RIGHT, 0], evidence)
+        summary["accuracy"] = _interval(right, common[_RIGHT, 0], evidence)
     return summary
 
 
