@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import belated
+from belated.core.steps import Tape
 from belated.core.units import parse_size
 from belated.learners.registry import LEARNERS
 from tests.scripts import Event, awkward_script, play, play_batch
@@ -140,6 +141,24 @@ def test_a_budget_can_be_lowered_and_raised(learner):
         stats = batched.stats()
         assert stats["bytes"] <= stats["memory"] == parse_size(memory, "memory")
         assert stats == one_by_one.stats()
+
+
+@pytest.mark.parametrize("name", ["auto", "dogd"])
+def test_a_second_core_changes_nothing(name, monkeypatch):
+    script = [
+        event._replace(id=f"{lap}-{event.id}")
+        for lap in range(12)
+        for event in awkward_script(8, rows=900, timed=False)
+        if not isinstance(event.content, dict) or all(k[:4] != "rare" for k in event.content)
+    ]
+    answers, traded, trade = {}, [], Tape.trade
+    monkeypatch.setattr(Tape, "trade", lambda *tapes: traded.append(trade(*tapes)))
+    for cores in (False, True):
+        for module in ("engine.pipeline", "learners.auto.passes"):
+            monkeypatch.setattr(f"belated.{module}.has_second_core", lambda cores=cores: cores)
+        answers[cores] = play_batch(belated.Model(name), script)
+        assert bool(traded) == cores
+    assert answers[True] == answers[False] == play(belated.Model(name), script)
 
 
 def test_a_copy_goes_its_own_way(learner):

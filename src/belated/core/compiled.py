@@ -42,7 +42,15 @@ def specialise(compiled: _Function, *examples: Any) -> _Function:
     """
     if numba.config.DISABLE_JIT:
         return compiled
-    return cast(_Function, cast(Any, compiled).compile(tuple(map(numba.typeof, examples))))
+    types = tuple(
+        getattr(example, "_numba_type_", None) or numba.typeof(example) for example in examples
+    )
+    return cast(_Function, _compile(compiled, types))
+
+
+@cache
+def _compile(compiled: Any, types: tuple[Any, ...]) -> Any:
+    return compiled.compile(types)
 
 
 def bind(compiled: Callable[..., _Result], *arguments: Any) -> Callable[[], _Result]:

@@ -12,7 +12,7 @@ index must not be negative.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, get_args, get_type_hints
+from typing import Any, ClassVar, Self, get_args, get_type_hints
 
 import numba
 import numpy as np
@@ -37,7 +37,7 @@ class _Array:
     word: int = 0
 
     def shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
-        return tuple(sizes[axis] if isinstance(axis, str) else axis for axis in self.axes)
+        return tuple([sizes[axis] if isinstance(axis, str) else axis for axis in self.axes])
 
     def blank(self, sizes: Mapping[str, int]) -> NDArray[Any]:
         if self.fill:
@@ -151,9 +151,9 @@ class State:
     def resize(self, sizes: Mapping[str, int]) -> None:
         """Set the length of axes, here and in nested states, keeping the entries that fit."""
         for _, state in self._walk():
-            changed = {a: n for a, n in sizes.items() if state.sizes.get(a, n) != n}
+            changed = {a: sizes[a] for a, n in state.sizes.items() if sizes.get(a, n) != n}
             state.sizes |= changed
-            for field in state._arrays:
+            for field in state._arrays if changed else ():
                 if not changed.keys().isdisjoint(field.axes):
                     old, new = getattr(state, field.name), field.blank(state.sizes)
                     common = tuple(map(slice, map(min, old.shape, new.shape)))
@@ -176,17 +176,24 @@ class State:
                     values[values >= 0] = renumbered[values[values >= 0]]
                 setattr(state, field.name, values)
 
+    def trade(self, other: Self) -> None:
+        """Exchange all members with another state of this kind, which has no nested ones."""
+        for name in (*self._scalars, *(field.name for field in self._arrays), "sizes"):
+            mine = getattr(self, name)
+            setattr(self, name, getattr(other, name))
+            setattr(other, name, mine)
+
     def lengths(self, axis: str) -> set[int]:
         """The lengths that an axis has, here and in nested states."""
         return {state.sizes[axis] for _, state in self._walk() if axis in state.sizes}
 
     def nbytes(self, sizes: Mapping[str, int]) -> int:
         """The bytes of all arrays, if the axes in `sizes` had those lengths."""
-        return sum(
-            math.prod(field.shape(state.sizes | dict(sizes))) * field.dtype.itemsize
-            for _, state in self._walk()
-            for field in state._arrays
-        )
+        total = 0
+        for _, state in self._walk():
+            lengths = {**state.sizes, **sizes}
+            total += sum(math.prod(f.shape(lengths)) * f.dtype.itemsize for f in state._arrays)
+        return total
 
     def export(self) -> dict[str, NDArray[Any]]:
         """Every member by its dotted path. The arrays are not copies."""

@@ -1,11 +1,13 @@
 """Runs join, learner and scores over an inbox, and gives their arrays room as they need it."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
 
 from belated.core.compiled import bind
+from belated.core.cores import has_second_core
 from belated.core.learner import Learner
 from belated.core.state import State
 from belated.core.steps import Tape
@@ -16,7 +18,8 @@ from belated.engine.join import Join
 from belated.engine.scores import Scores
 
 _SHORT_TAPE = 16  # steps; all that a model keeps between calls
-_LONG_TAPE = 2048
+_LONG_TAPE = 8192
+_WORTH_A_THREAD = 16_384  # events
 _TAPE_SHARE = 64  # a long tape takes at most about this fraction of the budget
 _CELL_BYTES = 24
 
@@ -24,7 +27,7 @@ _CELL_BYTES = 24
 class Pipeline:
     def __init__(self, learner: Learner, memory: int, timeout: float | None) -> None:
         self.join, self.learner, self.scores, self.tape = Join(), learner, Scores(), Tape()
-        self.memory = memory
+        self.memory, self._spare, self._tape_sized_for = memory, Tape(), 0  # events
         self.tape.default_class = self.scores.last_label = -1
         self.scores.window_shift = scores.FIRST_WINDOW_SHIFT
         self.join.clock.timeout = math.inf if timeout is None else timeout
@@ -75,8 +78,11 @@ class Pipeline:
                 self._grow(inbox.width, (inbox.stop - inbox.cursor) // 2)
             elif outcome == join.NEEDS_COMPACTION:
                 self._compact()
-            elif was_empty or self.tape.sizes["step"] == _SHORT_TAPE < inbox.stop - inbox.cursor:
+            elif was_empty or self._tape_sized_for < inbox.stop - inbox.cursor:
                 self._size_tape(inbox, inbox.stop - inbox.cursor)
+            is_long = inbox.stop - inbox.cursor >= _WORTH_A_THREAD
+            if is_long and self.tape.sizes["step"] >= _LONG_TAPE // 8 and has_second_core():
+                self._run_ahead(inbox)
         self._run_learner()
         self._run_scores()
 
@@ -85,6 +91,25 @@ class Pipeline:
         if self.tape.count:
             self._run_learner()
             self._run_scores()
+
+    def _run_ahead(self, inbox: Inbox) -> None:
+        """Join onto a spare tape while another thread learns the last, until the join must stop."""
+        spare = self._spare
+        spare.classes, spare.default_class = self.tape.classes, self.tape.default_class
+        spare.resize(self.tape.sizes)
+        run_join = bind(join.run, self.join, inbox, spare)
+        try:
+            with ThreadPoolExecutor(1) as other_core:
+                learning = other_core.submit(self.flush)
+                while run_join() == join.TAPE_FULL and spare.count:
+                    learning.result()
+                    self.tape.trade(spare)
+                    learning = other_core.submit(self.flush)
+                learning.result()
+        finally:
+            self.flush()
+            self.tape.trade(spare)
+            self.flush()
 
     def _bind(self, inbox: Inbox) -> None:
         self.flush()
@@ -96,10 +121,13 @@ class Pipeline:
 
     def rest(self) -> None:
         """Let go of a batch's working memory."""
+        self.flush()
+        for tape in (self.tape, self._spare):
+            tape.resize({"step": 0, "cell": 0})
         self._bind(Inbox())
-        self.tape.resize({"step": 0, "cell": 0})
 
     def _size_tape(self, inbox: Inbox, events: int) -> None:
+        self._tape_sized_for = events
         worst = join.cells_per_event(self.join, inbox)
         step_bytes = self.tape.nbytes({"step": 1, "cell": 0}) + _CELL_BYTES * inbox.width
         steps = min(2 * events, _LONG_TAPE, self.memory // _TAPE_SHARE // step_bytes)
@@ -133,7 +161,7 @@ class Pipeline:
 
     def _grow(self, width: int, coming: int) -> None:
         """Make room for one more event, and some for the `coming` rows of its batch."""
-        factor = min(max(1 + coming // (self.join.rows.ids.count + 1), 2), 16)
+        factor = min(max(1 + coming // (self.join.rows.ids.count + 1), 2), 64)
         budget, rows, vocabulary = self.budget, self.join.rows, self.join.vocabulary
         room, widest = budget.pending + budget.finished, cells.blocks_for(width + self.join.widest)
         # Rows and blocks share their bytes, so each may expect its present part of them.

@@ -52,10 +52,11 @@ class Scores(State):
 def run(scores: Scores, tape: Tape, events: Inbox) -> None:
     """Take every step once the learner has, and clear the tape."""
     classes, proba, answers = tape.classes, tape.proba, events.answers
+    known = classes
     for i in range(tape.count):
         kind, row = tape.kind[i], tape.row[i]
         if kind == steps.REPEAT:
-            events.known = scores.latest_known[row]
+            known = scores.latest_known[row]
             for c in range(classes):
                 answers[tape.answer[i], c] = scores.latest[row, c]
         elif kind <= steps.QUERY:
@@ -63,13 +64,14 @@ def run(scores: Scores, tape: Tape, events: Inbox) -> None:
                 answers[tape.answer[i], c] = proba[i, c]
                 if kind != steps.QUERY:
                     scores.latest[row, c] = proba[i, c]
-            events.known = classes
+            known = classes
             if kind != steps.QUERY:
                 scores.latest_known[row] = classes
             if kind == steps.OPEN:
                 _open(scores, tape, i)
         elif kind <= steps.CORRECT or kind == steps.LABEL_FIRST:
             _take_label(scores, tape, i)
+    events.known = known
     tape.count = tape.read = tape.cells = tape.recycles = 0
 
 

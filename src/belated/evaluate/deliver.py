@@ -9,15 +9,16 @@ import numpy as np
 from belated.engine.events import Answers, Events
 from belated.engine.model import Model, apply_events
 
-_EVENTS_A_CALL = 1 << 16  # few enough that progress shows and Ctrl-C is heard
+_EVENTS_A_CALL = 1 << 16  # few enough that progress shows
 
 
 def deliver(model: Model, events: Events, progress: bool) -> Answers:
     """One line for each row of the table; NaN for a row whose features never came."""
     pieces = []
+    length = _EVENTS_A_CALL if progress else max(events.keys.size, 1)
     with _progress_bar(model.learner, events.keys.size, progress) as advance:
-        for start in range(0, events.keys.size, _EVENTS_A_CALL):
-            piece = _slice(events, slice(start, start + _EVENTS_A_CALL))
+        for start in range(0, events.keys.size, length):
+            piece = _slice(events, slice(start, start + length))
             pieces.append(apply_events(model, piece).proba)
             advance(piece.keys.size)
     classes = list(model.classes)

@@ -1,11 +1,11 @@
 """Runs the passes of `auto` over a tape, on two cores when the tape is long."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from belated.core.compiled import bind, specialise
+from belated.core.cores import has_second_core
 from belated.core.steps import Tape
 from belated.learners.auto import blend, experts, lessons
 from belated.learners.auto.blend import Blend
@@ -15,8 +15,7 @@ from belated.learners.auto.network import Workspace
 from belated.learners.auto.sheet import Sheet
 from belated.learners.auto.splits import SAMPLE, Nursery
 
-_WORTH_A_THREAD = 512  # steps
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_WORTH_A_THREAD = 1024  # steps
 
 
 class Passes:
@@ -52,7 +51,7 @@ class Passes:
             if self._tape.sizes != self._fitted_to:
                 self._fit()
             stop = self._prepare()
-            if stop < _WORTH_A_THREAD or _CORES < 2:
+            if stop < _WORTH_A_THREAD or not has_second_core():
                 self._smooth(stop)
                 self._local(stop)
                 self._finish(stop)

@@ -11,7 +11,7 @@ _SHARES = {"delays": 0.1, "places": 0.16, "crosses": 0.04, "neighbours": 0.05}
 _SHARES |= {"network": 0.14, "trees": 0.1, "entries": 0.3}
 _MIXER_BYTES = 7000
 _MOST_PLACES, _FEWEST_PLACES = 2048, 4
-_MOST_ENTRIES, _FEWEST_ENTRIES = 32_768, 32
+MOST_ENTRIES, _FEWEST_ENTRIES = 32_768, 32
 
 
 def most_places(share: int, classes: int) -> int:
@@ -31,7 +31,7 @@ def plan(spec: Auto, share: int, classes: int, places: int, lessons: int) -> dic
     trees = fitting("trees", 4 * classes * LEAVES + 40, _tree_counts(classes)) * spec.trees
     per_entry = 16 + 20 * classes + 4 * (places + 1) * (bool(copies) + bool(trees))
     entries = min(
-        int(_part(share, "entries", classes) // per_entry), 4 * max(lessons, 256), _MOST_ENTRIES
+        int(_part(share, "entries", classes) // per_entry), 4 * max(lessons, 256), MOST_ENTRIES
     )
     if entries < _FEWEST_ENTRIES or not (copies or trees):
         copies = trees = entries = 0

@@ -89,7 +89,7 @@ class Stack(Learner):
             self.resize({"cross": 0})  # their places depend on the table's size
         self.resize(plan)
         experts.is_heard[:NEIGHBOURS] = spec.linear, spec.additive, plan["copy"], plan["tree"]
-        experts.is_heard[NEIGHBOURS] = plan["neighbour"] and not self._neighbours_rest()
+        self._wake_neighbours()
         self._passes.refit()
 
     def stats(self, labels: list[str], now: float) -> dict[str, Any]:
@@ -110,15 +110,19 @@ class Stack(Learner):
     def _review(self) -> None:
         """Called at fixed counts of lessons, and when a row needs more places."""
         lessons = self.lessons
+        is_growing = self.planned_for < sizes.MOST_ENTRIES
         if lessons.count >= lessons.review_at:
             self.reviews, self.planned_for = self.reviews + 1, lessons.count
             lessons.review_at = lessons.count + min(2 * lessons.count, _LONGEST_STRETCH)
         else:
-            self.places += max(8, self.places // 2)
-        self.adopt(self.plan(self.share, self.blend.sizes["class"]))
+            self.places, is_growing = self.places + max(8, self.places // 2), True
+        if is_growing:
+            self.adopt(self.plan(self.share, self.blend.sizes["class"]))
+        self._wake_neighbours()
 
-    def _neighbours_rest(self) -> bool:
+    def _wake_neighbours(self) -> None:
         """The vote is costly, so where it has proved of no use it is only tried now and then."""
         is_useless = self.blend.played.weights[NEIGHBOURS] < _NEGLIGIBLE
         is_tried = self.reviews % _TRIED_ONCE_IN == 0
-        return bool(self.planned_for > _PROVEN_AFTER and is_useless and not is_tried)
+        rests = self.planned_for > _PROVEN_AFTER and is_useless and not is_tried
+        self.experts.is_heard[NEIGHBOURS] = self.experts.neighbours.label.size and not rests
