@@ -13,7 +13,8 @@ from belated.core.state import array
 KINDS = {
     getattr(steps, name): name
     for name in dir(steps)
-    if name.isupper() and name not in ("REVISIT_AGES", "F32", "F64", "I32", "I64", "U8", "U32")
+    if name.isupper()
+    and name not in ("REVISIT_AGES", "LONG_WAIT", "F32", "F64", "I32", "I64", "U8", "U32")
 }
 
 

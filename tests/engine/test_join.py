@@ -168,8 +168,9 @@ def test_integer_and_text_ids_differ():
     assert counts(model, "rows", "repeats") == (5, 0)
 
 
-def test_a_pending_row_is_revisited_at_growing_ages():
-    model, log = recording_model()
+@pytest.mark.parametrize("settings", [{}, {"timeout": 100, "default_label": "ok"}])
+def test_a_row_with_no_real_label_is_revisited_at_growing_ages(settings):
+    model, log = recording_model(**settings)
     for row in range(300):
         model.observe(row, {"x": float(row)})
         if row % 2:
@@ -192,7 +193,7 @@ def test_every_row_lives_the_life_that_learners_are_promised(feed, settings):
             lives[step.ordinal] += step.kind + " "
     finished = "(CORRECT )*(FORGET )?"
     life = re.compile(
-        f"OPEN (MERGE |WAIT )*((COMPLETE |DEFAULT ){finished}|DROP )?"
+        f"OPEN (MERGE |WAIT )*((COMPLETE |DEFAULT (WAIT )*){finished}|DROP )?"
         f"|(LABEL_FIRST )+(MERGE COMPLETE {finished}|DROP )?"
     )
     assert len(lives) == model.stats()["rows"]

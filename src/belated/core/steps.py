@@ -4,7 +4,8 @@ A row's life, as a learner sees it:
 
     features first:  OPEN  (MERGE | WAIT)*  then  COMPLETE | DEFAULT | DROP
     label first:     LABEL_FIRST+           then  MERGE COMPLETE | DROP
-    once finished (COMPLETE or DEFAULT):    CORRECT*  FORGET
+    after COMPLETE:  CORRECT*  FORGET
+    after DEFAULT:   WAIT*  CORRECT*  FORGET
 
 After DROP or FORGET the row's number is used again.
 """
@@ -26,7 +27,7 @@ COMPLETE = 3  # both halves are here; `previous` equals `label` if the label cam
 DEFAULT = 4  # the row timed out and takes the default label
 CORRECT = 5  # a finished row's label replaces `previous`, or confirms a default one
 # The rest.
-WAIT = 6  # a pending row's features again, for learners that set `revisits`
+WAIT = 6  # the features of a row with no real label yet, for learners that set `revisits`
 LABEL_FIRST = 7  # a label for a row without features; `previous` is set if it replaces one
 DROP = 8  # a pending row expired or was evicted
 FORGET = 9  # a finished row left the store
@@ -34,7 +35,9 @@ RECYCLE = 10  # the slots in `recycled[start:stop]` now stand for other features
 REPEAT = 11  # the row's stored answer is given again; nothing for a learner to do
 TICK = 12  # the clock was advanced with no event
 
-# WAIT comes each time that so many later rows have opened.
+# WAIT comes each time that so many later rows have opened, if they are a sixteenth of the stream
+# so far or at least LONG_WAIT: a shorter wait is nothing to a learner's memory.
+LONG_WAIT = 1024
 REVISIT_AGES = np.r_[32, 64, 128, 192, np.round(256 * 2 ** (np.arange(112) / 4))].astype(np.int64)
 
 

@@ -270,11 +270,7 @@ def _next_chore(join: Join) -> tuple[int, int]:
     if pending > join.pending_limit:
         return steps.DROP, _oldest_pending(stored)
     if join.revisits and stored.revisited_at < stored.opened:
-        for level in range(min(stored.most_revisits + 1, steps.REVISIT_AGES.size)):
-            row = stored.next_revisit[level]
-            if row >= 0 and stored.opened - stored.ordinal[row] > steps.REVISIT_AGES[level]:
-                return steps.WAIT, row
-        stored.revisited_at = stored.opened
+        return steps.WAIT, rows.due_for_revisit(stored)
     return steps.TICK, -1
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from belated.core.arrays import F64, I32, I64, U8, U64
 from belated.core.compiled import helper, inline_helper
 from belated.core.state import State, array
-from belated.core.steps import REVISIT_AGES
+from belated.core.steps import LONG_WAIT, REVISIT_AGES
 from belated.engine import cells, index
 from belated.engine.cells import Cells
 from belated.engine.index import Index
@@ -52,8 +52,8 @@ class Rows(State):
     newest: I32 = array(4, fill=-1, refers="row")
     length: I64 = array(4)
     blocks: I64 = array(4)
-    # For each n, the oldest row that awaits its label and has had n revisits.
-    next_revisit: I32 = array(REVISIT_AGES.size + 1, fill=-1, refers="row")
+    # For each queue of rows with no real label, and each n, its oldest with n revisits.
+    next_revisit: I32 = array(2, REVISIT_AGES.size + 1, fill=-1, refers="row")
     most_revisits: int
     revisited_at: int  # the value of `opened` when no revisit was last found due
 
@@ -102,8 +102,8 @@ def enqueue(rows: Rows, row: int, queue: int) -> None:
     rows.newest[queue] = row
     rows.length[queue] += 1
     rows.blocks[queue] += cells.blocks_for(rows.cells.count[row])
-    if queue == AWAITS_LABEL and rows.next_revisit[0] < 0:
-        rows.next_revisit[0] = row
+    if queue == AWAITS_LABEL or queue == DEFAULTED:  # noqa: SIM109
+        _join_level(rows, row)
 
 
 @helper
@@ -123,19 +123,41 @@ def dequeue(rows: Rows, row: int) -> None:
 
 
 @helper
+def due_for_revisit(rows: Rows) -> int:
+    """A row that has waited long enough for a WAIT step, or -1. Short waits are passed over."""
+    for queue in range(2 if rows.length[DEFAULTED] else 1):
+        for level in range(min(rows.most_revisits + 1, REVISIT_AGES.size)):
+            age, row = REVISIT_AGES[level], rows.next_revisit[queue, level]
+            while row >= 0 and rows.opened - rows.ordinal[row] > age:
+                if age >= min(rows.opened // 16, LONG_WAIT):
+                    return int(row)
+                note_revisit(rows, row)
+                row = rows.next_revisit[queue, level]
+    rows.revisited_at = rows.opened
+    return -1
+
+
+@helper
 def note_revisit(rows: Rows, row: int) -> None:
     _leave_level(rows, row)
     level = rows.revisits[row] + 1
     rows.revisits[row], rows.most_revisits = level, max(rows.most_revisits, level)
-    if rows.next_revisit[level] < 0:
-        rows.next_revisit[level] = row
+    _join_level(rows, row)
+
+
+@inline_helper
+def _join_level(rows: Rows, row: int) -> None:
+    due = rows.next_revisit[1 if rows.queue[row] == DEFAULTED else 0]
+    if due[rows.revisits[row]] < 0:
+        due[rows.revisits[row]] = row
 
 
 @inline_helper
 def _leave_level(rows: Rows, row: int) -> None:
     level, newer = rows.revisits[row], rows.newer[row]
-    if rows.next_revisit[level] == row:
-        rows.next_revisit[level] = newer if newer >= 0 and rows.revisits[newer] == level else -1
+    due = rows.next_revisit[1 if rows.queue[row] == DEFAULTED else 0]
+    if due[level] == row:
+        due[level] = newer if newer >= 0 and rows.revisits[newer] == level else -1
 
 
 @helper

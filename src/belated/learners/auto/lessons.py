@@ -15,7 +15,6 @@ from belated.learners.auto.sheet import ANSWER, EXPERTS, LESSON, NOTHING, VERDIC
 from belated.learners.recovery.recovery import Recovery, recover, watch
 
 _NEWS = 0.08  # the relative change in a class's chance that makes a wait worth teaching
-_LONG_WAIT = 1024  # rows; a shorter wait is nothing to the experts' memory, once they have one
 # Labels are taught at once but waits only now and then, which would favour the class that
 # reports. So a wait is taught this much ahead of itself, to the middle of its stretch.
 _AHEAD = 1.15
@@ -77,8 +76,7 @@ def _take(lessons: Lessons, tape: Tape, sheet: Sheet, i: int) -> int:
         for k in range(tape.start[i], tape.stop[i]):
             places.forget(lessons.places, tape.recycled[k])
     elif kind == steps.WAIT:
-        is_long = model.rows - tape.ordinal[i] > min(model.rows // 16, _LONG_WAIT)
-        if lessons.uses_censoring and is_long and model.trust > 0.0:
+        if lessons.uses_censoring and model.trust > 0.0:
             return LESSON if _write_wait(lessons, tape, sheet, i, _AHEAD) > _NEWS else NOTHING
     elif kind == steps.DEFAULT and lessons.uses_censoring:
         _write_wait(lessons, tape, sheet, i, 1.0)  # the row stays at risk: a label may yet come
@@ -120,15 +118,14 @@ def _evidence(lessons: Lessons, sheet: Sheet, i: int, classes: int) -> tuple[flo
 
 @inline_helper
 def _describe(lessons: Lessons, tape: Tape, sheet: Sheet, i: int) -> None:
-    recovery, is_new = lessons.recovery, tape.kind[i] <= steps.MERGE
-    places.spread_out(lessons.places, tape, sheet, i, is_new)
+    recovery = lessons.recovery
     sheet.recovered[i] = recover(recovery, tape, i)
     for k in range(sheet.recovered[i]):
-        column, value = recovery.slot[k], recovery.value[k]
-        sheet.recovered_slot[i, k], sheet.recovered_value[i, k] = column, value
-        places.put_estimate(lessons.places, sheet, i, column, recovery.raw[k], value)
-        if is_new:
-            places.keep_alive(lessons.places, column)
+        sheet.recovered_slot[i, k], sheet.recovered_value[i, k] = (
+            recovery.slot[k],
+            recovery.value[k],
+        )
+    places.spread_out(lessons.places, tape, sheet, i, tape.kind[i] <= steps.MERGE, recovery.raw)
     for c in range(tape.classes):
         sheet.log_prior[i, c] = lessons.delays.log_prior[c]
     sheet.trust[i], sheet.calm[i] = lessons.delays.trust, max(1.0 - 4.0 * lessons.waits, 0.0)

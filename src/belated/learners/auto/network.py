@@ -68,7 +68,7 @@ def run(net: Network, work: Workspace, tape: Tape, sheet: Sheet, until: int) -> 
             continue
         width = sheet.width[i]
         if sheet.cleared[i] >= 0:
-            _draw_place(net, sheet.cleared[i], width)
+            _draw(net, net.first[:, sheet.cleared[i] + 1], 0.0)
             for entry in range(net.memory.count):
                 net.rows[entry, sheet.cleared[i] + 1] = 0.0
         inputs[0] = 1.0
@@ -93,17 +93,13 @@ def run(net: Network, work: Workspace, tape: Tape, sheet: Sheet, until: int) -> 
 
 @helper
 def _draw_new_weights(net: Network, width: int) -> None:
+    """Later places start at 0, so that a new column disturbs nothing before it is learned."""
     if net.width == 0:
         for unit in range(WIDE):
             _draw(net, net.second[:, unit], math.sqrt(2.0 / WIDE))
-    for place in range(net.width, width):
-        _draw_place(net, place, width)
+        for place in range(width):
+            _draw(net, net.first[:, place + 1], math.sqrt(1.0 / width))
     net.width = width
-
-
-@rare_helper
-def _draw_place(net: Network, place: int, width: int) -> None:
-    _draw(net, net.first[:, place + 1], math.sqrt(1.0 / width))
 
 
 @rare_helper

@@ -117,9 +117,7 @@ def report(outlook: Outlook, hints: Hints, labels: list[str], now: float) -> dic
     common = outlook.common * ((posterior * (1 - posterior)).sum() / (doubt_before + 1e-30)) ** 2
     evidence = 1.0 + float(np.median(hints.informed[rows]))
     for c, label in enumerate(labels):
-        summary["class_rates"][label] = _interval(
-            posterior[:, c], common[_CLASS, c], evidence
-        )
+        summary["class_rates"][label] = _interval(posterior[:, c], common[_CLASS, c], evidence)
     if (answered := np.flatnonzero(outlook.guess[rows] >= 0)).size:
         right = posterior[answered, outlook.guess[rows[answered]]]
         summary["accuracy"] = _interval(right, common[_RIGHT, 0], evidence)

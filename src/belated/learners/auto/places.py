@@ -6,7 +6,7 @@ the class numbers of its earlier rows lay from those expected.
 
 import math
 
-from belated.core.arrays import F32, F64, I32, I64
+from belated.core.arrays import BOOL, F32, F64, I32, I64
 from belated.core.compiled import helper, inline_helper, rare_helper
 from belated.core.random import uniform
 from belated.core.state import State, array
@@ -19,6 +19,7 @@ SUMMARIES = 2  # the first places hold the row's mean and spread
 _SIGHTINGS = 3  # before a column gets a place
 _RAREST = 32  # and it must come once in so many rows
 _IDLE = 512  # rows, plus its own sightings, after which a column may lose its place
+_FOUNDING = 256  # rows
 _SMOOTHING = 10.0  # labels' worth of the overall mean in a category's
 
 
@@ -40,6 +41,7 @@ class Places(State):
     category_lift: F32 = array("slot")
 
     column: I32 = array("place", fill=-1, refers="slot")
+    is_summed: BOOL = array("place")  # the first columns are; a newcomer would shift the summaries
     last_seen: I64 = array("place")
     category_number: I32 = array("place", fill=-1)
 
@@ -98,6 +100,7 @@ def _consider(places: Places, column: int, raw: float, cleared: int) -> int:
     else:
         return cleared
     places.place[column], places.column[place], places.last_seen[place] = place, column, places.rows
+    places.is_summed[place] = places.rows <= _FOUNDING
     return cleared
 
 
@@ -110,12 +113,6 @@ def _idle_place(places: Places) -> int:
     return -1
 
 
-@inline_helper
-def keep_alive(places: Places, column: int) -> None:
-    if places.place[column] >= 0:
-        places.last_seen[places.place[column]] = places.rows
-
-
 @helper
 def forget(places: Places, slot: int) -> None:
     if places.place[slot] >= 0:
@@ -125,8 +122,13 @@ def forget(places: Places, slot: int) -> None:
 
 
 @helper
-def spread_out(places: Places, tape: Tape, sheet: Sheet, i: int, is_new: bool) -> None:
-    """Write step i's row into the sheet. A new row also moves the quantiles."""
+def spread_out(
+    places: Places, tape: Tape, sheet: Sheet, i: int, is_new: bool, estimates: F64
+) -> None:
+    """Write step i's row, with the raw `estimates` of its lost columns, into the sheet.
+
+    A new row also moves the quantiles.
+    """
     key, rank, x = sheet.key[i], sheet.rank[i], sheet.x[i]
     for place in range(places.width):
         key[place], rank[place], x[place] = 0, -1.0, 0.0
@@ -149,13 +151,23 @@ def spread_out(places: Places, tape: Tape, sheet: Sheet, i: int, is_new: bool) -
             if places.ranks.repeats[place] and codes < CODES:
                 sheet.code[i, codes] = ((place + 1) << 32) + key[place]
                 codes += 1
-            count, total, squares = count + 1.0, total + value, squares + value * value
+            if places.is_summed[place]:
+                count, total, squares = count + 1.0, total + value, squares + value * value
         else:
             lift = places.category_lift[slot] / (places.category_labels[slot] + _SMOOTHING)
             key[place], x[place] = ranks.order_key(lift), min(max(lift * gain, -3.0), 3.0)
             if 0 <= places.category_number[place] < CATEGORIES:
                 sheet.category[i, places.category_number[place]] = slot
     sheet.codes[i] = codes
+    for k in range(sheet.recovered[i]):
+        column, value = sheet.recovered_slot[i, k], sheet.recovered_value[i, k]
+        place = places.place[column]
+        if place >= 0:
+            _put(places, sheet, i, place, estimates[k] - places.nearest_zero[column], value)
+            if is_new:
+                places.last_seen[place] = places.rows  # it keeps its place while it is recovered
+            if places.is_summed[place]:
+                count, total, squares = count + 1.0, total + value, squares + value * value
     if count > 0.0:
         mean = total / count
         spread = math.sqrt(max(squares / count - mean * mean, 0.0))
@@ -164,16 +176,6 @@ def spread_out(places: Places, tape: Tape, sheet: Sheet, i: int, is_new: bool) -
             if is_new:
                 ranks.add(places.ranks, place, summary, draw)
             _put(places, sheet, i, place, summary, 2.0 * summary)
-
-
-@helper
-def put_estimate(
-    places: Places, sheet: Sheet, i: int, column: int, raw: float, value: float
-) -> None:
-    """Stand in for a column that the row lacks."""
-    place = places.place[column]
-    if place >= 0:
-        _put(places, sheet, i, place, raw - places.nearest_zero[column], value)
 
 
 @inline_helper
