@@ -1,4 +1,4 @@
-"""Streams that played no part in choosing `auto`'s settings: other data, classes and delays."""
+"""Further streams: other data, more classes, delays that depend on the class, ties in time."""
 
 from collections.abc import Iterator
 from pathlib import Path

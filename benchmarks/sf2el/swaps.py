@@ -24,6 +24,7 @@ WINDOW = 1000
 IS_SHUFFLED = {"magic04": True, "noaa_weather": False, "htru2": True}
 SCENARIOS = {
     "linear": ([50], ""),
+    "linear, no noise": ([50], "noise=0"),
     "rotation": ([50], "mix=rotation"),
     "tanh": ([50], "mix=tanh"),
     "three linear": ([25, 50, 75], ""),

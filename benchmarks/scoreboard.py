@@ -1,0 +1,96 @@
+"""Log loss beside the peers', and what each part of `auto` is worth.
+
+    python -m benchmarks.scoreboard DATA_FOLDER [--further] [--ablation] [STREAM...]
+
+The peers take about half an hour, so their figures are kept in --out and measured only if absent.
+"""
+
+import argparse
+import json
+from dataclasses import fields
+from pathlib import Path
+from time import process_time
+
+import numpy as np
+
+from belated.learners import Auto
+from benchmarks.other_streams import other_streams
+from benchmarks.peers import PEERS, STREAMING
+from benchmarks.streams import Stream, read_stream
+
+STREAMS = """keystroke lendingclub air_quality jit_broadleaf noaa_weather elec2 htru2 magic04
+    lendingclub_2007_2011 flights hhar wisdm""".split()  # noqa: SIM905
+_FOREST_CELLS = 2_500_000  # beyond which River's forest takes hours
+
+
+def peer_losses(stream: Stream, kept: Path) -> dict[str, float]:
+    figures = json.loads(kept.read_text()) if kept.exists() else {}
+    losses = figures.setdefault(stream.name, {})
+    is_large = stream.features.height * stream.features.width > _FOREST_CELLS
+    for name, peer in PEERS.items():
+        if name not in losses and not (is_large and name == "river-forest"):
+            losses[name] = stream.log_loss(peer(stream))
+            kept.write_text(json.dumps(figures, indent=1))
+    return losses
+
+
+def geometric_mean(values: list[float]) -> float:
+    return float(np.exp(np.log(values).mean()))
+
+
+def compare(streams: list[Stream], learner: str, kept: Path) -> None:
+    print(f"| Stream | `{learner}` | Best streaming peer | Refitted LightGBM | Over the best |")
+    print("|---|--:|--:|--:|--:|")
+    ratios = []
+    for stream in streams:
+        ours, losses = stream.log_loss(stream.replay(learner)), peer_losses(stream, kept)
+        streaming = min((name for name in losses if name in STREAMING), key=losses.__getitem__)
+        ratios.append(ours / min(losses.values()))
+        print(
+            f"| {stream.name} | {ours:.4f} | {losses[streaming]:.4f} ({streaming}) "
+            f"| {losses['lightgbm-refit']:.4f} | {ratios[-1]:.3f} |",
+            flush=True,
+        )
+    print(f"| Geometric mean | | | | {geometric_mean(ratios):.3f} |")
+
+
+def ablate(streams: list[Stream]) -> None:
+    def run(learner: str) -> tuple[np.ndarray, float]:
+        began = process_time()
+        losses = [stream.log_loss(stream.replay(learner)) for stream in streams]
+        return np.array(losses), process_time() - began
+
+    streams[0].replay("auto")
+    whole, seconds = run("auto")
+    print("| Without | Log loss, geometric mean | Hurt most | Processor time |\n|---|--:|---|--:|")
+    for part in fields(Auto):
+        losses, without = run(f"auto:{part.name}=false")
+        change, worst = losses / whole, int(np.argmax(losses / whole))
+        print(
+            f"| `{part.name}` | {geometric_mean(list(change)) - 1:+.1%} "
+            f"| {streams[worst].name}, {change[worst] - 1:+.1%} | {without / seconds - 1:+.0%} |",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("streams", nargs="*", default=STREAMS)
+    parser.add_argument("--learner", default="auto")
+    parser.add_argument("--further", action="store_true", help="use the further streams")
+    parser.add_argument("--ablation", action="store_true", help="on both sets, without peers")
+    parser.add_argument("--out", type=Path, default=Path("results"))
+    options = parser.parse_intermixed_args()
+    options.out.mkdir(exist_ok=True)
+    streams = [] if options.further else [read_stream(options.data, n) for n in options.streams]
+    if options.further or options.ablation:
+        streams += other_streams(options.data)
+    if options.ablation:
+        ablate(streams)
+    else:
+        compare(streams, options.learner, options.out / "peers.json")
+
+
+if __name__ == "__main__":
+    main()
