@@ -125,8 +125,9 @@ def dequeue(rows: Rows, row: int) -> None:
 @helper
 def due_for_revisit(rows: Rows) -> int:
     """A row that has waited long enough for a WAIT step, or -1. Short waits are passed over."""
+    levels = REVISIT_AGES.size if rows.opened % 16 == 0 else 5  # long waits need not be exact
     for queue in range(2 if rows.length[DEFAULTED] else 1):
-        for level in range(min(rows.most_revisits + 1, REVISIT_AGES.size)):
+        for level in range(min(rows.most_revisits + 1, levels)):
             age, row = REVISIT_AGES[level], rows.next_revisit[queue, level]
             while row >= 0 and rows.opened - rows.ordinal[row] > age:
                 if age >= min(rows.opened // 16, LONG_WAIT):

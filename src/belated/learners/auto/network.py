@@ -30,7 +30,7 @@ _LIVE, _AVERAGE, _GRADIENT, _MOMENTUM, _SQUARES = range(COPIES)
 _STEP = 0.003
 _DECAY = 10.0  # divided by the root of the lessons held
 # Rows trained on for each new lesson: most while lessons are few, fewer in inverse proportion.
-_MOST_REPLAY, _REPLAY_WORK, _LEAST_REPLAY = 12.0, 30_000.0, 0.4
+_MOST_REPLAY, _REPLAY_WORK, _LEAST_REPLAY = 12.0, 30_000.0, 0.25
 
 
 class Network(State):

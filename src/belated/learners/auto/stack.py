@@ -17,7 +17,7 @@ from belated.learners.auto.sheet import NEIGHBOURS
 
 _EXPERT_NAMES = ("linear", "additive", "network", "trees", "neighbours")
 _LONGEST_STRETCH = 4096  # lessons between two reviews
-_PROVEN_AFTER, _NEGLIGIBLE, _TRIED_ONCE_IN = 16_384, 0.04, 8
+_PROVEN_AFTER, _NEGLIGIBLE, _TRIED_ONCE_IN = 16_384, 0.1, 8
 
 
 class Stack(Learner):

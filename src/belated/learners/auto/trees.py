@@ -27,8 +27,8 @@ from belated.learners.auto.splits import DEPTH, LEAVES, Nursery
 _RATE = 0.16
 _RIDGE = 60.0  # rows' worth of a value of 0 in each leaf, for a tree fitted to all of the memory
 _SAMPLED = 0.6  # of the memory, at most, for one tree
-# The share of trees renewed for a lesson: all as the stream grows by a quarter, then steadily.
-_RENEWAL_WORK, _LEAST_RENEWAL = 4.0, 1 / 32_768
+# The share of trees renewed for a lesson: all as the stream grows by a half, then steadily.
+_RENEWAL_WORK, _LEAST_RENEWAL = 2.5, 1 / 49_152
 
 
 class Trees(State):
