@@ -26,7 +26,7 @@ def rate_ratios(shape: str, seed: int, learner: str) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
-    seeds = range(100, 100 + parser.parse_args().seeds)
+    seeds = range(200, 200 + parser.parse_args().seeds)
 
     learners = ["auto", "auto:censoring=false,overdue=false", "dogd"]
     print("Predicted over true rate, lowest to highest of all windows and seeds\n")

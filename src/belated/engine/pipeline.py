@@ -17,7 +17,7 @@ from belated.engine.inbox import Inbox
 from belated.engine.join import Join
 from belated.engine.scores import Scores
 
-_SHORT_TAPE = 16  # steps; all that a model keeps between calls
+_SHORT_TAPE, _SHORT_TAPE_CELLS = 32, 512  # all that a model keeps between calls
 _LONG_TAPE = 8192
 _WORTH_A_THREAD = 16_384  # events
 _TAPE_SHARE = 64  # a long tape takes at most about this fraction of the budget
@@ -133,7 +133,7 @@ class Pipeline:
         steps = min(2 * events, _LONG_TAPE, self.memory // _TAPE_SHARE // step_bytes)
         # A later event on the same tape could give a slot another name.
         steps = join.STEPS_PER_EVENT if self.learner.reads_names else max(steps, _SHORT_TAPE)
-        usual = steps * inbox.width if steps > _SHORT_TAPE else worst
+        usual = steps * inbox.width if steps > _SHORT_TAPE else _SHORT_TAPE_CELLS
         self.tape.resize({"step": steps, "cell": usual + worst})
 
     def _live_within(self, budget: Budget) -> None:

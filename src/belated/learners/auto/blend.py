@@ -114,7 +114,7 @@ def _answer(blend: Blend, is_heard: BOOL, tape: Tape, sheet: Sheet, i: int) -> N
     for c in range(classes):
         blend.base[c] = prior[c] + blend.offset[c]
     mixer.mix(blend.played, blend.base, opinions, classes, proba)
-    _anchor(blend, prior, classes, tape.kind[i] == steps.OPEN)
+    youth = _anchor(blend, prior, classes, tape.kind[i] == steps.OPEN)
     for c in range(classes):
         blend.base[c] = math.log(proba[c])
         for k in range(OPINIONS):
@@ -124,14 +124,20 @@ def _answer(blend: Blend, is_heard: BOOL, tape: Tape, sheet: Sheet, i: int) -> N
         residuals.read(
             blend.hints.residuals, sheet.category[i], blend.hints.tick, classes, blend.shift
         )
+    # Early on, surprises from waits mostly reflect delays that are still being learned.
+    heeded = 1.0 - 0.8 * youth * (1.0 - sheet.calm[i])
+    for c in range(classes if heeded < 0.99 else 0):
+        for k in range(OPINIONS):
+            blend.shift[c, k] *= heeded
     mixer.mix(blend.shifts, blend.base, blend.shift, classes, tape.proba[i])
 
 
 @inline_helper
-def _anchor(blend: Blend, log_prior: F32, classes: int, is_new: bool) -> None:
+def _anchor(blend: Blend, log_prior: F32, classes: int, is_new: bool) -> float:
     """Pull the average mix to the estimated class rates while the stream is few delays old.
 
-    Until then the mixers have had too little feedback to correct the experts' level.
+    Until then the mixers have had too little feedback to correct the experts' level. Returns the
+    strength of the pull, from 0 to 1.
     """
     proba, level, tick = blend.proba, blend.level, blend.hints.tick
     strength = 1.0 / (1.0 + tick * tick / (_YOUNG**2 * blend.hints.square_age + 1.0))
@@ -148,6 +154,7 @@ def _anchor(blend: Blend, log_prior: F32, classes: int, is_new: bool) -> None:
             )
     for c in range(classes):
         proba[c] /= total
+    return strength
 
 
 @inline_helper
