@@ -35,27 +35,24 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
-def specialise(compiled: _Function, *examples: Any) -> _Function:
-    """A kernel's code for arguments of exactly these types, which it then does not check.
+def bind(
+    compiled: Callable[..., _Result], *arguments: Any, later: tuple[Any, ...] = ()
+) -> Callable[..., _Result]:
+    """Like `functools.partial`, but skipping numba's dispatch, which takes longer than an event.
 
-    This skips numba's dispatch, which takes longer than an event does.
+    The call must then be given arguments of exactly the types of those in `later`.
     """
     if numba.config.DISABLE_JIT:
-        return compiled
-    types = tuple(
-        getattr(example, "_numba_type_", None) or numba.typeof(example) for example in examples
-    )
-    return cast(_Function, _compile(compiled, types))
+        return partial(compiled, *arguments)
+    types = tuple(getattr(a, "_numba_type_", None) or numba.typeof(a) for a in arguments + later)
+    call = partial(_compile(compiled, types), *(getattr(a, "_address", a) for a in arguments))
+    vars(call)["states"] = arguments  # an address does not keep its state alive
+    return call
 
 
 @cache
 def _compile(compiled: Any, types: tuple[Any, ...]) -> Any:
     return compiled.compile(types)
-
-
-def bind(compiled: Callable[..., _Result], *arguments: Any) -> Callable[[], _Result]:
-    """Like `functools.partial`, on the kernel's code for these arguments."""
-    return partial(specialise(compiled, *arguments), *arguments)
 
 
 def helper(function: _Function) -> _Function:

@@ -178,10 +178,10 @@ class State:
 
     def trade(self, other: Self) -> None:
         """Exchange all members with another state of this kind, which has no nested ones."""
-        for name in (*self._scalars, *(field.name for field in self._arrays), "sizes"):
-            mine = getattr(self, name)
-            setattr(self, name, getattr(other, name))
-            setattr(other, name, mine)
+        self._block[:], other._block[:] = other._block.copy(), self._block.copy()
+        mine, theirs = vars(self), vars(other)
+        for name in ("sizes", *(field.name for field in self._arrays)):
+            mine[name], theirs[name] = theirs[name], mine[name]
 
     def lengths(self, axis: str) -> set[int]:
         """The lengths that an axis has, here and in nested states."""

@@ -38,10 +38,17 @@ class _Members(AttributeTemplate):  # type: ignore[misc]
 
 
 def _unbox(struct: StructType, state: Any, c: Any) -> Any:
-    address = c.pyapi.object_getattr_string(state, "_address")
-    pointer = c.pyapi.long_as_voidptr(address)
-    c.pyapi.decref(address)
-    return NativeValue(pointer, is_error=c.pyapi.c_api_error())
+    """Takes a state, or from `compiled.bind` its address, which saves looking it up."""
+    pointer = cgutils.alloca_once(c.builder, cgutils.voidptr_t)
+    kind, integer = c.pyapi.get_type(state), c.pyapi.get_c_object("PyLong_Type")
+    with c.builder.if_else(c.builder.icmp_unsigned("==", kind, integer)) as (bound, otherwise):
+        with bound:
+            c.builder.store(c.pyapi.long_as_voidptr(state), pointer)
+        with otherwise:
+            address = c.pyapi.object_getattr_string(state, "_address")
+            c.builder.store(c.pyapi.long_as_voidptr(address), pointer)
+            c.pyapi.decref(address)
+    return NativeValue(c.builder.load(pointer))
 
 
 def _word(builder: Any, block: Any, position: int, held: Any) -> Any:

@@ -64,9 +64,10 @@ def share_out(memory: int, classes: int, join: Join, learner: Learner, scores: S
     slot_bytes = cost("slot", join, learner) + ENTRY_BYTES
     row_bytes = cost("row", join, learner, scores) + ENTRY_BYTES
     block_bytes = cost("block", join)
-    resolutions = [r for r in RESOLUTIONS if scores.nbytes(empty | r) <= share["metrics"]]
+    fitting = (r for r in RESOLUTIONS if scores.nbytes(empty | r) <= share["metrics"])
+    resolution = next(fitting, None)
     if (
-        not resolutions
+        resolution is None
         or learner.nbytes(empty) > share["learner"]
         or share["features"] < _MIN_SLOTS * slot_bytes
     ):
@@ -85,7 +86,7 @@ def share_out(memory: int, classes: int, join: Join, learner: Learner, scores: S
         slot_bytes=slot_bytes,
         learner=share["learner"],
         learner_plan=plan,
-        resolution=resolutions[0],
+        resolution=resolution,
     )
 
 

@@ -10,7 +10,7 @@ from belated.core.prefetch import prefetch
 from belated.core.state import State, array
 from belated.core.steps import Tape
 from belated.engine.inbox import Inbox
-from belated.engine.vocabulary import Vocabulary, category_key, cell_digest, read_number
+from belated.engine.vocabulary import Vocabulary, add_to_digest, category_key, read_number
 
 BLOCK = 4
 
@@ -87,14 +87,19 @@ def load(cells: Cells, row: int, vocabulary: Vocabulary, tape: Tape) -> None:
     slots, value, raw, columns = cells.slot, cells.value, cells.raw, vocabulary.column
     tape_slot, tape_column, tape_value, tape_raw = tape.slot, tape.column, tape.value, tape.raw
     stamp, count, born = cells.stamp[row], cells.count[row], vocabulary.born
-    suspect = vocabulary.last_recycled > stamp
     block, cell = cells.first[row], tape.cells
+    if vocabulary.last_recycled <= stamp:  # whole blocks copy fastest; the tape has room
+        for at in range(cell, cell + count, BLOCK):
+            for k in range(BLOCK):
+                tape_slot[at + k], tape_column[at + k] = slots[block, k], columns[slots[block, k]]
+                tape_value[at + k], tape_raw[at + k] = value[block, k], raw[block, k]
+            block = cells.following[block]
+        tape.cells = cell + count
+        return
     for at in range(0, count, BLOCK):
         for k in range(min(BLOCK, count - at)):
             slot = slots[block, k]
-            if suspect and (
-                slot < 0 or columns[slot] < 0 or max(born[slot], born[columns[slot]]) > stamp
-            ):
+            if slot < 0 or columns[slot] < 0 or max(born[slot], born[columns[slot]]) > stamp:
                 continue
             tape_slot[cell], tape_column[cell] = slot, columns[slot]
             tape_value[cell], tape_raw[cell] = value[block, k], raw[block, k]
@@ -109,7 +114,7 @@ def _digest(inbox: Inbox, table_row: int) -> np.uint64:
     for j in range(inbox.width):
         raw = read_number(values, inbox.column_source[j], table_row)
         if not math.isnan(raw):
-            total += cell_digest(inbox.column_key[j], raw)
+            total = add_to_digest(total, inbox.column_key[j], raw)
     return total
 
 

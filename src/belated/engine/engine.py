@@ -136,9 +136,10 @@ class Engine:
         return Answers(list(self.classes), batch.answers)
 
     def _apply_one(self, kind: int, key: int, time: float) -> None:
-        self._event.set_event(kind, key, time)
-        self.pipeline.apply(self._event.inbox)
-        if self.pipeline.join.losses != self._losses_told:
+        event = self._event
+        event.kind[0], event.key[0], event.time[0], event.restarts[0] = kind, key, time, True
+        self.pipeline.apply(event.inbox)
+        if self.pipeline.has_new_loss:
             self._warn_of_losses()
 
     def _new_classes(self, labels: list[Label]) -> list[Label]:
@@ -178,6 +179,7 @@ class Engine:
 
     def _warn_of_losses(self) -> None:
         join, memory = self.pipeline.join, format_size(self.settings.memory)
+        self.pipeline.has_new_loss = False
         news, self._losses_told = join.losses & ~self._losses_told, join.losses
         for loss, text in _LOSSES.items():
             if news & loss:

@@ -14,7 +14,6 @@ FEATURES, LABEL, QUERY, ADVANCE = range(4)
 
 MAX_FEATURES = 100_000
 NAME_BYTES = 64  # of a name, kept for display; its key covers all of it
-_ONE_EVENT = np.array([0, 1, False, 0], np.int64).data
 
 
 class Columns(NamedTuple):
@@ -42,11 +41,12 @@ def sort_columns(names: Sequence[object]) -> Columns:
 
 
 class Inbox(State):
+    restarts: BOOL = array(1)  # set to have the join start again from one new event
     cursor: int  # the next event
     stop: int
     clock_moved: bool  # for the event at the cursor, which may take several calls
     answered: int
-    known: int  # the classes that the last answer covers; fewer than now if it was stored
+    known: I64 = array(1)  # classes that the last answer covers; fewer than now if stored
 
     kind: U8 = array("event")
     key: U64 = array("event")
@@ -63,10 +63,6 @@ class Inbox(State):
     values: F64 = array("column", "table_row")
 
     answers: F64 = array("answer", "answer_class")
-
-    def rewind(self) -> None:
-        """Start again with one event: `cursor`, `stop`, `clock_moved` and `answered` at once."""
-        self._ints[:4] = _ONE_EVENT
 
     def set_columns(self, columns: Columns) -> None:
         self.width = width = columns.keys.size

@@ -28,7 +28,7 @@ from belated.engine.rows import (
 )
 from belated.engine.vocabulary import Vocabulary, encode
 
-DONE, TAPE_FULL, NEEDS_ROOM, NEEDS_COMPACTION = range(4)
+DONE, TAPE_FULL, NEEDS_ROOM, NEEDS_COMPACTION, NEW_LOSS = range(5)
 ROWS_EVICTED, SLOTS_RECYCLED, FEATURES_DROPPED = 1, 2, 4
 STEPS_PER_EVENT = 3
 
@@ -53,7 +53,7 @@ class Join(State):
     pending_limit: int  # bytes
     finished_limit: int
     revisits: bool
-    losses: int  # the kinds of loss so far, as bits: one word for Python to check per event
+    losses: int  # the kinds of loss so far, as bits
     widest: int  # the most cells a stored row has had
 
     clock: Clock
@@ -67,6 +67,9 @@ def run(join: Join, events: Inbox, tape: Tape) -> int:
     """Apply events from the cursor on. Returns DONE, or why it stopped."""
     if tape.count > 0:
         return TAPE_FULL  # left over by an interrupt
+    if events.restarts[0]:
+        events.cursor = events.answered = 0
+        events.stop, events.clock_moved, events.restarts[0] = 1, False, False
     while True:
         if not _settle(join, events, tape):
             return TAPE_FULL
@@ -74,12 +77,13 @@ def run(join: Join, events: Inbox, tape: Tape) -> int:
             return NEEDS_COMPACTION
         at = events.cursor
         if at == events.stop:
+            losses = join.losses
             join.losses = (
                 ROWS_EVICTED * (join.counts.evicted > 0)
                 + SLOTS_RECYCLED * (join.vocabulary.recycled > 0)
                 + FEATURES_DROPPED * (join.vocabulary.dropped > 0)
             )
-            return DONE
+            return NEW_LOSS if join.losses != losses else DONE
         if not _tape_has_room(join, events, tape):
             return TAPE_FULL
         kind = events.kind[at]
@@ -317,7 +321,7 @@ def _report(events: Inbox, tape: Tape, step: int) -> None:
 @inline_helper
 def cells_per_event(join: Join, events: Inbox) -> int:
     """At worst a merge: the new part, the stored part and their union."""
-    return 2 * (events.width + join.widest)
+    return 2 * (events.width + join.widest) + cells.BLOCK
 
 
 @inline_helper

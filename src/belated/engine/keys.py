@@ -61,7 +61,7 @@ def name_key(name: str) -> int:
 
 def text_code(category: str) -> float:
     """53 bits of the category's hash, which a float holds exactly."""
-    return float(_hash(category, _TEXT_SEED) >> 11)
+    return xxh3_64_intdigest(category.encode("utf-8", "surrogatepass"), _TEXT_SEED) >> 11
 
 
 def _hash(text: str, seed: int) -> int:

@@ -27,6 +27,7 @@ _CELL_BYTES = 24
 class Pipeline:
     def __init__(self, learner: Learner, memory: int, timeout: float | None) -> None:
         self.join, self.learner, self.scores, self.tape = Join(), learner, Scores(), Tape()
+        self.has_new_loss = False  # for the engine to tell of, and clear
         self.memory, self._spare, self._tape_sized_for = memory, Tape(), 0  # events
         self.tape.default_class = self.scores.last_label = -1
         self.scores.window_shift = scores.FIRST_WINDOW_SHIFT
@@ -71,13 +72,15 @@ class Pipeline:
         """Apply the events from `inbox.cursor` to `inbox.stop`."""
         if inbox is not self._inbox:
             self._bind(inbox)
-        while (outcome := self._run_join()) != join.DONE:
+        while outcome := self._run_join():  # until DONE
             was_empty = self.tape.count == 0
             self.flush()
             if outcome == join.NEEDS_ROOM:
                 self._grow(inbox.width, (inbox.stop - inbox.cursor) // 2)
             elif outcome == join.NEEDS_COMPACTION:
                 self._compact()
+            elif outcome == join.NEW_LOSS:
+                self.has_new_loss = True
             elif was_empty or self._tape_sized_for < inbox.stop - inbox.cursor:
                 self._size_tape(inbox, inbox.stop - inbox.cursor)
             is_long = inbox.stop - inbox.cursor >= _WORTH_A_THREAD

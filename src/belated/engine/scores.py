@@ -71,7 +71,7 @@ def run(scores: Scores, tape: Tape, events: Inbox) -> None:
                 _open(scores, tape, i)
         elif kind <= steps.CORRECT or kind == steps.LABEL_FIRST:
             _take_label(scores, tape, i)
-    events.known = known
+    events.known[0] = known
     tape.count = tape.read = tape.cells = tape.recycles = 0
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,11 @@ class SingleEvent:
         self.inbox = inbox = Inbox()
         inbox.resize({"event": 1, "label": 1, "table_row": 1, "answer": 1})
         # Memoryviews take a single value several times faster than arrays do.
-        self._kind: Any = inbox.kind.data
-        self._key: Any = inbox.key.data
-        self._time: Any = inbox.time.data
+        self.kind: Any = inbox.kind.data
+        self.key: Any = inbox.key.data
+        self.time: Any = inbox.time.data
+        self.restarts: Any = inbox.restarts.data
+        self._known: Any = inbox.known.data
         self.label: Any = inbox.class_of.data
         self._names: list[str] | None = None
         self._types: list[type] | None = None
@@ -42,11 +45,7 @@ class SingleEvent:
         self._answer: Any = self.inbox.answers[0].data
 
     def answer(self) -> list[float]:
-        return [*self._answer[: self.inbox.known]]
-
-    def set_event(self, kind: int, key: int, time: float) -> None:
-        self._kind[0], self._key[0], self._time[0] = kind, key, time
-        self.inbox.rewind()
+        return self._answer[: self._known[0]].tolist()  # type: ignore[no-any-return]
 
     def set_features(self, features: Mapping[str, Any]) -> None:
         if type(features) is not dict and not isinstance(features, Mapping):
@@ -62,8 +61,10 @@ class SingleEvent:
             self._set_types(types)
         for at in self._texts:
             values[at] = text_code(values[at])
+        for at in self._nones:
+            values[at] = math.nan
         for at in self._others:
-            values[at] = math.nan if values[at] is None else _number(names[at], values[at])
+            values[at] = _number(names[at], values[at])
         try:
             self._pack(self._values, 0, *values)
         except (OverflowError, struct.error):  # an integer too large for a float
@@ -75,18 +76,27 @@ class SingleEvent:
         self.inbox.set_columns(columns)
         self._pack = struct.Struct(f"{len(names)}d").pack_into
         self._values = self.inbox.values[:, 0].data
+        self._is_text: Any = self.inbox.is_text[: len(names)].view(np.uint8).data
         self._names = names
 
     def _set_types(self, types: list[type]) -> None:
         self._types = None
-        odd = [at for at, kind in enumerate(types) if kind not in _PLAIN_NUMBERS]
-        self._texts = [at for at in odd if issubclass(types[at], str)]
-        self._others = [at for at in odd if not issubclass(types[at], str)]
-        is_text = self.inbox.is_text
-        is_text.fill(False)
-        for at in self._texts:
-            is_text[at] = True
+        sort_types = _narrow_types if len(types) <= _NARROW else _sort_types
+        is_text, self._texts, self._nones, self._others = sort_types(tuple(types))
+        self._is_text[:] = is_text
         self._types = types
+
+
+def _sort_types(types: tuple[type, ...]) -> tuple[bytes, list[int], list[int], list[int]]:
+    """A byte for whether each is text; and the positions of text, None, and unusual types."""
+    is_text = bytes(issubclass(kind, str) for kind in types)
+    odd = [at for at, kind in enumerate(types) if kind not in _PLAIN_NUMBERS]
+    nones = [at for at in odd if types[at] is NoneType]
+    others = [at for at in odd if not is_text[at] and types[at] is not NoneType]
+    return is_text, [at for at in odd if is_text[at]], nones, others
+
+
+_narrow_types = lru_cache(256)(_sort_types)
 
 
 def _number(name: str, value: object) -> float:

@@ -4,6 +4,7 @@ import math
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +14,25 @@ from belated.engine.events import TimeKind
 _NAIVE_EPOCH = datetime(1970, 1, 1)
 _EPOCH = _NAIVE_EPOCH.replace(tzinfo=UTC)
 _LATEST = 1e100
+# For the usual kinds of time, which every event pays for.
+_PLAIN, _NO_TIME = (float, int), (TimeKind.ROWS, 0.0)
+_NUMBER, _AWARE = TimeKind.NUMBER, TimeKind.AWARE
 
 
-def read_time(time: object) -> tuple[TimeKind, float]:
+def read_time(time: Any) -> tuple[TimeKind, float]:
     """The kind of a time, and its value: for a datetime, seconds since 1970."""
     if time is None:
-        return TimeKind.ROWS, 0.0
+        return _NO_TIME
+    if type(time) in _PLAIN and -_LATEST <= time <= _LATEST:
+        return _NUMBER, time
+    if type(time) is datetime and time.tzinfo is UTC:
+        return _AWARE, (time - _EPOCH).total_seconds()
+    return _read_other(time)
+
+
+def _read_other(time: object) -> tuple[TimeKind, float]:
     kind, value = TimeKind.NAIVE, math.nan
-    if isinstance(time, float | int | Real | Decimal) and not isinstance(time, bool):
+    if isinstance(time, Real | Decimal) and not isinstance(time, bool):
         kind = TimeKind.NUMBER
         try:
             value = float(time)

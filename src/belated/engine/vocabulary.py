@@ -64,12 +64,15 @@ def category_key(name: np.uint64, code: float) -> np.uint64:
 def read_number(values: F64, source: int, table_row: int) -> float:
     """NaN if missing. Adding 0 turns -0 into 0."""
     raw = values[source, table_row]
-    return float(min(max(raw, -_LARGEST), _LARGEST) + 0.0 if math.isfinite(raw) else math.nan)
+    if abs(raw) <= _LARGEST:
+        return float(raw + 0.0)
+    return math.copysign(_LARGEST, raw) if math.isfinite(raw) else math.nan
 
 
 @inline_helper
-def cell_digest(name: np.uint64, raw: float) -> np.uint64:
-    return scramble(name ^ np.float64(raw).view(np.uint64))
+def add_to_digest(digest: np.uint64, name: np.uint64, raw: float) -> np.uint64:
+    digest = ((digest + name) ^ np.float64(raw).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+    return digest ^ (digest >> np.uint64(29))
 
 
 @helper
@@ -88,13 +91,14 @@ def encode(
     # Well-known numbers skip their bookkeeping in most rows, while no slot can be lost.
     is_sampled = scramble(np.uint64(vocabulary.stamp)) % np.uint64(scaling.SAMPLING) == 0
     is_crowded = learn and vocabulary.count + 2 * inbox.width > vocabulary.limit
+    for j in range(inbox.width if table_row % 8 == 0 else 0):
+        prefetch(values[j], table_row + 16)  # too many columns for the processor to follow
     for j in range(inbox.width):
         name, source = inbox.column_key[j], inbox.column_source[j]
-        prefetch(values[source], table_row + 16)  # too many columns for the processor to follow
         raw = read_number(values, source, table_row)
         if math.isnan(raw):
             continue
-        digest += cell_digest(name, raw)
+        digest = add_to_digest(digest, name, raw)
         if is_crowded and cell - start + categories + 2 > vocabulary.limit:
             vocabulary.dropped += 1
             continue

@@ -62,4 +62,4 @@ def clock_times(
 
 def _text_codes(categories: Categories) -> pl.Series:
     codes = [np.nan if name is None else text_code(name) for name in categories.names]
-    return pl.Series(np.array(codes, np.float64).take(categories.places))
+    return pl.Series(np.array(codes, np.float64).take(categories.places, mode="clip"))

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
-from belated.core.compiled import bind, specialise
+from belated.core.compiled import bind
 from belated.core.cores import has_second_core
 from belated.core.steps import Tape
 from belated.learners.auto import blend, experts, lessons
@@ -30,8 +29,7 @@ class Passes:
 
     def bound_to(self, tape: Tape) -> Callable[[], None]:
         def awaiting_stop(kernel: Callable[..., None], *states: object) -> Callable[[int], None]:
-            arguments = (*states, tape, self._sheet)
-            return partial(specialise(kernel, *arguments, 0), *arguments)
+            return bind(kernel, *states, tape, self._sheet, later=(0,))
 
         self._tape = tape
         self._prepare = bind(lessons.run, self._lessons, tape, self._sheet)
