@@ -61,6 +61,12 @@ def test_arrays_that_do_not_fit_together_are_refused(saved):
     assert_refused(saved, snapshot.pack({**header, "learner": "unknown"}, arrays), "damaged")
 
 
+def test_an_option_that_is_unknown_here_is_not_called_damage(saved):
+    header, arrays = snapshot.unpack(saved.read_bytes(), "")
+    header["options"]["base"] = "elsewhere"
+    assert_refused(saved, snapshot.pack(header, arrays), "cannot be opened here. The option base")
+
+
 def test_a_failed_save_leaves_the_old_file_and_no_litter(saved, monkeypatch):
     before = saved.read_bytes()
 

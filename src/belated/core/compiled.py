@@ -31,7 +31,8 @@ def kernel(function: _Function) -> _Function:
     if numba.config.DISABLE_JIT:
         return function
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    _enable_cache(compiled, function.__module__)
+    if function.__module__.startswith("belated."):  # the digest cannot follow other sources
+        _enable_cache(compiled, function.__module__)
     return cast(_Function, compiled)
 
 

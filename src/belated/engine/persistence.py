@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from belated.core.errors import BelatedError
+from belated.core.errors import BelatedError, ConfigError, SnapshotError
 from belated.core.units import Duration
 from belated.engine import snapshot
 from belated.engine.classes import plain_label
@@ -40,6 +40,8 @@ def from_bytes(content: bytes, source: str) -> Engine:
     header, arrays = snapshot.unpack(content, source)
     try:
         return _rebuild(header, arrays)
+    except ConfigError as error:  # such as a network that this program has not registered
+        raise SnapshotError(f"{source} cannot be opened here. {error}") from error
     except (BelatedError, AttributeError, KeyError, TypeError, ValueError) as error:
         reason = f"its contents are not a model that this version knows ({error!r})"
         raise snapshot.damaged(source, reason) from error
