@@ -109,3 +109,16 @@ def test_the_vector_product_matches_numpy():
     out = np.zeros(64, np.float32)
     product(out, weights, rows)
     np.testing.assert_allclose(out, weights[:5, 1] @ rows[:5], rtol=1e-5)
+
+
+def test_the_stack_rides_through_a_replacement_of_every_column():
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=(9000, 5))
+    frame = pl.DataFrame(x).with_columns(label=x[:, 0] * x[:, 1] > 0)
+
+    def accuracy(learner, **options):
+        return late_accuracy(frame, learner, label_rate=0.1, **options)
+
+    steady, swap = accuracy("auto"), "8000:noise=0"
+    assert accuracy("auto", swap=swap) > steady - 0.02 > 0.85
+    assert accuracy("auto:recovery=false", swap=swap) < steady - 0.1

@@ -35,13 +35,7 @@ class Probe(Learner):
         return self.recovery.changes(name_of)
 
 
-def _kernel_of_recovery(function):
-    """So that the disk cache follows the source under test."""
-    function.__module__ = Recovery.__module__
-    return kernel(function)
-
-
-@_kernel_of_recovery
+@kernel
 def _run(probe: Probe, tape: Tape) -> None:
     recovery = probe.recovery
     for i in range(take_unread(tape), tape.count):
