@@ -9,7 +9,6 @@ import argparse
 import json
 from dataclasses import fields
 from pathlib import Path
-from time import process_time
 
 import numpy as np
 
@@ -55,22 +54,19 @@ def compare(streams: list[Stream], learner: str, kept: Path) -> None:
 
 
 def ablate(streams: list[Stream]) -> None:
-    def run(learner: str) -> tuple[np.ndarray, float]:
-        began = process_time()
-        losses = [stream.log_loss(stream.replay(learner)) for stream in streams]
-        return np.array(losses), process_time() - began
+    def losses(learner: str) -> np.ndarray:
+        return np.array([stream.log_loss(stream.replay(learner)) for stream in streams])
 
-    streams[0].replay("auto")
-    whole, seconds = run("auto")
-    print("| Without | Log loss, geometric mean | Hurt most | Processor time |\n|---|--:|---|--:|")
+    whole = losses("auto")
+    print("| Without | Log loss, geometric mean | Hurt most | Helped most |\n|---|--:|---|---|")
     for part in fields(Auto):
-        losses, without = run(f"auto:{part.name}=false")
-        change, worst = losses / whole, int(np.argmax(losses / whole))
-        print(
-            f"| `{part.name}` | {geometric_mean(list(change)) - 1:+.1%} "
-            f"| {streams[worst].name}, {change[worst] - 1:+.1%} | {without / seconds - 1:+.0%} |",
-            flush=True,
+        change = losses(f"auto:{part.name}=false") / whole
+        extremes = (
+            f"{streams[at].name}, {change[at] - 1:+.1%}" if abs(change[at] - 1) > 5e-4 else "none"
+            for at in (change.argmax(), change.argmin())
         )
+        mean = f"{geometric_mean(list(change)) - 1:+.1%}"
+        print(f"| `{part.name}` | {mean} |", " | ".join(extremes), "|", flush=True)
 
 
 def main() -> None:

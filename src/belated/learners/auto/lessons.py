@@ -128,7 +128,8 @@ def _describe(lessons: Lessons, tape: Tape, sheet: Sheet, i: int) -> None:
     places.spread_out(lessons.places, tape, sheet, i, tape.kind[i] <= steps.MERGE, recovery.raw)
     for c in range(tape.classes):
         sheet.log_prior[i, c] = lessons.delays.log_prior[c]
-    sheet.trust[i], sheet.calm[i] = lessons.delays.trust, max(1.0 - 4.0 * lessons.waits, 0.0)
+    pull = (4.0 / max(tape.classes, 2)) ** 2  # among many classes, a wait pulls less on each
+    sheet.trust[i], sheet.calm[i] = lessons.delays.trust, max(1.0 - pull * lessons.waits, 0.0)
     is_drawn = scramble(np.uint64(tape.ordinal[i])) % np.uint64(_ONE_IN) == 0
     sheet.is_graded[i] = tape.ordinal[i] < _ALL_GRADED or is_drawn
 
