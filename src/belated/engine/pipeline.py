@@ -18,7 +18,7 @@ from belated.engine.join import Join
 from belated.engine.scores import Scores
 
 _SHORT_TAPE, _SHORT_TAPE_CELLS = 32, 512  # all that a model keeps between calls
-_LONG_TAPE = 8192
+_LONG_TAPE = 4096
 _WORTH_A_THREAD = 16_384  # events
 _TAPE_SHARE = 64  # a long tape takes at most about this fraction of the budget
 _CELL_BYTES = 24
