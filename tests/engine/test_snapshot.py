@@ -42,8 +42,21 @@ def test_any_changed_byte_is_noticed(saved):
 def test_a_newer_format_asks_for_an_upgrade(saved):
     content = saved.read_bytes()
     assert_refused(
-        saved, content[:8] + bytes([snapshot.FORMAT_VERSION + 1]) + content[9:], "Upgrade"
+        saved, content[:8] + bytes([snapshot.FORMAT_VERSION + 1]) + content[9:12], "Upgrade"
     )
+
+
+def test_the_checksum_covers_the_version(saved, monkeypatch):
+    content = saved.read_bytes()
+    monkeypatch.setattr(snapshot, "FORMAT_VERSION", 2)
+    assert_refused(saved, content[:8] + b"\2" + content[9:], "checksum")
+
+
+@pytest.mark.parametrize("news", [{"learner": "unknown"}, {"options": {"unknown": 1}}])
+def test_what_another_release_added_is_not_called_damage(saved, news):
+    header, arrays = snapshot.unpack(saved.read_bytes(), "")
+    content = snapshot.pack({**header, **news, "release": "9.1"}, arrays)
+    assert_refused(saved, content, "saved by belated '9.1'.*unknown.*that release or a later one")
 
 
 def test_a_pickle_is_foreign_and_is_not_run(tmp_path):

@@ -1,8 +1,10 @@
 """An engine to snapshot bytes and back."""
 
+from functools import cache
+from importlib import metadata
 from typing import Any
 
-from belated.core.errors import BelatedError, ConfigError, SnapshotError
+from belated.core.errors import BelatedError, ConfigError, SnapshotError, shown
 from belated.core.units import Duration
 from belated.engine import array_file, snapshot
 from belated.engine.classes import plain_label
@@ -25,6 +27,7 @@ def to_pieces(engine: Engine) -> list[bytes | memoryview]:
         )
     engine.pipeline.flush()
     header = {
+        "release": _release(),
         "learner": settings.learner.name,
         "options": settings.learner.options(),  # all of them: defaults may change
         "memory": settings.memory,
@@ -49,8 +52,25 @@ def from_bytes(content: bytes, source: str) -> Engine:
     except ConfigError as error:  # such as a network that this program has not registered
         raise SnapshotError(f"{source} cannot be opened here. {error}") from error
     except (BelatedError, AttributeError, KeyError, TypeError, ValueError) as error:
+        # A release may add a learner or an option without a new format.
+        if isinstance(header, dict) and (release := header.get("release")) not in (
+            None,
+            _release(),
+        ):
+            raise SnapshotError(
+                f"{source} was saved by belated {shown(release)}, and holds something that this "
+                f"release does not know ({error!r}). Open it with that release or a later one."
+            ) from error
         reason = f"its contents are not a model that this version knows ({error!r})"
         raise snapshot.damaged(source, reason) from error
+
+
+@cache
+def _release() -> str | None:
+    try:
+        return metadata.version("belated")
+    except metadata.PackageNotFoundError:  # shipped as bare source, as to Spark's workers
+        return None
 
 
 def _rebuild(header: dict[str, Any], arrays: array_file.Arrays) -> Engine:

@@ -3,8 +3,10 @@
 8 bytes   magic
 4 bytes   format version, little-endian
 8 bytes   length of the body, little-endian
-32 bytes  SHA-256 of the body
+32 bytes  SHA-256 of all the other bytes
 body      a Zstandard frame around an `array_file`
+
+A later format may change everything after the version.
 """
 
 import hashlib
@@ -24,7 +26,7 @@ from belated.engine.array_file import Arrays
 
 FORMAT_VERSION = 1
 _MAGIC = b"\x89BELATED"
-_PREFIX = struct.Struct("<8sIQ32s")
+_LEAD, _PREFIX = struct.Struct("<8sI"), struct.Struct("<8sIQ32s")
 
 
 def pack(header: Mapping[str, Any], arrays: Arrays) -> bytes:
@@ -39,18 +41,18 @@ def seal(pieces: Iterable[bytes | memoryview]) -> bytes:
         for piece in pieces:
             frame.write(piece)
     with file.getbuffer() as content, content[_PREFIX.size :] as body:
-        checksum = hashlib.sha256(body).digest()
+        checksum = _checksum(FORMAT_VERSION, body)
         _PREFIX.pack_into(content, 0, _MAGIC, FORMAT_VERSION, len(body), checksum)
     return file.getvalue()
 
 
 def unpack(snapshot: bytes, source: str) -> tuple[dict[str, Any], Arrays]:
     """`source` names the snapshot in errors."""
-    length, checksum = _read_prefix(snapshot, source)
+    version, length, checksum = _read_prefix(snapshot, source)
     body = memoryview(snapshot)[_PREFIX.size :]
     if len(body) < length:
         raise damaged(source, f"it is truncated, with {len(body):,} of {length:,} bytes")
-    if hashlib.sha256(body).digest() != checksum:
+    if _checksum(version, body) != checksum:
         raise damaged(source, "its checksum does not match")
     try:
         with zstandard.ZstdDecompressor().stream_reader(body) as frame:
@@ -90,19 +92,26 @@ def read(path: str | os.PathLike[str]) -> bytes:
         ) from error
 
 
-def _read_prefix(snapshot: bytes, source: str) -> tuple[int, bytes]:
+def _checksum(version: int, body: memoryview) -> bytes:
+    """Covers the version too, or a flipped bit could have one format read as another."""
+    digest = hashlib.sha256(_LEAD.pack(_MAGIC, version) + len(body).to_bytes(8, "little"))
+    digest.update(body)
+    return digest.digest()
+
+
+def _read_prefix(snapshot: bytes, source: str) -> tuple[int, int, bytes]:
     if not _MAGIC.startswith(snapshot[: len(_MAGIC)]):
         raise SnapshotError(
             f"{source} is not a belated snapshot. Give a file written by Model.save or --save."
         )
-    if len(snapshot) < _PREFIX.size:
-        raise damaged(source, f"it is truncated, with only {len(snapshot)} bytes")
-    _, version, length, checksum = _PREFIX.unpack_from(snapshot)
-    if version > FORMAT_VERSION:
+    if len(snapshot) >= _LEAD.size and (version := _LEAD.unpack_from(snapshot)[1]) > FORMAT_VERSION:
         raise SnapshotError(
             f"{source} was saved by a newer belated, in format {version}; this one reads up to "
             f"format {FORMAT_VERSION}. Upgrade belated."
         )
+    if len(snapshot) < _PREFIX.size:
+        raise damaged(source, f"it is truncated, with only {len(snapshot)} bytes")
+    _, version, length, checksum = _PREFIX.unpack_from(snapshot)
     if version < 1 or len(snapshot) > _PREFIX.size + length:
         raise damaged(source, "its first bytes do not describe it")
-    return length, checksum
+    return version, length, checksum
