@@ -48,11 +48,3 @@ def test_compare_river(printed):
     )
     assert auto_loss < river_loss < 0.6
     assert min(river_auc, auto_auc) > 0.75
-
-
-def test_the_ecosystem_page_runs():
-    page = (ROOT / "docs" / "ecosystem.md").read_text("utf-8")
-    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(blocks) == 3
-    for code in blocks:
-        exec(code, {})

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 _INTRODUCTION = (
     'The experiments of "Learning with Asynchronous Labels" (Qian, Zhang, Zhao and Zhou), as '
-    "`python -m benchmarks.lach` writes them. A ± is the standard deviation over runs."
+    "`python -m benchmarks.lach DATA` writes them. A ± is the standard deviation over runs."
 )
 _ORDER = [
     "dogd",

@@ -3,7 +3,6 @@
 import re
 from datetime import datetime, timedelta
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -279,13 +278,3 @@ def test_other_libraries_classifiers_are_named_numbered_and_not_saved(tmp_path):
     assert list(replay(frame, learner=[pipeline(), pipeline()]).metrics) == [name, f"{name} #2"]
     with pytest.raises(ConfigError, match="cannot be saved"):
         replay(tmp_path / "absent.csv", learner=pipeline(), save=tmp_path / "m")
-
-
-@pytest.mark.parametrize("page", ["values.md", "replay.md"])
-def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
-    (code,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    names = {}
-    exec(code, names)
-    assert names["result"].metrics["dogd"]["stats"]["completed"] > 0

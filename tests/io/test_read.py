@@ -1,11 +1,9 @@
 import gzip
 import io
 import os
-import re
 import sys
 import tempfile
 import threading
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -169,12 +167,3 @@ def test_a_users_name_finds_its_column(write):
     ]:
         with pytest.raises(InputError, match=message):
             table.column(name, "for the label")
-
-
-def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs" / "files.md").read_text("utf-8")
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    names = {}
-    exec(code, names)
-    assert names["result"].predictions.height == 4

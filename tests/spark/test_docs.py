@@ -5,15 +5,14 @@ import re
 import subprocess
 import sys
 from http.client import HTTPConnection
-from pathlib import Path
 
 import pytest
 
 import belated
 from benchmarks.spark.cluster import kill, wait_until
 from benchmarks.spark.reference import write_streams
-
-PAGE = Path(__file__).parents[2] / "docs/spark.md"
+from tests.docs.pages import ROOT, Page
+from tests.docs.reader import Reader
 
 
 def served_answer(model, features, folder):
@@ -45,9 +44,9 @@ def test_the_examples_run_and_their_model_is_served(spark, flights, tmp_path):
     table = flights.head(1500)
     table.write_parquet(tmp_path / "flights.parquet")
     write_streams(table, "origin", tmp_path, files=1)
-    names = {"spark": spark, "folder": tmp_path}
-    for code in re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL):
-        exec(code, names)
+    with Reader() as reader:
+        reader.names |= {"spark": spark, "folder": tmp_path}
+        reader.follow(Page(ROOT / "docs/spark.md"))
     row = {"carrier": "B6", "dest": "BOS", "distance_miles": 187}
     answer = belated.load(tmp_path / "jfk.belated").predict(row)
     assert answer == belated.load(tmp_path / "jfk-live.belated").predict(row)

@@ -1,11 +1,9 @@
 """The report as a whole: what it may not change, what it may hold, and odd streams."""
 
-import re
 import subprocess
 import sys
 import tracemalloc
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -168,14 +166,6 @@ def test_pieces_may_differ_in_their_columns(tmp_path):
     assert "<b>Hm." in page["top"].text
     with pytest.raises(belated.BelatedError, match="cannot be written"):
         report.write(tmp_path, {"dogd": {**stats["metrics"], "stats": stats}}, [])
-
-
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[3] / "docs/report.md").read_text("utf-8")
-    (code,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    exec(code, {})
-    assert "relies most on amount" in Page(tmp_path / "report.html")["importance"].answer
 
 
 def test_the_notebook_table_has_the_figures_and_keeps_names_as_text():

@@ -1,13 +1,10 @@
-"""`belated run` itself: its flags, its signals, and the examples in its manual."""
+"""`belated run` itself: its flags and its signals."""
 
 import json
-import os
-import re
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 from subprocess import PIPE
 
 import httpx
@@ -21,7 +18,6 @@ from belated.live.sources.broker import name_broker
 from benchmarks.local_brokers import free_port, wait_until
 from benchmarks.stream_faults import Traffic, command
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "streams.md").read_text("utf-8")
 TOPICS = "--topic rows --predictions out --dead-letters dead"
 NOWHERE = "127.0.0.1:1"  # never reached: each of these is refused first
 
@@ -162,27 +158,3 @@ def test_sigterm_publishes_all_that_was_learned(broker, site_on):
         process.terminate()
         assert process.wait(120) == 0
     assert sorted(it["id"] for it in site.predictions()) == site.learned()
-
-
-def run_example(number, folder, **variables):
-    script = re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL)[number]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return subprocess.run(
-        ["sh", "-ec", script.replace("belated run", "belated run --learner dogd")],
-        cwd=folder,
-        env=os.environ | {"PATH": path} | variables,
-        stdout=PIPE,
-        text=True,
-        check=True,
-    ).stdout
-
-
-def test_the_manuals_pipe_example(tmp_path):
-    assert f"```json\n{run_example(0, tmp_path)}```" in MANUAL
-
-
-def test_the_manuals_broker_example(mock_kafka, tmp_path):
-    mock_kafka.create("orders", "chargebacks", "scores", "scores-dead")
-    mock_kafka.send("orders", [b'{"id": "tx-1", "features": {}}'])
-    run_example(1, tmp_path, BROKER=mock_kafka.address)
-    assert json.loads(*mock_kafka.received("scores"))["id"] == "tx-1"

@@ -1,0 +1,81 @@
+"""What pages take for granted, and what must be so after them."""
+
+import json
+import re
+import runpy
+import shutil
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import belated
+from benchmarks.local_brokers import MockKafka
+from tests.docs.pages import ROOT
+
+_SCENES = {}
+
+
+def write_files():
+    """The files that any page may name."""
+    shutil.copytree(ROOT / "examples", "examples")
+    orders = runpy.run_path("examples/orders.py")["orders"]
+    orders.drop("outcome", "settled").write_parquet("orders.parquet")
+    frauds = orders.filter(outcome="fraud")
+    frauds.select("order", "outcome", reported="settled").write_csv("chargebacks.csv")
+    heat, damp, wind = np.random.default_rng(0).normal(size=(3, 7000))
+    pl.DataFrame({"heat": heat, "damp": damp, "wind": wind, "y": heat > damp}).write_csv("rows.csv")
+
+
+def scene_of(page, reader):
+    return _SCENES.get(page.name, nullcontext)(reader)
+
+
+def _scene(name):
+    return lambda function: _SCENES.setdefault(name, contextmanager(function))
+
+
+@_scene("README.md")
+def _readme(reader):
+    yield
+    assert belated.load("model.belated").stats()["completed"] == 1
+
+
+@_scene("files.md")
+def _files(reader):
+    yield
+    assert reader.names["result"].predictions.height == 4
+
+
+@_scene("values.md")
+def _values(reader):
+    yield
+    assert reader.names["result"].metrics["dogd"]["stats"]["completed"] == 2
+
+
+@_scene("report.md")
+def _report(reader):
+    yield
+    text = re.sub(r"</?\w+>", "", Path("report.html").read_text("utf-8"))
+    assert re.search("relies most on .?amount", text)
+
+
+@_scene("operating.md")
+def _operating(reader):
+    settled = pl.read_csv("orders.csv")["outcome"].count()
+    yield
+    stats = json.loads(reader.printed.rpartition('{"status":"ok"}')[2])
+    assert (stats["learner"], [*stats["challengers"]]) == ("dogd", ["auto"])
+    assert (stats["completed"], stats["repeats"]) == (settled + 1, 0)
+    assert stats["challengers"]["auto"]["completed"] == settled + 1
+
+
+@_scene("streams.md")
+def _streams(reader):
+    with closing(MockKafka()) as kafka:
+        kafka.create("orders", "chargebacks", "scores", "scores-dead")
+        kafka.send("orders", [b'{"id": "tx-1", "features": {}}'])
+        reader.variables["BROKER"] = kafka.address
+        yield
+        assert json.loads(*kafka.received("scores"))["id"] == "tx-1"
