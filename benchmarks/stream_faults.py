@@ -33,6 +33,7 @@ from belated.live.sources.kafka import Kafka
 from belated.live.sources.nats import Nats
 from belated.live.sources.pipe import Pipe
 from belated.live.store import Store
+from benchmarks import whole_journal
 from benchmarks.local_brokers import NatsServer, kafka_cluster, wait_until
 
 # Events carry no time, so the broker's timestamps decide which rows time out.
@@ -59,7 +60,7 @@ def make_topics(broker, partitions: int = 1) -> Topics:
 
 def command(folder: Path, address: str, topics: Topics) -> list[str]:
     return [
-        *(sys.executable, "-m", "belated", "run", "--state", str(folder), address),
+        *(*whole_journal.COMMAND, "run", "--state", str(folder), address),
         *("--topic", topics.features, "--topic", topics.labels),
         *("--predictions", topics.predictions, "--dead-letters", topics.dead_letters),
     ]
@@ -118,7 +119,7 @@ class Trial:
         self._command = [
             *command(folder, broker.address, self.topics),
             *(f"--{name.replace('_', '-')}={value}" for name, value in MODEL.items()),
-            *("--learner", learner, "--snapshot-every", "300", "--keep-journal"),
+            *("--learner", learner, "--snapshot-every", "300"),
             *(
                 "--retry-window",
                 "1",

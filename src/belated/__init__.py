@@ -1,18 +1,25 @@
-"""Online classification when labels come late, rarely, first or never."""
+"""Online classification when labels come late, rarely, first or never.
+
+The public modules are this one, `belated.learners`, and `belated.adapters.river`, `.sklearn` and
+`.spark`, each with the names in its `__all__`. Every other module is private, and may change in
+any release.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from belated import learners
-from belated.core.errors import BelatedError, BudgetWarning
+from belated.core.errors import BelatedError, BudgetWarning, InputWarning
 
 if TYPE_CHECKING:
     from belated.engine.model import Model, Prediction, load
-    from belated.evaluate.replay import ReplayResult, replay
+    from belated.evaluate.replay import replay
+    from belated.evaluate.result import ReplayResult
 
 __all__ = [
     "BelatedError",
     "BudgetWarning",
+    "InputWarning",
     "Model",
     "Prediction",
     "ReplayResult",
@@ -25,7 +32,7 @@ __all__ = [
 _LAZY = {
     "Model": "belated.engine.model",
     "Prediction": "belated.engine.model",
-    "ReplayResult": "belated.evaluate.replay",
+    "ReplayResult": "belated.evaluate.result",
     "load": "belated.engine.model",
     "replay": "belated.evaluate.replay",
 }

@@ -168,9 +168,10 @@ def test_learners_lists_each_with_its_options(run):
 
 def test_demo(run, monkeypatch):
     monkeypatch.setattr("belated.io.flights.flights", lambda: flights().head(10_000))
-    out = json.loads(run("demo --json").stdout)
-    assert out["rows"] == 10_000
-    assert out["learners"]["dogd"]["auc"] > 0.5
+    lines = [line.split() for line in run("demo").stdout.splitlines()]
+    assert ["rows", "10,000", "10,000", "10,000"] in lines
+    *_, auc, _ = next(line for line in lines if line[0] == "dogd")
+    assert float(auc) > 0.5
     assert "land late" in Path("belated-demo.html").read_text("utf-8")
 
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import belated
-from belated.io.table import InputWarning
+from belated import InputWarning
 
 TIMES = {"event_time": "seen", "label_time": "known"}
 IS_FRAUD, DELAY = pl.col("label") == "fraud", pl.col("known") - pl.col("seen")

@@ -21,7 +21,7 @@ from belated.io.conventions import Conventions
 from belated.io.source import Layout
 from benchmarks import large
 
-pytestmark = pytest.mark.filterwarnings("ignore::belated.io.table.InputWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::belated.InputWarning")
 TIMES = {"event_time": "seen", "label_time": "known"}
 OTHER_COLUMNS = ["id", "seen", "known", "ready"]
 

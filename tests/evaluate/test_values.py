@@ -10,10 +10,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import belated
+from belated import InputWarning
 from belated.core.errors import ConfigError, InputError
-from belated.io.table import InputWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore::belated.io.table.InputWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::belated.InputWarning")
 replay = partial(belated.replay, learner="dogd")
 TIMES = {"event_time": "seen", "label_time": "known"}
 WAITS = {**TIMES, "timeout": "30d", "default_label": "0"}

@@ -2,44 +2,61 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from belated.cli.summary import print_replay
-from belated.cli.terminal import JsonFlag, note
+from belated.cli.terminal import note
 
-_LEARNERS = ("auto", "dogd", "lach")
+if TYPE_CHECKING:
+    import polars as pl
+
+    from belated.evaluate.plan import Plan
 
 
 def demo(
     report: Annotated[
         Path, typer.Option(metavar="OUT.html", help="Where to write the report.")
     ] = Path("belated-demo.html"),
-    as_json: JsonFlag = False,
 ) -> None:
     """Replay a year of real flights: which will land late?"""
-    from belated.evaluate.replay import replay
+    from belated.evaluate.run import run
     from belated.io.flights import flights
-    from belated.learners.registry import LEARNERS
 
     stream = flights()
+    plan = _plan(stream, report)
     note(f"{stream.height:,} flights left New York in 2013. Which land over 15 minutes late?")
     note("Each is predicted at its scheduled departure, and its label comes when it lands.")
     note("Cancelled and diverted flights never report.")
     started = time.perf_counter()
-    result = replay(
-        stream,
-        event_time="event_time",
-        label_time="label_time",
-        learner=[name for name in _LEARNERS if name in LEARNERS],
-        report=report,
-        title="Which New York flights land late?",
-        keep_predictions=False,
-        progress=True,
-    )
+    result = run(plan, keep_predictions=False, progress=True)
     note(f"Replayed in {time.perf_counter() - started:.1f} s.")
     note("")
-    print_replay(result, as_json)
+    print_replay(result)
     note("")
     note(f"The report is in {report.expanduser().resolve()}: open it in a browser.")
+
+
+def _plan(stream: "pl.DataFrame", report: Path) -> "Plan":
+    """What `replay` would make of the two time columns, but with a heading for the report."""
+    from belated.evaluate.columns import Columns
+    from belated.evaluate.delays import Simulation
+    from belated.evaluate.models import Settings, named_learners
+    from belated.evaluate.plan import Outputs, Plan
+    from belated.io.conventions import Conventions
+    from belated.io.source import Layout
+
+    return Plan(
+        sources=[stream],
+        layout=Layout(),
+        conventions=Conventions(),
+        columns=Columns("label", event_time="event_time", label_time="label_time"),
+        simulation=Simulation(delay=None, label_rate=1.0, late_features=0.0, seed=0),
+        swaps=[],
+        settings=Settings(memory=None, timeout=None, default_label=None, seed=0),
+        learners=named_learners(["auto", "dogd", "lach"]),
+        resume=None,
+        outputs=Outputs.checked(None, None, report, inputs=[], resume=None),
+        title="Which New York flights land late?",
+    )

@@ -7,7 +7,7 @@ from belated.cli import reading
 from belated.cli.model_flags import DefaultLabel, Memory, Timeout
 from belated.cli.reading import option
 from belated.cli.summary import print_replay
-from belated.cli.terminal import JsonFlag
+from belated.cli.terminal import JsonFlag, print_json
 
 
 def replay(
@@ -115,4 +115,7 @@ def replay(
         keep_predictions=False,
         progress=True,
     )
-    print_replay(result, as_json)
+    if as_json:
+        print_json({"rows": result.rows, "learners": result.metrics, "input": result.input})
+    else:
+        print_replay(result)

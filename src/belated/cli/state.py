@@ -63,9 +63,6 @@ def _options(
     no_quiet_clock: Annotated[
         bool, typer.Option("--no-quiet-clock", help="Let only events fire time-outs.")
     ] = False,
-    keep_journal: Annotated[
-        bool, typer.Option("--keep-journal", help="Never trim the journal.")
-    ] = False,
 ) -> Options:
     return Options(
         state=state.expanduser(),
@@ -83,7 +80,6 @@ def _options(
         snapshot_every=snapshot_every,
         retry_window=retry_window,
         quiet_clock=not no_quiet_clock,
-        keep_journal=keep_journal,
     )
 
 

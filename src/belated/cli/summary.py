@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from belated.cli.terminal import print_json, print_table
+from belated.cli.terminal import print_table
 from belated.core.units import format_size
 
 if TYPE_CHECKING:
@@ -23,10 +23,7 @@ _SHOWN_AT_ZERO = ("scored", "completed", "pending")
 _NAMED = 3  # features in a line
 
 
-def print_replay(result: "ReplayResult", as_json: bool) -> None:
-    if as_json:
-        print_json({"rows": result.rows, "learners": result.metrics, "input": result.input})
-        return
+def print_replay(result: "ReplayResult") -> None:
     print_summary(result.metrics)
     if counts := {key: n for key, n in result.input.items() if type(n) is int and n}:
         print()

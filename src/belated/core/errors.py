@@ -1,4 +1,4 @@
-"""Errors a user can cause. Each message names the cause and the remedy."""
+"""Errors and warnings that a user can cause. Each message names the cause and the remedy."""
 
 
 class BelatedError(Exception):
@@ -19,6 +19,10 @@ class SnapshotError(BelatedError):
 
 class BudgetWarning(UserWarning):
     """The memory budget made a model give something up."""
+
+
+class InputWarning(UserWarning):
+    """The input was read, but perhaps not as its author meant."""
 
 
 def shown(value: object, limit: int = 60) -> str:

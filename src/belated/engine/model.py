@@ -117,7 +117,7 @@ class Model:
             return prediction_of(self._engine.classes, self._engine.predict(features))
 
     def observe_many(
-        self, table: Any, id: str = "id", time: str | None = None, weight: str | None = None
+        self, table: Any, *, id: str = "id", time: str | None = None, weight: str | None = None
     ) -> "pl.DataFrame":
         """`observe` each row of a polars, pandas or Arrow table in turn, or on bad input none.
 
@@ -128,7 +128,7 @@ class Model:
         return batch.answered(apply_events(self, batch.observations(id, time, weight)), id)
 
     def label_many(
-        self, table: Any, id: str = "id", label: str = "label", time: str | None = None
+        self, table: Any, *, id: str = "id", label: str = "label", time: str | None = None
     ) -> None:
         """`label` each row of a table in turn, or on bad input none. Other columns play no part."""
         apply_events(self, _batch(table).labels(id, label, time))

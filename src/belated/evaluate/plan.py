@@ -52,7 +52,7 @@ class Plan:
     learners: dict[str, LearnerSpec]
     resume: str | os.PathLike[str] | Model | None
     outputs: Outputs
-    title: str | None
+    title: str | None = None  # the report's heading, if not the file's name
 
     def __post_init__(self) -> None:
         if len(self.sources) > 1 and self.columns.id is None:

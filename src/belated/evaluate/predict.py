@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from belated.core.errors import shown
+from belated.core.errors import InputWarning, shown
 from belated.engine.model import Model, feature_names, known_features, predict_table
 from belated.engine.tables import answer_columns, feature_table
 from belated.evaluate.columns import Finder
@@ -15,7 +15,6 @@ from belated.io.dialect import Dialect
 from belated.io.features import FeatureReader
 from belated.io.read import Source, open_table
 from belated.io.source import Layout, TableSource
-from belated.io.table import InputWarning
 
 _ANSWER_CELLS = 1 << 22
 

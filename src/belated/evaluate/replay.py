@@ -17,8 +17,6 @@ from belated.io.conventions import Conventions, MissingSpec, TimeFormatSpec
 from belated.io.read import Source
 from belated.io.source import Layout
 
-__all__ = ["ReplayResult", "replay"]
-
 
 def replay(
     frame_or_path: Source,
@@ -53,7 +51,6 @@ def replay(
     save: str | os.PathLike[str] | None = None,
     predictions: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
-    title: str | None = None,
     keep_predictions: bool = True,
     progress: bool = False,
 ) -> ReplayResult:
@@ -89,7 +86,6 @@ def replay(
         save: Where to save the model.
         predictions: Where to write the predictions, as .parquet or .csv.
         report: Where to write a report, as one HTML file.
-        title: The report's heading, if not the name of the file.
         keep_predictions: If False, the result's `predictions` has no lines, so that memory stays
             bounded however long the input is.
         progress: Whether to show a progress bar, if standard error is a terminal.
@@ -112,6 +108,5 @@ def replay(
         learners={} if resume is not None and learner == "auto" else named_learners(learner),
         resume=resume,
         outputs=Outputs.checked(save, predictions, report, [frame_or_path, labels], resume),
-        title=title,
     )
     return run(plan, keep_predictions, progress)

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from belated.core.errors import InputError
+from belated.core.errors import InputError, InputWarning
 from belated.engine.events import TimeKind
 from belated.engine.model import Model, clock_of, feature_names
 from belated.evaluate.clock import Clock, settle_clock
@@ -24,7 +24,6 @@ from belated.evaluate.swap import Swapper
 from belated.io.labels import Labels
 from belated.io.read import Source, open_table
 from belated.io.source import CHUNK_BYTES, Layout
-from belated.io.table import InputWarning
 from belated.io.write import write_table
 
 _FRAME_CHUNK_BYTES = 8 * CHUNK_BYTES  # long chunks are quicker, and these are views

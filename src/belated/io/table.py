@@ -14,10 +14,6 @@ _LISTED_COLUMNS = 12
 _SURELY_MISTYPED = 0.75  # a likeness above that of "id" and "paid"
 
 
-class InputWarning(UserWarning):
-    """The input was read, but perhaps not as its author meant."""
-
-
 @dataclass(frozen=True)
 class Table:
     """Some rows of one file or frame.

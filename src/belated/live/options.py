@@ -28,7 +28,7 @@ class Options:
     snapshot_every: int = 250_000
     retry_window: int = 1_000_000
     quiet_clock: bool = True
-    keep_journal: bool = False
+    keep_journal: bool = False  # no flag: it lets the fault checks see every event
 
     def __post_init__(self) -> None:
         for name in ("max_keys", "snapshot_every", "retry_window"):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from belated.core.errors import InputError
 from tests.io.reading import cells
 
-pytestmark = pytest.mark.filterwarnings("ignore::belated.io.table.InputWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::belated.InputWarning")
 
 SEEDS = [
     b'Title\n\na,b,c,\n1,"x,\n""y""",2.5,\n,,,\n3,z,?,\na,b,c,\n',

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from belated import InputWarning
 from belated.core.errors import ConfigError, InputError
 from belated.io.formats import delimited
 from belated.io.source import Layout
-from belated.io.table import InputWarning
 from tests.io.reading import cells, chunks, lines
 
 CLEAN = "a,b,c\n1,é,5\n2,y,6\n"

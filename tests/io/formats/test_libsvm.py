@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
+from belated import InputWarning
 from belated.core.errors import InputError
-from belated.io.table import InputWarning
 from tests.io.reading import cells, chunks, lines
 
 

@@ -63,7 +63,7 @@ def test_a_resumed_model_keeps_its_own_spelling(frame, write, tmp_path):
     )
 
 
-@pytest.mark.filterwarnings("ignore::belated.io.table.InputWarning")
+@pytest.mark.filterwarnings("ignore::belated.InputWarning")
 def test_a_rare_high_index_is_learned_by_its_presence(write):
     path = write("".join(f"{n % 2} 1:1 {900_000 + n % 2}:1\n" for n in range(300)))
     metrics = belated.replay(path, label="label", learner="dogd").metrics

@@ -15,6 +15,7 @@ import belated
 from belated.cli import app
 from belated.live.copies import read_journal
 from belated.live.sources.broker import name_broker
+from benchmarks import whole_journal
 from benchmarks.local_brokers import free_port, wait_until
 from benchmarks.stream_faults import Traffic, command
 
@@ -127,11 +128,12 @@ def test_a_file_piped_again_after_a_kill_is_learned_once(tmp_path, write):
     for _ in range(60):
         traffic.next(100)
     source, answers = write(b"\n".join(traffic.events)), []
-    flags = ("--keep-journal", "--count-rows", "--retry-window", "1")
+    run = (*whole_journal.COMMAND, "run", "--state", tmp_path / "state")
+    flags = ("--count-rows", "--retry-window", "1")
     for is_killed in (True, False):
         with (
             source.open("rb") as lines,
-            running(*on_pipe(tmp_path / "state"), *flags, stdin=lines, stdout=PIPE) as process,
+            running(*run, *flags, stdin=lines, stdout=PIPE) as process,
         ):
             if is_killed:
                 answers += [process.stdout.readline() for _ in range(2000)]
@@ -153,7 +155,7 @@ def test_a_file_piped_again_after_a_kill_is_learned_once(tmp_path, write):
 def test_sigterm_publishes_all_that_was_learned(broker, site_on):
     site = site_on(broker)
     site.send_rows(range(20_000))
-    with running(*command(site.folder, broker.address, site.topics), "--keep-journal") as process:
+    with running(*command(site.folder, broker.address, site.topics)) as process:
         wait_until(lambda: process.poll() or broker.received(site.topics.predictions))
         process.terminate()
         assert process.wait(120) == 0

@@ -8,10 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from belated.core.errors import InputError
+from belated.core.errors import InputError, InputWarning
 from belated.io.formats.compression import compression_of, inner_suffix, unpacked
 from belated.io.source import Layout
-from belated.io.table import InputWarning
 
 _HEAD_BYTES = 512
 _Found = TypeVar("_Found")
