@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import belated
-from belated.evaluate.report.summary import SCORES
+from belated.evaluate.report.wording import SCORES
 from tests.evaluate.report.pages import drifting, planted, report_on
 
 SLUGGISH, RASH = "dogd:step=0.0005", "dogd:step=30"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from belated.core.arrays import F64, I64
+from belated.core.arrays import I64
 from belated.engine.events import FeatureTable
 
 
@@ -29,9 +29,3 @@ class Features:
     def columns_of(self, table: FeatureTable) -> I64:
         known, columns = self._columns, zip(table.names, table.is_text.tolist(), strict=True)
         return np.array([known.setdefault(column, len(known)) for column in columns], np.int64)
-
-
-def lengthened(table: F64, length: int, fill: float) -> F64:
-    """With lines added for features that are new."""
-    added = np.full((length - len(table), *table.shape[1:]), fill)
-    return np.concatenate([table, added]) if len(added) else table

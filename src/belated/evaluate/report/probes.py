@@ -8,8 +8,10 @@ from belated.core.arrays import F64, I64
 from belated.engine.events import FeatureTable, Label
 from belated.engine.model import Model, predict_table
 from belated.engine.scores import FLOOR
-from belated.evaluate.report.features import Features, lengthened
-from belated.evaluate.report.rows import Rows, chances, spans
+from belated.evaluate.report.answers import chances
+from belated.evaluate.report.arrays import lengthened, spans
+from belated.evaluate.report.features import Features
+from belated.evaluate.report.rows import Rows
 
 PROBES = 24
 TRIALS = 64  # shuffles in one probe, at most

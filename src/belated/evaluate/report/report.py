@@ -9,18 +9,18 @@ from belated.core.files import replacing
 from belated.engine.events import Answers
 from belated.engine.model import Model
 from belated.evaluate.piece import Piece
-from belated.evaluate.report.calibration import Calibration, calibration_section
-from belated.evaluate.report.cost import Twin, cost_section
-from belated.evaluate.report.history import history_section
-from belated.evaluate.report.importance import Importance, importance_section
 from belated.evaluate.report.page import render
-from belated.evaluate.report.presence import Presence
 from belated.evaluate.report.probes import PROBES, Sampler
-from belated.evaluate.report.ranking import rank, ranking_section
+from belated.evaluate.report.questions.calibration import Calibration, calibration_section
+from belated.evaluate.report.questions.cost import Twin, cost_section
+from belated.evaluate.report.questions.history import history_section
+from belated.evaluate.report.questions.importance import Importance, importance_section
+from belated.evaluate.report.questions.presence import Presence, presence_section
+from belated.evaluate.report.questions.ranking import rank, ranking_section
+from belated.evaluate.report.questions.waits import Waits, waits_section
 from belated.evaluate.report.rows import RowReader, Rows
 from belated.evaluate.report.section import Metrics, Section
 from belated.evaluate.report.timeline import Timeline
-from belated.evaluate.report.waits import Waits
 from belated.evaluate.report.wording import counted
 
 
@@ -83,10 +83,10 @@ class Report:
         return {
             "learner": ranking_section(ranked, metrics),
             "history": history_section(ranked, timeline, self._earlier_rows > 0),
-            "waits": self._waits.section(classes, timeline.clock, metrics, best),
+            "waits": waits_section(self._waits, classes, timeline.clock, metrics, best),
             "cost": cost_section(self._twins, best, scored, self._waits.any_wait, timeline),
             "calibration": calibration_section(self._calibrations, best, positive, classes),
-            "presence": self._presence.section(timeline, metrics),
+            "presence": presence_section(self._presence, timeline, metrics),
             "importance": importance_section(self._importances, best, self._sampler.features.names),
         }
 
@@ -94,7 +94,7 @@ class Report:
         timeline, stats = self._timeline, next(iter(metrics.values()))["stats"]
         facts = [
             counted(self._input_rows, "row"),
-            counted(self._presence.feature_count, "feature"),
+            counted(len(self._presence.features.names), "feature"),
             counted(len(stats["classes"]), "class", "classes"),
         ]
         if timeline.has_dates:

@@ -1,18 +1,15 @@
 """A piece's rows, as every part of the report sees them."""
 
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from belated.core.arrays import BOOL, F64, I64, U64
-from belated.engine.events import Answers, Events, Label, TimeKind
-from belated.engine.scores import FLOOR
+from belated.engine.events import Events, Label, TimeKind
 from belated.evaluate.piece import Piece
 
 _REMEMBERED_IDS, _RUNS = 1 << 20, 16
-_CELLS = 1 << 22  # in a working copy of features or answers
 
 
 @dataclass(frozen=True)
@@ -114,25 +111,3 @@ class _RecentIds:
             if keys.min() <= run[-1] and run[0] <= keys.max():
                 found |= run.take(np.searchsorted(run, keys), mode="clip") == keys
         return found
-
-
-def chances(answers: Answers, classes: list[Label], wanted: I64) -> F64:
-    """The probability that each answer gave to its wanted class; 0 for one it did not know."""
-    places = {label: place for place, label in enumerate(answers.classes)}
-    columns = np.array([*(places.get(label, -1) for label in classes), -1])[wanted]
-    known = np.flatnonzero(columns >= 0)
-    result = np.zeros(wanted.size)
-    result[known] = answers.proba[known, columns[known]]
-    return result
-
-
-def log_losses(answers: Answers, classes: list[Label], truth: I64) -> F64:
-    """NaN for an answer that was given before any class was known."""
-    losses = -np.log(np.maximum(chances(answers, classes, truth), FLOOR))
-    return np.where(answers.proba.any(1), losses, np.nan)
-
-
-def spans(count: int, cells_each: int) -> Iterator[slice]:
-    """Cut `count` things into runs that are small enough to copy."""
-    step = max(_CELLS // max(cells_each, 1), 1)
-    return (slice(start, start + step) for start in range(0, count, step))

@@ -1,24 +1,12 @@
 """The table that a replay's result shows in a notebook."""
 
-from collections.abc import Mapping
 from html import escape
-from typing import Any
 
-from belated.evaluate.report.wording import score
-
-SCORES = {
-    "log_loss": "Log loss",
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "brier": "Brier",
-    "auc": "AUC",
-    "average_precision": "Average precision",
-}
-BASELINES = {"majority": "(majority class)", "last_label": "(last label)"}
+from belated.evaluate.report.section import Metrics
+from belated.evaluate.report.wording import BASELINES, SCORES, score
 
 
-def summary_html(rows: int, metrics: Mapping[str, Mapping[str, Any]]) -> str:
-    """`metrics` is shaped like `ReplayResult.metrics`."""
+def summary_html(rows: int, metrics: Metrics) -> str:
     first = next(iter(metrics.values()))
     scores = {**metrics, **{title: first["baselines"][name] for name, title in BASELINES.items()}}
     header = "".join(f"<th>{title}</th>" for title in ("Learner", *SCORES.values()))

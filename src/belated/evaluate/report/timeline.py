@@ -20,20 +20,17 @@ class Timeline:
         self.kind = TimeKind.ROWS
         self.count = 0  # rows that have come
         self._rows, self._step = max(rows, 1), rows // _MARKS + 1
-        self._marks: dict[int, float] = {}
-        self._last: dict[int, float] = {}
+        self._positions, self._times = np.zeros((2, 0))  # of every step-th row, and of the last
 
     def add(self, rows: Rows) -> None:
         self.kind = rows.events.time_kind
         if rows.positions.size:
-            marked = rows.positions % self._step == 0
-            self._marks |= zip(
-                rows.positions[marked].tolist(), rows.times[marked].tolist(), strict=True
-            )
+            positions = np.append(self._positions, rows.positions)
+            kept = np.append(positions[:-1] % self._step == 0, True)
+            self._positions, self._times = positions[kept], np.append(self._times, rows.times)[kept]
             self.count += rows.positions.size
-            self._last = {self.count - 1: float(rows.times[-1])}
         if self.kind is TimeKind.NUMBER and self.count:
-            is_epoch = unit_by_size(self._marks[0], self._last[self.count - 1]) == "s"
+            is_epoch = unit_by_size(self._times[0], self._times[-1]) == "s"
             self.kind = TimeKind.AWARE if is_epoch else self.kind
 
     @property
@@ -72,7 +69,6 @@ class Timeline:
         return f"row {position:,}" + (f" ({self.date(position)})" if self.has_dates else "")
 
     def _moment(self, position: float) -> datetime:
-        marks = self._marks | self._last
-        seconds = np.interp(position, list(marks), list(marks.values()))
+        seconds = np.interp(position, self._positions, self._times)
         # Python's dates end with the years 1 and 9999, and a table's do not.
         return _EPOCH + timedelta(seconds=float(np.clip(seconds, -6.2e10, 2.5e11)))

@@ -5,6 +5,17 @@ from collections.abc import Sequence
 
 from belated.evaluate.report.intervals import Interval
 
+SCORES = {
+    "log_loss": "Log loss",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "brier": "Brier",
+    "auc": "AUC",
+    "average_precision": "Average precision",
+}
+BASELINES = {"majority": "(majority class)", "last_label": "(last label)"}
+NOTHING_SCORED = "no row was both answered and labelled"
+
 # Unicode's isolates keep a name's direction of writing to itself, and the page styles their text.
 NAME_START, NAME_END = "\u2068", "\u2069"
 _DIRECTION_MARKS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}

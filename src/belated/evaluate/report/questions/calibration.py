@@ -6,10 +6,10 @@ import numpy as np
 
 from belated.core.arrays import BOOL, F64
 from belated.engine.events import Answers, Label
-from belated.evaluate.report.ranking import NOTHING_SCORED
-from belated.evaluate.report.rows import Rows, chances
+from belated.evaluate.report.answers import chances
+from belated.evaluate.report.rows import Rows
 from belated.evaluate.report.section import Chart, Section, Table
-from belated.evaluate.report.wording import legible, named, percent
+from belated.evaluate.report.wording import NOTHING_SCORED, legible, named, percent
 
 _BINS, _REACH = 960, 12.0  # of log odds, on either side of 0
 _GROUPS, _SMALLEST_GROUP = 10, 50

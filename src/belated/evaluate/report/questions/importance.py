@@ -6,7 +6,7 @@ import numpy as np
 
 from belated.core.arrays import I64
 from belated.engine.model import Model
-from belated.evaluate.report.features import lengthened
+from belated.evaluate.report.arrays import lengthened
 from belated.evaluate.report.intervals import Interval, Runs
 from belated.evaluate.report.probes import TRIALS, Probe
 from belated.evaluate.report.section import Chart, Section

@@ -9,13 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from belated.evaluate.report import wording
 from belated.evaluate.report.intervals import Interval, Runs
 from belated.evaluate.report.section import Cell, Chart, Metrics, Part, Section, Table, Tile
-from belated.evaluate.report.summary import BASELINES, SCORES
-from belated.evaluate.report.wording import counted, named, percent, percent_range, score
+from belated.evaluate.report.wording import (
+    BASELINES,
+    NOTHING_SCORED,
+    SCORES,
+    cold_start,
+    counted,
+    joined,
+    legible,
+    named,
+    percent,
+    percent_range,
+    score,
+    score_range,
+)
 
-NOTHING_SCORED = "no row was both answered and labelled"
 _NEGLIGIBLE = 0.005  # of the log loss
 
 
@@ -153,11 +163,11 @@ def _lead(best: Entrant, other: Entrant) -> str:
 
 def _cautions(ranked: list[Entrant], metrics: Metrics) -> list[str]:
     best, rival = ranked[:2]
-    cautions = wording.cold_start(best.behind(rival), f"for {best.words}", f"for {rival.words}")
+    cautions = cold_start(best.behind(rival), f"for {best.words}", f"for {rival.words}")
     if len({its["scored"] for its in metrics.values()}) > 1:
         counts = [f"{named(name)} on {its['scored']:,}" for name, its in metrics.items()]
         cautions.append(
-            f"The learners were scored on different rows ({wording.joined(counts)}), because their "
+            f"The learners were scored on different rows ({joined(counts)}), because their "
             "memory ran out at different points. Raise --memory for a fair comparison."
         )
     if 2 * best.figures["scored"] < (rows := best.figures["stats"]["rows"]):
@@ -172,11 +182,11 @@ def _chart(ranked: list[Entrant]) -> Chart:
     gaps = [(one, one.behind(ranked[0])) for one in ranked[1:]]
     return {
         "kind": "bars",
-        "title": f"Extra log loss, compared with {wording.legible(ranked[0].name)}",
+        "title": f"Extra log loss, compared with {legible(ranked[0].name)}",
         "unit": "score",
         "bars": [
             {
-                "name": wording.legible(one.name),
+                "name": legible(one.name),
                 "colour": one.colour,
                 "value": gap.estimate,
                 "margin": gap.margin,
@@ -191,9 +201,7 @@ def _table(ranked: list[Entrant], best: int | None) -> Table:
         if key not in ("log_loss", "accuracy"):
             return Cell(score(one.figures.get(key)))
         most = 1.0 if key == "accuracy" else np.inf
-        return Cell(
-            score(one.figures[key]), wording.score_range(one.runs(key).after_cold_start(), 0, most)
-        )
+        return Cell(score(one.figures[key]), score_range(one.runs(key).after_cold_start(), 0, most))
 
     lines: list[list[str | Cell]] = [
         [one.name if one.is_baseline else one.words, *(cell(one, key) for key in SCORES)]

@@ -9,12 +9,13 @@ import numpy as np
 from belated.core.errors import BudgetWarning
 from belated.engine.events import Answers, Events
 from belated.engine.model import Model, apply_events, untrained
+from belated.evaluate.report.answers import log_losses
 from belated.evaluate.report.intervals import Interval, Runs
-from belated.evaluate.report.ranking import NOTHING_SCORED
-from belated.evaluate.report.rows import Rows, log_losses
+from belated.evaluate.report.rows import Rows
 from belated.evaluate.report.section import Cell, Chart, Section, Table, Tile
 from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import (
+    NOTHING_SCORED,
     cold_start,
     legible,
     named,

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from belated.core.arrays import F64
-from belated.evaluate.report.features import Features, lengthened
-from belated.evaluate.report.rows import Rows, spans
+from belated.evaluate.report.arrays import lengthened, spans
+from belated.evaluate.report.features import Features
+from belated.evaluate.report.rows import Rows
 from belated.evaluate.report.section import Cell, Chart, Metrics, Part, Section, Table
 from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import counted, joined, legible, listed, named, percent
@@ -27,20 +28,16 @@ class Change(NamedTuple):
 
 class Presence:
     def __init__(self, rows: int) -> None:
-        self._features = Features()
-        self._rows = np.zeros(min(max(rows, 1), _WINDOWS))  # in each window
-        self._counts = np.zeros((0, self._rows.size))
+        self.features = Features()
+        self.rows = np.zeros(min(max(rows, 1), _WINDOWS))  # in each window
+        self.counts = np.zeros((0, self.rows.size))
         self._first, self._last = np.zeros((2, 0))
-
-    @property
-    def feature_count(self) -> int:
-        return len(self._counts)
 
     def add(self, rows: Rows, timeline: Timeline) -> None:
         table, positions = rows.events.table, rows.positions
-        features = self._features.features_of(list(table.names))
-        count = len(self._features.names)
-        self._counts = lengthened(self._counts, count, 0)
+        features = self.features.features_of(list(table.names))
+        count = len(self.features.names)
+        self.counts = lengthened(self.counts, count, 0)
         self._first, self._last = (
             lengthened(self._first, count, np.inf),
             lengthened(self._last, count, -1),
@@ -48,53 +45,23 @@ class Presence:
         if not positions.size:
             return
         windows, starts, sizes = np.unique(
-            timeline.window_of(positions, self._rows.size), return_index=True, return_counts=True
+            timeline.window_of(positions, self.rows.size), return_index=True, return_counts=True
         )
-        self._rows[windows] += sizes
+        self.rows[windows] += sizes
         for span in spans(features.size, positions.size):
             has = np.isfinite(table.values[span].take(rows.sources, 1))
             seen = has.any(1)
             has, these = has[seen], features[span][seen]
             counts = np.add.reduceat(has, starts, 1, np.float64)
-            np.add.at(self._counts, (these[:, None], windows), counts)
+            np.add.at(self.counts, (these[:, None], windows), counts)
             np.minimum.at(self._first, these, positions[has.argmax(1)])
             np.maximum.at(self._last, these, positions[-1] - has[:, ::-1].argmax(1))
 
-    def section(self, timeline: Timeline, metrics: Metrics) -> Section:
-        names, totals = self._features.names, self._counts.sum(1)
-        if not totals.any():
-            return Section("None: no row has a feature.")
-        changes = sorted(c for f in np.flatnonzero(totals) for c in self._changes(int(f), timeline))
-        has_gaps = (totals > 0) & (totals < timeline.count)
-        cautions = []
-        if empty := [names[feature] for feature in np.flatnonzero(totals == 0)]:
-            cautions.append(f"No row has a value for {listed(empty)}.")
-        patchy = [int(f) for f in np.argsort(totals, stable=True) if has_gaps[f]]
-        drawn = [*dict.fromkeys([change.feature for change in changes] + patchy)]
-        body: list[Part] = [self._chart(drawn, timeline)] if drawn else []
-        method = (
-            f"An absence counts as a change if the feature would usually have had {_MISSED} values "
-            "in that time. Pauses are found to the nearest hundredth of the stream."
-        )
-        if changes:
-            body.append(_table(changes, names, timeline))
-            return Section(
-                _answer(changes, names, timeline), body, method + _recovery(metrics), cautions
-            )
-        count = int(np.count_nonzero(totals))
-        answer = (
-            f"None: {'the one feature was' if count == 1 else f'all {count:,} features were'} there"
-        )
-        answer += (
-            f" throughout, {len(patchy):,} with missing values." if patchy else " in every row."
-        )
-        return Section(answer, body, method if patchy else "", cautions)
-
-    def _changes(self, feature: int, timeline: Timeline) -> list[Change]:
+    def changes(self, feature: int, timeline: Timeline) -> list[Change]:
         first, last, counts = (
             int(self._first[feature]),
             int(self._last[feature]),
-            self._counts[feature],
+            self.counts[feature],
         )
         # One value says nothing of a rate, and its own row must not count towards one.
         rate = (counts.sum() - 1) / (last - first + _MISSED)
@@ -112,23 +79,53 @@ class Presence:
                 changes.append(Change(start, PAUSED, feature, stop))
         return changes
 
-    def _chart(self, drawn: list[int], timeline: Timeline) -> Chart:
-        names, used = self._features.names, np.count_nonzero(self._rows)
-        shares: F64 = self._counts[drawn[:_DRAWN], :used] / self._rows[:used]
-        edges = [timeline.first_row(window, self._rows.size) for window in range(used + 1)]
-        title = "Share of rows with a value"
-        if len(drawn) > _DRAWN:
-            title += f", for {_DRAWN} of the {len(drawn):,} features that have gaps"
-        return {
-            "kind": "strips",
-            "title": title,
-            "x": timeline.axis(),
-            "edges": [timeline.place(edge) for edge in edges],
-            "strips": [
-                {"name": legible(names[feature]), "shares": its.round(4).tolist()}
-                for feature, its in zip(drawn, shares, strict=False)
-            ],
-        }
+
+def presence_section(tally: Presence, timeline: Timeline, metrics: Metrics) -> Section:
+    names, totals = tally.features.names, tally.counts.sum(1)
+    if not totals.any():
+        return Section("None: no row has a feature.")
+    changes = sorted(c for f in np.flatnonzero(totals) for c in tally.changes(int(f), timeline))
+    has_gaps = (totals > 0) & (totals < timeline.count)
+    cautions = []
+    if empty := [names[feature] for feature in np.flatnonzero(totals == 0)]:
+        cautions.append(f"No row has a value for {listed(empty)}.")
+    patchy = [int(f) for f in np.argsort(totals, stable=True) if has_gaps[f]]
+    drawn = [*dict.fromkeys([change.feature for change in changes] + patchy)]
+    body: list[Part] = [_chart(tally, drawn, timeline)] if drawn else []
+    method = (
+        f"An absence counts as a change if the feature would usually have had {_MISSED} values "
+        "in that time. Pauses are found to the nearest hundredth of the stream."
+    )
+    if changes:
+        body.append(_table(changes, names, timeline))
+        return Section(
+            _answer(changes, names, timeline), body, method + _recovery(metrics), cautions
+        )
+    count = int(np.count_nonzero(totals))
+    answer = (
+        f"None: {'the one feature was' if count == 1 else f'all {count:,} features were'} there"
+    )
+    answer += f" throughout, {len(patchy):,} with missing values." if patchy else " in every row."
+    return Section(answer, body, method if patchy else "", cautions)
+
+
+def _chart(tally: Presence, drawn: list[int], timeline: Timeline) -> Chart:
+    names, used = tally.features.names, np.count_nonzero(tally.rows)
+    shares: F64 = tally.counts[drawn[:_DRAWN], :used] / tally.rows[:used]
+    edges = [timeline.first_row(window, tally.rows.size) for window in range(used + 1)]
+    title = "Share of rows with a value"
+    if len(drawn) > _DRAWN:
+        title += f", for {_DRAWN} of the {len(drawn):,} features that have gaps"
+    return {
+        "kind": "strips",
+        "title": title,
+        "x": timeline.axis(),
+        "edges": [timeline.place(edge) for edge in edges],
+        "strips": [
+            {"name": legible(names[feature]), "shares": its.round(4).tolist()}
+            for feature, its in zip(drawn, shares, strict=False)
+        ],
+    }
 
 
 def _answer(changes: list[Change], names: list[str], timeline: Timeline) -> str:

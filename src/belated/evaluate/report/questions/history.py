@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from belated.evaluate.report.intervals import Runs
-from belated.evaluate.report.ranking import NOTHING_SCORED, Entrant
+from belated.evaluate.report.questions.ranking import Entrant
 from belated.evaluate.report.section import Chart, Section
 from belated.evaluate.report.timeline import Timeline
-from belated.evaluate.report.wording import legible, score
+from belated.evaluate.report.wording import NOTHING_SCORED, legible, score
 
 _FIGURES = ("first_row", "last_row", "scored", "log_loss", "accuracy", "brier", "auc")
 
