@@ -1,12 +1,16 @@
 import io
 import json
+import os
+import re
 import subprocess
 import sys
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import belated
@@ -158,6 +162,38 @@ def test_predict_warns_of_a_file_that_lacks_a_feature(run, write):
     run("replay both.csv --learner dogd --save m")
     assert "lacks" not in run("predict m both.csv").stderr
     assert "lacks 1 of the model's features, such as 'b'" in run("predict m one.csv").stderr
+
+
+def test_inspect_shows_the_delays_that_auto_has_learned(run):
+    run("replay orders.csv --delay 20 --save m")
+    assert re.search(r"delays.by_class.fraud +labels \d+, p10 \d", run("inspect m").stdout)
+
+
+def test_replays_flags_are_its_keywords_in_python():
+    flags = {flag for option in get_command(app).commands["replay"].params for flag in option.opts}
+    keywords = {f"--{name.replace('_', '-')}" for name in signature(belated.replay).parameters}
+    assert flags - keywords == {"file", "--json"}
+    assert keywords - flags == {"--frame-or-path", "--keep-predictions", "--progress"}
+
+
+def run_learners(output):
+    command = [sys.executable, "-m", "belated", "learners"]
+    done = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, text=True)
+    return done.returncode, done.stderr
+
+
+def test_a_closed_pipe_exits_141_without_a_word():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as output:
+        assert run_learners(output) == (141, "")
+
+
+def test_output_that_cannot_be_written_exits_2_with_one_line(write):
+    with write("").open() as read_only:
+        status, message = run_learners(read_only)
+    assert (status, message.count("\n")) == (2, 1)
+    assert "Cannot write to standard output" in message
 
 
 def test_learners_lists_each_with_its_options(run):

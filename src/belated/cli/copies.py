@@ -5,17 +5,17 @@ from typing import Annotated
 
 import typer
 
-from belated.cli.state import StateFlag, log_to_terminal, require_state_extra
+from belated.cli import flags
+from belated.cli.flags import option
+from belated.cli.state import log_to_terminal, require_state_extra
 
 
 def export(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The file to write.")],
-    state: StateFlag,
-    key: Annotated[
-        str, typer.Option(metavar="NAME", help="Default: that of events without one.")
-    ] = "",
+    state: flags.State,
+    key: Annotated[str, option("NAME", "Default: that of events without one.")] = "",
     learner: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="A challenger, in place of the champion.")
+        str | None, option("SPEC", "A challenger, in place of the champion.")
     ] = None,
 ) -> None:
     """Save a model from a state folder, running or stopped."""
@@ -27,7 +27,8 @@ def export(
 
 
 def backup(
-    target: Annotated[Path, typer.Argument(metavar="COPY", help="A new folder.")], state: StateFlag
+    target: Annotated[Path, typer.Argument(metavar="COPY", help="A new folder.")],
+    state: flags.State,
 ) -> None:
     """Copy a state folder, running or stopped, as of one moment."""
     require_state_extra("serve")

@@ -4,8 +4,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+from belated.cli.flags import option
 from belated.cli.summary import print_replay
 from belated.cli.terminal import note
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 def demo(
     report: Annotated[
-        Path, typer.Option(metavar="OUT.html", help="Where to write the report.")
+        Path, option("OUT.html", "Where to write the report. Default: belated-demo.html.")
     ] = Path("belated-demo.html"),
 ) -> None:
     """Replay a year of real flights: which will land late?"""

@@ -1,20 +1,19 @@
 """`belated inspect`"""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
+from belated.cli import flags
 from belated.cli.summary import print_summary
-from belated.cli.terminal import JsonFlag, print_json, print_table
+from belated.cli.terminal import print_json, print_table, write
 from belated.core.errors import shown
 from belated.core.units import format_size
 
 
 def inspect(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")],
-    as_json: JsonFlag = False,
+    model: flags.SavedModel,
+    as_json: flags.Json = False,
 ) -> None:
     """Show a saved model's settings, scores and counts."""
     from belated.engine.model import load
@@ -24,7 +23,7 @@ def inspect(
         print_json(stats)
         return
     print_table(["setting", "value"], _settings(stats).items(), prose=True)
-    print()
+    write("\n")
     print_summary({stats["learner"]: {**stats["metrics"], "stats": stats}})
 
 
@@ -38,7 +37,23 @@ def _settings(stats: dict[str, Any]) -> dict[str, str]:
         "clock": "not started" if clock is None else str(clock),
         "timeout": "none" if timeout is None else str(timeout),
         "default label": "none" if default is None else shown(default),
-    } | {key.replace("_", " "): shown(value) for key, value in stats["learner_stats"].items()}
+    } | dict(_flat(stats["learner_stats"]))
+
+
+def _flat(stats: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A line for each figure, or for each innermost group of them."""
+    for key, value in stats.items():
+        name = prefix + key
+        if not isinstance(value, dict):
+            yield name, _figure(value)
+        elif any(isinstance(inner, dict) for inner in value.values()):
+            yield from _flat(value, f"{name}.")
+        else:
+            yield name, ", ".join(f"{part} {_figure(inner)}" for part, inner in value.items())
+
+
+def _figure(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else shown(value)
 
 
 def _clock_and_timeout(stats: dict[str, Any]) -> tuple[object, object]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from belated.cli.terminal import print_table
+from belated.cli.terminal import print_table, write
 
 
 def learners() -> None:
@@ -11,9 +11,9 @@ def learners() -> None:
 
     for name, spec in LEARNERS.items():
         summary = (spec.__doc__ or "").strip().partition("\n")[0]
-        print(f"{name}: {summary}\n")
+        write(f"{name}: {summary}\n\n")
         if options := dataclasses.fields(spec):
             rows = ([its.name, str(its.default), its.metadata["help"]] for its in options)
             print_table(["option", "default", "meaning"], rows, prose=True)
-            print()
-    print("Choose one with --learner NAME, or --learner NAME:OPTION=VALUE,OPTION=VALUE.")
+            write("\n")
+    write("Choose one with --learner NAME, or --learner NAME:OPTION=VALUE,OPTION=VALUE.\n")

@@ -4,27 +4,25 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from belated.cli import reading
-from belated.cli.reading import option
-from belated.cli.terminal import inert
+from belated.cli import flags
+from belated.cli.flags import option
+from belated.cli.terminal import inert, write
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")],
-    file: reading.File,
+    model: flags.SavedModel,
+    file: flags.File,
     predictions: Annotated[
         Path | None, option("OUT", "Write to a .parquet or .csv file instead of printing.")
     ] = None,
-    format: reading.Format = None,
-    encoding: reading.Encoding = None,
-    separator: reading.Separator = None,
-    header: reading.Header = None,
-    sheet: reading.Sheet = None,
-    decimal: reading.Decimal = None,
-    missing: reading.Missing = None,
-    time_format: reading.TimeFormat = None,
+    format: flags.Format = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    header: flags.Header = None,
+    sheet: flags.Sheet = None,
+    decimal: flags.Decimal = None,
+    missing: flags.Missing = None,
+    time_format: flags.TimeFormat = None,
 ) -> None:
     """Print a saved model's predictions as CSV, learning nothing."""
     from belated.engine.model import load
@@ -42,4 +40,4 @@ def predict(
         write_table(frames, predictions)
         return
     for text in as_csv(frames):
-        sys.stdout.write("\n".join(map(inert, text.split("\n"))) if sys.stdout.isatty() else text)
+        write("\n".join(map(inert, text.split("\n"))) if sys.stdout.isatty() else text)

@@ -3,15 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from belated.cli import reading
-from belated.cli.model_flags import DefaultLabel, Memory, Timeout
-from belated.cli.reading import option
+from belated.cli import flags
+from belated.cli.flags import option
 from belated.cli.summary import print_replay
-from belated.cli.terminal import JsonFlag, print_json
+from belated.cli.terminal import print_json
 
 
 def replay(
-    file: reading.File,
+    file: flags.File,
     label: Annotated[str, option("COL", "The column of classes. Default: label.")] = "label",
     labels: Annotated[str | None, option("FILE2", "A separate label log; needs --id.")] = None,
     id: Annotated[str | None, option("COL", "The column that identifies a row.")] = None,
@@ -54,9 +53,9 @@ def replay(
         list[str] | None,
         option("SPEC", "Such as lach:step=0.1. Repeat it to compare several. Default: auto."),
     ] = None,
-    memory: Memory = None,
-    timeout: Timeout = None,
-    default_label: DefaultLabel = None,
+    memory: flags.Memory = None,
+    timeout: flags.Timeout = None,
+    default_label: flags.DefaultLabel = None,
     seed: Annotated[int, option("N", "Seeds the simulation and new models. Default: 0.")] = 0,
     predictions: Annotated[
         Path | None, option("OUT", "Write every prediction to a .parquet or .csv file.")
@@ -64,18 +63,18 @@ def replay(
     report: Annotated[Path | None, option("OUT.html", "Write a report, as one file.")] = None,
     save: Annotated[Path | None, option("MODEL", "Save the model at the end.")] = None,
     resume: Annotated[Path | None, option("MODEL", "Go on from a saved model.")] = None,
-    format: reading.Format = None,
-    encoding: reading.Encoding = None,
-    separator: reading.Separator = None,
-    header: reading.Header = None,
-    sheet: reading.Sheet = None,
-    decimal: reading.Decimal = None,
-    missing: reading.Missing = None,
-    time_format: reading.TimeFormat = None,
+    format: flags.Format = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    header: flags.Header = None,
+    sheet: flags.Sheet = None,
+    decimal: flags.Decimal = None,
+    missing: flags.Missing = None,
+    time_format: flags.TimeFormat = None,
     time_zone: Annotated[
         str | None, option("ZONE", "Of times that have none, such as Europe/Berlin.")
     ] = None,
-    as_json: JsonFlag = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Predict and learn a recorded stream in the order it arrived."""
     from belated.evaluate.replay import replay

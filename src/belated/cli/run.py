@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from belated.cli.flags import option
 from belated.cli.state import require_state_extra, with_state_options
-from belated.cli.terminal import note
+from belated.cli.terminal import OUTPUT_CLOSED, note
 from belated.core.errors import ConfigError
 from belated.live.options import Options
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from belated.live.store import Store
 
 _STDIN = "-"
-_PIPE_CLOSED = 141  # as if by SIGPIPE
 
 
 class OnGap(StrEnum):
@@ -42,27 +42,26 @@ def run(
     ] = _STDIN,
     topic: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A topic or subject of features or labels. Repeat it."),
+        option("NAME", "A topic or subject of features or labels. Repeat it."),
     ] = None,
     predictions: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The topic or subject for predictions.")
+        str | None, option("NAME", "The topic or subject for predictions.")
     ] = None,
     dead_letters: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME",
-            help="The topic or subject for refused messages. With standard input, a file "
+        option(
+            "NAME",
+            "The topic or subject for refused messages. With standard input, a file "
             "(default: dead-letters.jsonl in the state folder).",
         ),
     ] = None,
     client_config: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="Credentials and TLS for the broker, as name=value lines."
-        ),
+        option("FILE", "Credentials and TLS for the broker, as name=value lines."),
     ] = None,
     on_gap: Annotated[
-        OnGap, typer.Option(help="Where to go on if the broker has lost the stored position.")
+        OnGap,
+        option("stop|oldest|newest", "If the broker has lost the stored position. Default: stop."),
     ] = OnGap.STOP,
     until_end: Annotated[
         bool, typer.Option("--until-end", help="Stop once the broker has nothing more.")
@@ -73,7 +72,7 @@ def run(
     ] = False,
     metrics_port: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, max=65535, help="Serve Prometheus metrics on loopback."),
+        option("N", "Serve Prometheus metrics on loopback.", min=1, max=65535),
     ] = None,
 ) -> None:
     """Learn from standard input, Kafka or NATS JetStream, and lose nothing if killed."""
@@ -103,7 +102,7 @@ def run(
                 runner.run()
     except OutputClosedError as error:
         note(str(error))
-        raise typer.Exit(_PIPE_CLOSED) from None
+        raise typer.Exit(OUTPUT_CLOSED) from None
     read, refused = runner.progress.messages, runner.progress.dead_letters
     note(f"Messages read: {read:,}. Dead letters: {refused:,}.")
 

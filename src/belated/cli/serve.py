@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+from belated.cli.flags import option
 from belated.cli.state import require_state_extra, with_state_options
 from belated.cli.terminal import note
 from belated.live.options import Options
@@ -14,17 +13,17 @@ from belated.live.options import Options
 def serve(
     options: Options,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")
+        str, option("ADDRESS", "Any but loopback needs a token. Default: 127.0.0.1.")
     ] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")
+        int, option("N", "0 takes any free port. Default: 8000.", min=0, max=65535)
     ] = 8000,
     token_file: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Holds the bearer token. Default: $BELATED_TOKEN."),
+        option("FILE", "Holds the bearer token. Default: $BELATED_TOKEN."),
     ] = None,
     max_queue: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Answer 429 once this many events wait.")
+        int, option("N", "Answer 429 once this many events wait. Default: 50000.", min=1)
     ] = 50_000,
 ) -> None:
     """Answer and learn events over HTTP, losing none when killed."""

@@ -11,20 +11,16 @@ from typing import Annotated, Any
 
 import typer
 
-from belated.cli.model_flags import DefaultLabel, Memory, Timeout
-from belated.cli.reading import option
+from belated.cli import flags
+from belated.cli.flags import option
 from belated.cli.terminal import note
 from belated.core.errors import ConfigError
 from belated.core.extras import require_extra
 from belated.live.options import Options
 
-StateFlag = Annotated[
-    Path, typer.Option(metavar="DIR", help="The folder that holds the journal and the models.")
-]
-
 
 def _options(
-    state: StateFlag,
+    state: flags.State,
     model: Annotated[
         list[Path] | None,
         # Spelled out, or typer takes the metavar for the flag's name.
@@ -41,9 +37,9 @@ def _options(
     drop_challenger: Annotated[
         list[str] | None, option("SPEC", "Retire a challenger for good. Repeatable.")
     ] = None,
-    memory: Memory = None,
-    timeout: Timeout = None,
-    default_label: DefaultLabel = None,
+    memory: flags.Memory = None,
+    timeout: flags.Timeout = None,
+    default_label: flags.DefaultLabel = None,
     seed: Annotated[int | None, option("N", "Seeds new models. Default: 0.")] = None,
     count_rows: Annotated[
         bool, typer.Option("--count-rows", help="Let the clock count rows, and stamp no events.")

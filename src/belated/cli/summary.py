@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from belated.cli.terminal import print_table
+from belated.cli.terminal import print_table, write
 from belated.core.units import format_size
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _NAMED = 3  # features in a line
 def print_replay(result: "ReplayResult") -> None:
     print_summary(result.metrics)
     if counts := {key: n for key, n in result.input.items() if type(n) is int and n}:
-        print()
+        write("\n")
         lines = ([key.replace("_", " "), f"{n:,}"] for key, n in counts.items())
         print_table(["in the input", "count"], lines)
 
@@ -40,7 +40,7 @@ def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
         ["learner", *_SCORES.values()],
         ([name, *(_score(its.get(key)) for key in _SCORES)] for name, its in scores.items()),
     )
-    print()
+    write("\n")
     counts = [_counts(its) for its in metrics.values()]
     print_table(
         ["count", *metrics],
@@ -52,7 +52,7 @@ def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
     )
     watched = (its["stats"]["feature_changes"] for its in metrics.values())
     if changes := next(filter(None, watched), None):
-        print()
+        write("\n")
         header = ["features came", "at row", "features went", "at row", "recovered"]
         print_table(header, map(_change, changes), prose=True)
 

@@ -1,19 +1,18 @@
 """Results to standard output, problems to standard error, and the user's text made inert."""
 
 import json
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated
 
 import typer
 
 from belated.core.errors import BelatedError
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
-
-_BAD_INPUT = 2
+BAD_INPUT = 2
+OUTPUT_CLOSED = 141  # as if by SIGPIPE
 _UNWRAPPED = 10_000
 
 
@@ -26,8 +25,27 @@ def note(text: str) -> None:
     print(inert(text), file=sys.stderr)
 
 
+def write(text: str) -> None:
+    """All results go through here, so that a closed pipe or a full disk ends each command alike."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except UnicodeEncodeError as error:
+        raise BelatedError(
+            f"Standard output is in {error.encoding}, which cannot spell the result. Set "
+            "PYTHONUTF8=1."
+        ) from error
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
+        if isinstance(error, BrokenPipeError):
+            raise typer.Exit(OUTPUT_CLOSED) from error
+        raise BelatedError(
+            f"Cannot write to standard output: {error.strerror}. Send it somewhere else."
+        ) from error
+
+
 def print_json(value: object) -> None:
-    print(json.dumps(value, allow_nan=False))
+    write(json.dumps(value, allow_nan=False) + "\n")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], prose: bool = False) -> None:
@@ -44,7 +62,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], prose: boo
         )
     for row in rows:
         table.add_row(*(Text(inert(cell)) for cell in row))
-    Console(width=None if prose else _UNWRAPPED).print(table)
+    console = Console(width=None if prose else _UNWRAPPED)
+    with console.capture() as captured:
+        console.print(table)
+    write(captured.get())
 
 
 @contextmanager
@@ -64,4 +85,4 @@ def plain_problems() -> Iterator[None]:
             yield
         except BelatedError as error:
             note(f"Error: {error}")
-            raise typer.Exit(_BAD_INPUT) from error
+            raise typer.Exit(BAD_INPUT) from error

@@ -1,14 +1,28 @@
-"""The argument and the flags of the commands that read a table."""
+"""The arguments and flags that several commands share."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 
-def option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
+def option(metavar: str, text: str, **limits: Any) -> Any:
+    """`text` tells the default itself: many are None here, and are settled later."""
+    return typer.Option(metavar=metavar, help=text, show_default=False, **limits)
 
 
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
+SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+State = Annotated[Path, option("DIR", "The folder that holds the journal and the models.")]
+
+# A model's settings
+Memory = Annotated[str | None, option("SIZE", "Each model's budget. Default: 256MB.")]
+Timeout = Annotated[
+    str | None, option("DURATION", "How long a row waits, such as 30d. Default: for ever.")
+]
+DefaultLabel = Annotated[str | None, option("Y", "The class learned for a row that times out.")]
+
+# How a table is read
 File = Annotated[
     str,
     typer.Argument(
