@@ -155,3 +155,16 @@ def test_a_pickled_classifier_goes_on_alike():
         one.learn_one(x, y)
         other.learn_one(x, y)
     assert other.model.stats()["completed"] == 100
+
+
+def test_a_loaded_model_goes_on_as_the_saved_one_does(tmp_path):
+    first, second = Classifier("dogd"), Classifier("dogd")
+    for x, y in PHISHING[:50]:
+        first.learn_one(x, y)
+    first.model.save(tmp_path / "model.belated")
+    second.model = belated.load(tmp_path / "model.belated")
+    for x, y in PHISHING[50:100]:
+        first.learn_one(x, y)
+        second.learn_one(x, y)
+    assert second.model.stats() == first.model.stats()
+    assert second.model.stats()["completed"] == 100

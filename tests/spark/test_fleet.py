@@ -2,14 +2,12 @@
 
 import json
 
-import numpy as np
 import polars as pl
 import pytest
 from pyspark.sql import functions
 
 import belated
 from belated.adapters.spark import Fleet, backtest
-from belated.adapters.spark.pooling import Tallies
 from benchmarks.spark.reference import (
     TIMES,
     assert_same_lines,
@@ -17,22 +15,7 @@ from benchmarks.spark.reference import (
     local_lines,
     local_runs,
 )
-
-
-def pooled_by_hand(lines, classes):
-    """Log loss, accuracy and the mean AUC of each class against the rest."""
-    proba = lines.select(f"p_{label}" for label in classes).to_numpy()
-    truth = lines["label"].to_numpy()[:, None] == np.array(classes)
-    aucs = [
-        (np.sign(p[is_it][:, None] - p[~is_it]).mean() + 1) / 2
-        for p, is_it in zip(proba.T, truth.T, strict=True)
-    ]
-    return {
-        "scored": lines.height,
-        "log_loss": pytest.approx(-np.log(proba[truth].clip(1e-6)).mean()),
-        "accuracy": pytest.approx((lines["label"] == lines["prediction"]).mean()),
-        "auc": pytest.approx(np.mean(aucs), abs=0.002),
-    }
+from tests.engine.by_hand import pooled_by_hand
 
 
 def scored(lines, table):
@@ -76,26 +59,3 @@ def test_a_backtest_runs_once_and_keeps_predictions_metrics_and_models(
         assert loaded.predict({"size": 1.5}) == local.predict({"size": 1.5})
     with pytest.raises(belated.BelatedError, match="no key 'b'"):
         stored.model("b")
-
-
-def test_the_sum_of_one_model_is_its_own_metrics(shops):
-    for _, result in local_runs(shops, "shop", learner="dogd").values():
-        model = result.models["dogd"]
-        expected, found = model.stats()["metrics"], Tallies.none().plus(Tallies.of(model)).report()
-        del expected["over_time"]
-        assert found.pop("baselines").keys() == expected.pop("baselines").keys()
-        assert found == pytest.approx(expected)
-
-
-def test_keys_may_meet_their_classes_in_any_order_or_not_at_all(shops):
-    one, other = shops.filter(shop="a"), shops.filter(shop="../c")
-    swapped = pl.col("label").replace({"ok": "fraud", "fraud": "ok"})
-    mirrored = one.with_columns(pl.col("id") + 1000, swapped, shop=pl.lit("b"))
-    table = pl.concat([one, mirrored, other.with_columns(label=pl.lit("fraud"))])
-    runs, total = local_runs(table, "shop", learner="dogd"), Tallies.none()
-    models = [result.models["dogd"] for _, result in runs.values()]
-    assert len({tuple(model.classes) for model in models}) == 3
-    for model in (*models, belated.Model("dogd", memory="4MB")):
-        total = Tallies.from_bytes(total.plus(Tallies.of(model)).to_bytes())
-    expected = pooled_by_hand(scored(local_lines(runs, "shop"), table), ["fraud", "ok"])
-    assert {name: total.report()[name] for name in expected} == expected

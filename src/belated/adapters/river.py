@@ -11,7 +11,7 @@ from belated.core.extras import require_extra
 from belated.core.spec import LearnerSpec
 from belated.engine.classes import check_new_class, plain_label
 from belated.engine.events import Label
-from belated.engine.model import Model, Time
+from belated.engine.model import Model, Time, rows_opened
 from belated.engine.times import read_time
 
 require_extra("river", "river")
@@ -35,7 +35,7 @@ class Classifier(base.Classifier):
     Attributes
     ----------
     model
-        The `belated.Model`, for its `stats` and `save`.
+        The `belated.Model`, for its `stats` and `save`. Assign a loaded one to go on from it.
 
     Examples
     --------
@@ -61,7 +61,6 @@ class Classifier(base.Classifier):
         self.default_label = default_label
         self.seed = seed
         self.model = Model(learner, memory, timeout, default_label, seed)
-        self._rows_without_id = 0
 
     def learn_one(
         self,
@@ -76,9 +75,9 @@ class Classifier(base.Classifier):
         label, classes = plain_label(y), self.model.classes
         if label not in classes or type(label) is not type(classes[0]):
             check_new_class(label, classes)  # before the features, or they would stay pending
-        row = f"\0{self._rows_without_id}" if id is None else id
+        # By the model's own count, so that a loaded model's earlier ids are not used again.
+        row = f"\0{rows_opened(self.model)}" if id is None else id
         self.model.observe(row, _features(x), t, weight=w)
-        self._rows_without_id += id is None
         self.model.label(row, label, t)
 
     def predict_proba_one(

@@ -156,18 +156,17 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything the model holds. A crash leaves any earlier file as it was."""
-        snapshot.write(path, self.__getstate__())
+        snapshot.write(path, to_snapshot(self))
 
     def __getstate__(self) -> bytes:
-        with self._lock:
-            return snapshot.seal(persistence.to_pieces(self._engine))
+        return to_snapshot(self)
 
-    def __setstate__(self, state: bytes, source: str = "The pickled model") -> None:
-        self._engine, self._lock = persistence.from_bytes(state, source), RLock()
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(vars(from_snapshot(state, "The pickled model")))
 
     def __repr__(self) -> str:
-        rows = self._engine.pipeline.join.rows.opened
-        return f"<belated.Model {self.learner}: {rows:,} rows, {len(self.classes)} classes>"
+        rows, classes = rows_opened(self), len(self.classes)
+        return f"<belated.Model {self.learner}: {rows:,} rows, {classes} classes>"
 
 
 def _batch(table: Any) -> "Batch":
@@ -178,16 +177,31 @@ def _batch(table: Any) -> "Batch":
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model written by `Model.save`. Nothing in the file is ever run or unpickled."""
+    return from_snapshot(snapshot.read(path), str(path))
+
+
+# The rest is for the package itself: functions, since a method would be public.
+
+
+def to_snapshot(model: Model) -> bytes:
+    with model._lock:
+        return snapshot.seal(persistence.to_pieces(model._engine))
+
+
+def from_snapshot(content: bytes, source: str) -> Model:
+    """`source` names the snapshot in errors."""
+    return _model_of(persistence.from_bytes(content, source))
+
+
+def _model_of(engine: Engine) -> Model:
     model = Model.__new__(Model)
-    model.__setstate__(snapshot.read(path), str(path))
+    model._engine, model._lock = engine, RLock()
     return model
 
 
 def untrained(model: Model) -> Model:
     """A new model with the same settings."""
-    twin = Model.__new__(Model)
-    twin._engine, twin._lock = Engine(model._engine.settings), RLock()
-    return twin
+    return _model_of(Engine(model._engine.settings))
 
 
 def freeze(model: Model) -> Callable[[], bytes]:
@@ -198,6 +212,12 @@ def freeze(model: Model) -> Callable[[], bytes]:
 
 def settings_of(model: Model) -> Settings:
     return model._engine.settings
+
+
+def rows_opened(model: Model) -> int:
+    """`stats()["rows"]`, without the cost of the rest."""
+    with model._lock:
+        return model._engine.pipeline.join.rows.opened
 
 
 def clock_of(model: Model) -> tuple[TimeKind | None, float | None]:

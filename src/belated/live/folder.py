@@ -11,7 +11,7 @@ from uuid import uuid4
 from xxhash import xxh3_128_hexdigest
 
 from belated.engine import snapshot
-from belated.engine.model import Model
+from belated.engine.model import Model, from_snapshot
 from belated.live.database import FILE_NAME
 from belated.live.errors import StateError
 from belated.live.records import KeyRecord, SnapshotFile
@@ -84,7 +84,7 @@ class Folder:
         return content
 
     def load(self, file: SnapshotFile) -> Model:
-        return model_from(self.read(file), self.snapshots / file.name)
+        return from_snapshot(self.read(file), str(self.snapshots / file.name))
 
     def discard(self, names: Iterable[str] = ()) -> None:
         """Delete these files; or, while a backup or an export is reading, in a later call."""
@@ -114,12 +114,6 @@ def files_of(record: KeyRecord) -> set[SnapshotFile]:
 
 def digest(content: bytes) -> str:
     return xxh3_128_hexdigest(content)
-
-
-def model_from(content: bytes, source: Path) -> Model:
-    model = Model.__new__(Model)
-    model.__setstate__(content, str(source))
-    return model
 
 
 def sync(path: Path, if_readable: bool = False) -> None:

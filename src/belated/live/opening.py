@@ -6,9 +6,9 @@ import warnings
 from belated.core.errors import BelatedError, ConfigError
 from belated.engine import snapshot
 from belated.engine.events import Label
-from belated.engine.model import Model
+from belated.engine.model import Model, from_snapshot
 from belated.live.errors import StateError
-from belated.live.folder import Folder, digest, model_from
+from belated.live.folder import Folder, digest
 from belated.live.journal import Journal
 from belated.live.options import Options
 from belated.live.records import Generation, KeyRecord
@@ -34,7 +34,8 @@ def settle(options: Options, folder: Folder, journal: Journal) -> Settings:
         saved = []
     elif saved:
         pairs = zip(options.models, saved, strict=True)
-        settings = settings_of_saved([(p, model_from(content, p)) for p, content in pairs], digests)
+        models = [(path, from_snapshot(content, str(path))) for path, content in pairs]
+        settings = settings_of_saved(models, digests)
     settings = reconcile(settings, options, bool(records or saved), last)
     for member in settings.members:
         _exercise(settings.new_model(member, settings.memory))

@@ -134,9 +134,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _learn(self, model: Model, classes: NDArray[Any], rows: Rows, lessons: Lessons) -> Self:
-        first = self._rows_taught if self.__sklearn_is_fitted__() else 0
-        self._rows_taught: int = first + lessons.rows.size
-        teach(model, rows, lessons, _labels(classes), first)
+        teach(model, rows, lessons, _labels(classes))
         self.model_, self.classes_ = model, classes
         return self
 

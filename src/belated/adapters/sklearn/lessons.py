@@ -10,7 +10,7 @@ from belated.core.arrays import F64, I64, U64
 from belated.core.random import scramble
 from belated.engine.events import Events, Label, TimeKind
 from belated.engine.keys import name_key, position_keys
-from belated.engine.model import Model, apply_events
+from belated.engine.model import Model, apply_events, rows_opened
 from belated.engine.weights import HEAVIEST
 
 MOST_COPIES = 10
@@ -47,8 +47,9 @@ def shuffled(table: Rows, lessons: Lessons, seed: int) -> Lessons:
     return Lessons(rows[taken[order]], codes[taken[order]], weights[order])
 
 
-def teach(model: Model, table: Rows, lessons: Lessons, labels: Sequence[Label], first: int) -> None:
-    """Each row's features, and then at once its label. Their ids count on from `first`."""
+def teach(model: Model, table: Rows, lessons: Lessons, labels: Sequence[Label]) -> None:
+    """Each row's features, and then at once its label. Ids count on from the model's rows."""
+    first = rows_opened(model)
     for span in table.spans(lessons.rows.size):
         rows, codes, weights = lessons.rows[span], lessons.codes[span], lessons.weights[span]
         places = np.arange(rows.size)

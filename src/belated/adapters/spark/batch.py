@@ -1,11 +1,11 @@
 """Backtests: Spark sorts each key's events, and they pass through its model a batch at a time."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, functions
@@ -19,6 +19,10 @@ from belated.core.errors import InputError, shown
 from belated.core.spec import LearnerSpec
 from belated.engine.classes import MAX_CLASSES
 from belated.engine.events import Label, TimeKind
+from belated.evaluate.models import named_learners
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 
 def replay(
@@ -60,9 +64,23 @@ def replay(
     return _Plan(locals(), keeps_models=False).predictions
 
 
-def backtest(df: DataFrame, key: str, id: str, **options: Any) -> "Backtest":
+def _with_parameters_of(
+    source: Callable[_Parameters, Any],
+) -> Callable[[Callable[..., _Result]], Callable[_Parameters, _Result]]:
+    """For `help`, editors and type checkers."""
+
+    def declare(function: Callable[..., _Result]) -> Callable[_Parameters, _Result]:
+        parameters = [*inspect.signature(source).parameters.values()]
+        vars(function)["__signature__"] = inspect.signature(function).replace(parameters=parameters)
+        return function
+
+    return declare
+
+
+@_with_parameters_of(replay)
+def backtest(*given: Any, **named: Any) -> "Backtest":
     """Run `replay` once, now, and keep its predictions and models on the executors' disks."""
-    arguments = inspect.signature(replay).bind(df, key, id, **options)
+    arguments = inspect.signature(replay).bind(*given, **named)
     arguments.apply_defaults()
     return Backtest(_Plan(arguments.arguments, keeps_models=True))
 
@@ -87,8 +105,9 @@ class _Plan:
         is_model = functions.col("snapshot").isNotNull()
         key = functions.col("key").try_cast(logs.key.plain_type).alias("key")
         self.models = self.lines.where(is_model).select(key, "snapshot")
+        (learner,) = named_learners(arguments["learner"])
         columns = [
-            ("learner", functions.lit(str(arguments["learner"]))),
+            ("learner", functions.lit(learner)),
             prepare.label_column("prediction", recipe),
             prepare.label_column("label", recipe),
             *prepare.probability_columns(recipe),
@@ -141,6 +160,6 @@ def _answered(events: DataFrame, recipe: Recipe, keeps_models: bool) -> DataFram
     arrival = ARRIVAL_WITHOUT_TIMES if recipe.time_kind is TimeKind.ROWS else ARRIVAL
     in_order = events.repartition("key").sortWithinPartitions("key", *arrival)
     schema = f"key string, id {dict(events.dtypes)['id']}, label string, prediction string"
-    schema += f"{prepare.probability_fields(recipe)}, snapshot binary"
+    schema += f"{prepare.probability_schema(recipe)}, snapshot binary"
     run = partial(replay_partition, recipe, keeps_models)
     return in_order.drop("order", "digest").mapInArrow(run, schema)

@@ -6,11 +6,12 @@ Each cast gives the very number or text that the local replay reads from a frame
 import math
 from typing import Any, NamedTuple
 
+import polars as pl
 from pyspark.sql import Column, DataFrame, functions, types
 
-from belated.adapters.spark.shared import header
 from belated.core.errors import InputError, shown
 from belated.engine.events import Label, TimeKind
+from belated.io.table import Table
 
 _LONG_DIGITS = 18
 _TIME_KINDS = {
@@ -123,7 +124,8 @@ class Source:
     def __init__(self, frame: DataFrame, name: str) -> None:
         if not isinstance(frame, DataFrame):
             raise InputError(f"{name} is a {type(frame).__name__}. Give a Spark DataFrame.")
-        self._header = header(name, frame.columns)
+        # A table without rows, so that names are looked up and refused as in a local replay.
+        self._header = Table.of(name, ((column, pl.Series()) for column in frame.columns))
         self.frame = frame.toDF(*(f"c{at}" for at in range(len(frame.schema))))
         self.fields = {
             field.name: Field(name, field.name, field.dataType, functions.col(f"c{at}"))

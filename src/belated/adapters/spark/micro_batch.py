@@ -16,6 +16,7 @@ from belated.adapters.spark.events import ARRIVAL
 from belated.adapters.spark.key_state import KeyState
 from belated.adapters.spark.recipe import Recipe, apply_span, restored
 from belated.engine.events import Answers
+from belated.engine.model import to_snapshot
 
 Lines = dict[str, Any]  # columns of the output, or values for all of its lines
 _BY_ARRIVAL = [(name, "ascending") for name in ARRIVAL]
@@ -100,19 +101,18 @@ class Step:
 
         ids = due["id"].cast(pa.string()).to_numpy(zero_copy_only=False)
         is_late, is_row = events.times <= last_time, ~events.is_label
-        predictions, proba = self.recipe.answer_columns(answers)
-        answered = {"id": ids[is_row], "time": events.times[is_row], "prediction": predictions}
-        answered |= {f"p{at}": column for at, column in enumerate(proba)}
+        answered = {"id": ids[is_row], "time": events.times[is_row]}
+        answered |= self.recipe.answer_columns(answers)
         lines.append({**answered, "status": np.where(is_late[is_row], "late", "ok")})
         if (told := is_late & events.is_label).any():
             lines.append({"id": ids[told], "time": events.times[told], "status": "late_label"})
         last_time = float(np.fmax(last_time, events.times[-1]))
-        return state._replace(last_time=last_time, snapshot=model.__getstate__())
+        return state._replace(last_time=last_time, snapshot=to_snapshot(model))
 
     def _expiry(self, last_time: float) -> Lines:
         return {"time": [last_time + self.idle], "status": "expired"}
 
     def _frame(self, key: str | None, lines: Lines) -> pd.DataFrame:
         blank = {"key": key, "id": None, "time": math.nan, "prediction": None}
-        blank |= {f"p{at}": math.nan for at in range(len(self.recipe.classes))}
+        blank |= dict.fromkeys(self.recipe.probability_fields, math.nan)
         return pd.DataFrame(blank | {"status": None, "reason": None} | lines)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from belated.adapters.spark.recipe import Recipe, apply_span
 from belated.engine.events import Answers
-from belated.engine.model import Model
+from belated.engine.model import Model, to_snapshot
 
 
 def replay_partition(
@@ -30,9 +30,7 @@ def replay_partition(
                     yield _snapshot_line(schema, key, model)
                 key, model = batch["key"][start].as_py(), recipe.new_model()
             answers.append(apply_span(model, events, start, stop))
-        predictions, proba = recipe.answer_columns(answers)
-        columns = {f"p{at}": column for at, column in enumerate(proba)}
-        yield _lines(schema, batch.filter(~events.is_label), prediction=predictions, **columns)
+        yield _lines(schema, batch.filter(~events.is_label), **recipe.answer_columns(answers))
     if model is not None and keeps_models:
         yield _snapshot_line(schema, key, model)
 
@@ -44,7 +42,7 @@ def _runs(keys: pa.Array) -> Iterable[tuple[int, int]]:
 
 def _schema(recipe: Recipe, id_type: pa.DataType) -> pa.Schema:
     fields = {"key": pa.string(), "id": id_type, "label": pa.string(), "prediction": pa.string()}
-    fields |= {f"p{at}": pa.float64() for at in range(len(recipe.classes))}
+    fields |= dict.fromkeys(recipe.probability_fields, pa.float64())
     return pa.schema(fields | {"snapshot": pa.binary()})
 
 
@@ -53,7 +51,7 @@ def _lines(schema: pa.Schema, rows: pa.RecordBatch, **columns: object) -> pa.Rec
 
 
 def _snapshot_line(schema: pa.Schema, key: str | None, model: Model) -> pa.RecordBatch:
-    return _padded(schema, 1, {"key": [key], "snapshot": [model.__getstate__()]})
+    return _padded(schema, 1, {"key": [key], "snapshot": [to_snapshot(model)]})
 
 
 def _padded(schema: pa.Schema, height: int, columns: dict[str, object]) -> pa.RecordBatch:

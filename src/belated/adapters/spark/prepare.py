@@ -1,25 +1,26 @@
 """The driver's work that a backtest and a stream share: classes, the recipe, and output names."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, functions
 
 from belated.adapters.spark.events import Logs, quoting, with_problem
 from belated.adapters.spark.recipe import Recipe, as_text
-from belated.adapters.spark.shared import default_among
 from belated.core.errors import ConfigError, InputError, shown
 from belated.engine.classes import plain_label
 from belated.engine.events import Label
+from belated.engine.model import Model
 from belated.engine.settings import Settings
+from belated.io.labels import as_label
 
-_MODEL_ARGUMENTS = ("learner", "memory", "timeout", "default_label", "seed")
 _SPARK_TYPES = {str: "string", int: "long", bool: "boolean"}
 
 
-def model_settings(arguments: dict[str, Any]) -> dict[str, Any]:
+def model_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a call's arguments that are for `Model`, checked before any data is read."""
-    settings = {name: arguments[name] for name in _MODEL_ARGUMENTS}
+    settings = {name: arguments[name] for name in inspect.signature(Model).parameters}
     Settings.parse(**settings)
     return settings
 
@@ -41,7 +42,7 @@ def named_classes(classes: Sequence[Label], logs: Logs) -> list[Label]:
 def make_recipe(logs: Logs, classes: list[Label], settings: dict[str, Any], saves: bool) -> Recipe:
     label_type = logs.label.label_type()
     if settings["default_label"] is not None:
-        default = default_among(settings["default_label"], classes or [label_type()])
+        default = as_label(settings["default_label"], classes or [label_type()], "default_label")
         settings, classes = settings | {"default_label": default}, [*classes, default]
     numbers, texts = ([field.name for field in fields] for fields in (logs.numbers, logs.texts))
     recipe = Recipe(settings, sorted(set(classes)), label_type, logs.time_kind, numbers, texts)
@@ -59,12 +60,13 @@ def label_column(name: str, recipe: Recipe) -> tuple[str, Column]:
     return name, functions.col(name).cast(_SPARK_TYPES[recipe.label_type])
 
 
-def probability_fields(recipe: Recipe) -> str:
-    return "".join(f", p{at} double" for at in range(len(recipe.classes)))
+def probability_schema(recipe: Recipe) -> str:
+    return "".join(f", {name} double" for name in recipe.probability_fields)
 
 
 def probability_columns(recipe: Recipe) -> list[tuple[str, Column]]:
-    return [(f"p_{label}", functions.col(f"p{at}")) for at, label in enumerate(recipe.classes)]
+    pairs = zip(recipe.classes, recipe.probability_fields, strict=True)
+    return [(f"p_{label}", functions.col(name)) for label, name in pairs]
 
 
 def output(lines: DataFrame, logs: Logs, columns: list[tuple[str, Column]]) -> DataFrame:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from belated.core.arrays import F64
 from belated.core.code_cache import export_code, import_code
 from belated.core.errors import BudgetWarning
 from belated.engine.events import Answers, Events, FeatureTable, Label, TimeKind
 from belated.engine.keys import id_keys, integer_keys, text_code
-from belated.engine.model import Model, apply_events
+from belated.engine.model import Model, apply_events, from_snapshot, to_snapshot
 
 _REHEARSED_ROWS = 64
 
@@ -31,6 +30,11 @@ class Recipe:
     texts: list[str]
     code: dict[str, bytes] = field(default_factory=dict, repr=False)
 
+    @property
+    def probability_fields(self) -> list[str]:
+        """The names of the `p_<class>` columns until the end, since a class may have any name."""
+        return [f"p{at}" for at in range(len(self.classes))]
+
     def rehearsed(self, saves: bool) -> "Recipe":
         """With the compiled code that its models need. Whatever they would refuse is raised now."""
         model, ids = self.new_model(), np.arange(max(len(self.classes), _REHEARSED_ROWS))
@@ -44,7 +48,7 @@ class Recipe:
                 model, Events(is_label, keys, times, sources, self.time_kind, table, self.classes)
             )
         if saves:
-            restored(model.__getstate__()).stats()
+            restored(to_snapshot(model)).stats()
         return replace(self, code=export_code())
 
     def set_up(self) -> None:
@@ -80,8 +84,8 @@ class Recipe:
             weights=batch["weight"].to_numpy(zero_copy_only=False)[~is_label],
         )
 
-    def answer_columns(self, answers: Iterable[Answers]) -> tuple[list[str | None], F64]:
-        """Each line's likeliest class as text, and the probabilities by (class, line)."""
+    def answer_columns(self, answers: Iterable[Answers]) -> dict[str, Any]:
+        """`prediction`, the likeliest class as text, and the `probability_fields`."""
         predictions: list[str | None] = []
         blocks = [np.zeros((len(self.classes), 0))]
         for some in answers:
@@ -91,7 +95,8 @@ class Recipe:
             predictions += names[padded.argmax(1)].tolist()
             column_of = {label: at for at, label in enumerate(some.classes, 1)}
             blocks.append(padded.T[[column_of.get(label, 0) for label in self.classes]])
-        return predictions, np.hstack(blocks)
+        proba = zip(self.probability_fields, np.hstack(blocks), strict=True)
+        return {"prediction": predictions, **dict(proba)}
 
 
 def apply_span(model: Model, events: Events, start: int, stop: int) -> Answers:
@@ -101,9 +106,7 @@ def apply_span(model: Model, events: Events, start: int, stop: int) -> Answers:
 
 
 def restored(snapshot: bytes) -> Model:
-    model = Model.__new__(Model)
-    model.__setstate__(bytes(snapshot), "A snapshot in the fleet")
-    return model
+    return from_snapshot(bytes(snapshot), "A snapshot in the fleet")
 
 
 def as_text(value: object) -> str:

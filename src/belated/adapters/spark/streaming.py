@@ -79,7 +79,7 @@ def stream(
     lines = events.groupBy("key").applyInPandasWithState(
         partial(Step.run, step),
         "key string, id string, time double, prediction string"
-        f"{prepare.probability_fields(recipe)}, status string, reason string",
+        f"{prepare.probability_schema(recipe)}, status string, reason string",
         key_state.SCHEMA,
         "append",
         "EventTimeTimeout",

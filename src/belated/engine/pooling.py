@@ -34,6 +34,7 @@ class Tallies:
 
     @classmethod
     def of(cls, model: Model) -> Self:
+        model._engine.pipeline.flush()
         scores, count = model._engine.pipeline.scores, len(model.classes)
         ranks = scores.ranks
         if count <= 2:
