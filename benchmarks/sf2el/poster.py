@@ -43,7 +43,7 @@ def tune(runs: Sequence[Run]) -> dict[str, str]:
         if name == "sf2el":
             chosen[name] = best([f"{start},manifold={weight}" for weight in MANIFOLD], runs)
         elif name != "fesl-variant":
-            chosen[f"{name}+MR"] = best([f"{start},mr=on,manifold={w}" for w in MANIFOLD], runs)
+            chosen[f"{name}+MR"] = best([f"{start},manifold={w}" for w in MANIFOLD], runs)
     return chosen
 
 
@@ -89,8 +89,7 @@ def _risk_curves(sf2el: str, runs: Sequence[Run]) -> figures.Curves:
     rounds = np.unique(np.geomspace(20, after, 30).astype(int)).tolist()
     curves = {}
     for method in _MIXED:
-        learner = sf2el.replace("sf2el:", method.replace("+MR", ":mr=on,"))
-        learner = sf2el if method == "sf2el" else learner
+        learner = sf2el.replace("sf2el:", f"{method.removesuffix('+MR')}:")
         curves[method] = rounds, np.mean([run.risk_curve(learner, rounds) for run in runs], axis=0)
     return curves
 

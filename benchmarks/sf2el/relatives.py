@@ -16,11 +16,11 @@ from benchmarks.sf2el.protocol import (
 )
 
 FESL_METHODS = {
-    "NOGD": ("fesl-c", "new"),
-    "ROGD-u": ("fesl-c", "old"),
-    "ROGD-f": ("fesl-c", "frozen"),
-    "FESL-c": ("fesl-c", "both"),
-    "FESL-s": ("fesl-s", "both"),
+    "NOGD": ("fesl-c", {"use": "new"}),
+    "ROGD-u": ("fesl-c", {"use": "old"}),
+    "ROGD-f": ("fesl-c", {"use": "frozen"}),
+    "FESL-c": ("fesl-c", {}),
+    "FESL-s": ("fesl-s", {}),
 }
 FESL_PUBLISHED = {
     "credit_a": (0.811, 0.826, 0.785, 0.827, 0.831),
@@ -44,8 +44,8 @@ def fesl_table(tables: Mapping[str, pl.DataFrame], seeds: range) -> str:
     for name, table in tables.items():
         runs, tuning = scored_and_tuning_runs(name, table, 1.0, seeds)
         line, horizon = [name, report.share(majority_rate(table["label"]))], table.height // 2
-        for at, (learner, use) in enumerate(FESL_METHODS.values()):
-            grid = [spec(learner, use=use, step=step, horizon=horizon) for step in FESL_STEPS]
+        for at, (learner, own) in enumerate(FESL_METHODS.values()):
+            grid = [spec(learner, **own, step=step, horizon=horizon) for step in FESL_STEPS]
             chosen = best(grid, tuning)
             line.append(report.spread([run.accuracy(chosen) for run in runs]))
             if name in FESL_PUBLISHED:

@@ -4,6 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from belated.learners.registry import LEARNERS
+
+
+def learners_in(package):
+    return [name for name, spec in LEARNERS.items() if f".{package}." in spec.__module__]
+
 
 @dataclass
 class Stream:

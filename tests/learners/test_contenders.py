@@ -41,7 +41,7 @@ def assert_same_answers(model, reference, stream, features=named):
         (FF, contenders.DOGD, {"round": 3, "factor": 0.8}),
         (AdaDelay, contenders.AdaDelay, {"round": 3, "step": 0.3}),
         (SelfTrain, contenders.SelfTrain, {"round": 20, "trust": 0.7, "step": 0.3}),
-        (Granger, contenders.Granger, {"round": 3, "experts": 3, "every": 4, "alpha": 0.3}),
+        (Granger, contenders.Granger, {"round": 3, "experts": 3, "every": 4, "causality": 0.3}),
         (Dual, contenders.Dual, {"round": 4, "window": 80}),
     ],
     ids=lambda value: str(value) if isinstance(value, dict) else value.__name__,

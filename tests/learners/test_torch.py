@@ -98,7 +98,7 @@ def test_a_snapshot_holds_the_weights_and_needs_the_same_kind_of_module(tmp_path
     with pytest.raises(belated.BelatedError, match="do not fit"):
         belated.load(tmp_path / "model")
     del BASES["mine"]
-    with pytest.raises(belated.BelatedError, match="'mine'"):
+    with pytest.raises(belated.BelatedError, match=r"'mine'.*register_network"):
         belated.load(tmp_path / "model")
 
 
@@ -141,15 +141,24 @@ def test_the_numbers_in_a_name_place_a_feature(name, shape, place):
 
 
 def test_unusable_networks_are_refused():
-    for name, inputs, shape in [("mlp", INPUTS, None), ("A b", INPUTS, None), ("a", INPUTS, (5,))]:
+    for name, inputs, shape in [
+        ("mlp", INPUTS, None),
+        ("A b", INPUTS, None),
+        (7, INPUTS, None),
+        ("a", INPUTS, (5,)),
+        ("a", "abcd", None),
+        ("a", range(4), None),
+    ]:
         with pytest.raises(belated.BelatedError):
-            register_network(name, two_layers(), inputs, shape)
+            register_network(name, two_layers(), inputs, shape=shape)
     register_network("narrow", two_layers(), INPUTS[:3])
     with pytest.raises(belated.BelatedError, match=r"shape \(3,\)"):
         belated.Model("dogd:base=narrow")
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-def test_a_missing_device_is_named():
-    with pytest.raises(belated.BelatedError, match="no cuda device"):
-        belated.Model("dogd:base=conv1d,device=cuda")
+def test_a_network_may_have_long_inputs_and_a_name_that_reads_as_a_value():
+    names = ["long" * 20 + name for name in INPUTS]
+    register_network("on", two_layers(), names)
+    model = belated.Model("dogd:base=on")
+    model.observe(0, dict.fromkeys(names, 1.0))
+    assert model.stats()["learner_stats"]["features_unplaced"] == 0

@@ -93,7 +93,7 @@ class SelfTrain(DOGD):
 class Granger(DOGD):
     experts: int = 3
     every: int = 2
-    alpha: float = 0.03
+    causality: float = 0.03
 
     def __post_init__(self):
         super().__post_init__()
@@ -114,7 +114,7 @@ class Granger(DOGD):
             ]
             gains = np.maximum(np.log(attention @ right) - np.log(without), 1e-9)
             fit = attention - attention * right / (attention @ right)
-            slopes = (1 - self.alpha) * fit + self.alpha * (attention - gains / gains.sum())
+            slopes = (1 - self.causality) * fit + self.causality * (attention - gains / gains.sum())
             self.gate = self.gate - 0.5 * np.outer(slopes, x) / (x @ x)
         super().learn()
         if (self.updates + 1) % self.every == 0:

@@ -4,8 +4,8 @@ import numpy as np
 
 
 class Olsf:
-    def __init__(self, width, variant, c, radius, keep):
-        self.variant, self.c, self.radius, self.keep = variant, c, radius, keep
+    def __init__(self, width, variant, aggressiveness, radius, keep):
+        self.variant, self.c, self.radius, self.keep = variant, aggressiveness, radius, keep
         self.w, self.known = np.zeros(width + 1), np.zeros(width, bool)
 
     def unit(self, x):

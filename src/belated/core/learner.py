@@ -19,7 +19,9 @@ class Learner(State, ABC):
     """
 
     revisits: ClassVar[bool] = False  # whether the learner wants WAIT steps
-    reads_names: bool = False  # whether it calls `tape.name_of`; a tape then holds one event
+    # Whether it calls `tape.name_of`; a tape then holds one event. A class or an instance may set
+    # it. An annotation would make it a member of the state, which starts false.
+    reads_names = False
     labels: Sequence[str | int | bool] = ()  # the classes as the user gave them, by number
 
     @abstractmethod

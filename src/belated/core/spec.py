@@ -1,6 +1,5 @@
 """A learner's name and options, as an object and as text. Nothing here needs numba."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import Field, dataclass, field, fields
@@ -17,8 +16,8 @@ def option(
     default: Any,
     help: str,
     *,
-    low: float = -math.inf,
-    high: float = math.inf,
+    low: float = 0,
+    high: float = 1e15,
     choices: Collection[str] = (),
 ) -> Any:
     """Declare an option: a bool, a number from `low` to `high`, or one of the words `choices`.
@@ -33,12 +32,12 @@ def option(
 class LearnerSpec(ABC):
     """Subclasses are frozen dataclasses of `option`s. The docstring's first line is a summary."""
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # the class's name in lower case, with any hyphens
     can_be_saved: ClassVar[bool] = True  # whether all that its learner holds is declared state
 
     @abstractmethod
     def build(self, seed: int) -> "Learner":
-        """A new learner. Import its kernels here, so that listing learners stays quick."""
+        """A new learner, which draws any random numbers from `seed`."""
 
     def __post_init__(self) -> None:
         for declared in fields(self):

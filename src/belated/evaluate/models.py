@@ -14,7 +14,6 @@ from belated.core.units import Duration, format_size, parse_duration, parse_size
 from belated.engine.events import Label, TimeKind
 from belated.engine.model import Model, load
 from belated.io.labels import as_label
-from belated.learners.foreign import Wrapped
 from belated.learners.registry import parse_learner
 
 # A name, an object from `belated.learners` or another library's classifier; or a list of them.
@@ -27,7 +26,7 @@ def named_learners(learner: Learners) -> dict[str, LearnerSpec]:
     for one in learner if isinstance(learner, list | tuple) else [learner]:
         spec = parse_learner(one)
         name = written = one if isinstance(one, str) else str(spec)
-        if name in learners and not isinstance(spec, Wrapped):
+        if name in learners and spec.can_be_saved:
             raise ConfigError("--learner names the same learner twice. Keep one.")
         number = 1
         while name in learners:  # two classifiers may print alike and yet differ

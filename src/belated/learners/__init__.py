@@ -1,53 +1,27 @@
-"""Learners as typed objects: `belated.Model(learner=DOGD(step=0.01))`."""
+"""Learners as typed objects: `belated.Model(learner=DOGD(step=0.01))`.
 
-from belated.learners.auto import Auto
-from belated.learners.bases.modules import register_network
-from belated.learners.delayed import (
-    DOGD,
-    FF,
-    LACH,
-    AdaDelay,
-    DEnsemble,
-    Dual,
-    Granger,
-    LastHint,
-    SelfTrain,
-)
-from belated.learners.evolving import (
-    FESLC,
-    FESLS,
-    FROGD,
-    NOGD,
-    OCDS,
-    OLSF,
-    OPID,
-    SF2EL,
-    UROGD,
-    FESLVariant,
-)
-from belated.learners.foreign import Wrapped
+`__init__.pyi` lists them. Each is imported on first use, since it brings numba and its kernels.
+"""
 
-__all__ = [
-    "DOGD",
-    "FESLC",
-    "FESLS",
-    "FF",
-    "FROGD",
-    "LACH",
-    "NOGD",
-    "OCDS",
-    "OLSF",
-    "OPID",
-    "SF2EL",
-    "UROGD",
-    "AdaDelay",
-    "Auto",
-    "DEnsemble",
-    "Dual",
-    "FESLVariant",
-    "Granger",
-    "LastHint",
-    "SelfTrain",
-    "Wrapped",
-    "register_network",
-]
+import ast
+from importlib import import_module
+from pkgutil import get_data
+
+# lazy_loader does the same, but cannot read the list from a zipped package.
+_MODULES = {
+    imported.name: line.module
+    for line in ast.parse(get_data(__name__, "__init__.pyi")).body
+    for imported in line.names
+}
+
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,25 +1,45 @@
 """Learners by name, and the text form "name:option=value,option=value"."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any
 
+from belated import learners
 from belated.core.errors import ConfigError, shown
 from belated.core.spec import LearnerSpec
-from belated.learners.auto import Auto
-from belated.learners.delayed import DELAYED
-from belated.learners.evolving import EVOLVING
-from belated.learners.foreign import Wrapped, is_estimator
 
-LEARNERS: dict[str, type[LearnerSpec]] = {spec.name: spec for spec in (Auto, *DELAYED, *EVOLVING)}
+
+class _Learners(Mapping[str, type[LearnerSpec]]):
+    """Those of `belated.learners` that can be named. Looking one up imports only that one."""
+
+    def __getitem__(self, name: str) -> type[LearnerSpec]:
+        public = [its for its in dir(learners) if its.lower() == name.replace("-", "")]
+        return _by_name(public)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(_by_name(dir(learners))))
+
+    def __len__(self) -> int:
+        return len(_by_name(dir(learners)))
+
+
+def _by_name(public: Iterable[str]) -> dict[str, type[LearnerSpec]]:
+    found = (getattr(learners, name) for name in public)
+    return {spec.name: spec for spec in found if getattr(spec, "can_be_saved", False)}
+
+
+LEARNERS = _Learners()
 
 
 def parse_learner(learner: object) -> LearnerSpec:
     if isinstance(learner, LearnerSpec):
         return learner
-    if is_estimator(learner):
-        return Wrapped(learner)
+    if any(hasattr(learner, method) for method in ("learn_one", "partial_fit", "fit")):
+        return learners.Wrapped(learner)
+    if isinstance(learner, type) and issubclass(learner, LearnerSpec):
+        name = learner.__name__
+        raise ConfigError(f"The learner is the class {name}. Give an instance, such as {name}().")
     if not isinstance(learner, str):
         raise ConfigError(
             f'The learner is {shown(learner)}. Give a name such as "auto", an object such as '
@@ -29,7 +49,7 @@ def parse_learner(learner: object) -> LearnerSpec:
     name = name.strip().lower()
     if name not in LEARNERS:
         raise ConfigError(f"There is no learner {shown(name)}. {_suggest(name, LEARNERS)}")
-    known = [declared.name for declared in fields(LEARNERS[name])]
+    known = {declared.name: declared for declared in fields(LEARNERS[name])}
     options: dict[str, Any] = {}
     for setting in filter(str.strip, settings.split(",")):
         key, equals, value = (part.strip().lower() for part in setting.partition("="))
@@ -38,7 +58,7 @@ def parse_learner(learner: object) -> LearnerSpec:
             raise ConfigError(f"{name} has no option {shown(key)}. {_suggest(key, known)}")
         if not equals or key in options:
             raise ConfigError(f'Give {key} one value, as in "{name}:{key}=VALUE".')
-        options[key] = _typed(value)
+        options[key] = value if value in known[key].metadata["choices"] else _typed(value)
     return LEARNERS[name](**options)
 
 

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 import belated
-from belated.learners.evolving import EVOLVING
 from tests.learners.evolving.streams import accuracy, rings
+from tests.learners.streams import learners_in
 
 RARE = {"label_rate": 0.1, "delay": "uniform:20,100"}
 
@@ -13,7 +13,7 @@ def replayed(frame, learner, **options):
     return belated.replay(frame, learner=learner, **options).models[learner]
 
 
-@pytest.mark.parametrize("learner", [spec.name for spec in EVOLVING])
+@pytest.mark.parametrize("learner", learners_in("evolving"))
 def test_three_classes_are_learned_through_a_partial_swap_that_stats_names(learner):
     frame = rings(4000).with_columns(
         label=pl.when(pl.col("a") > 0.4).then(0).when(pl.col("b") > 0).then(1).otherwise(2)

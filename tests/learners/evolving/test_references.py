@@ -74,8 +74,7 @@ def swap(request):
 def test_kernel_learners(swap, name, use, options):
     only = name == "fesl-variant"
     reference = sf2el.KernelFamily(use, 5, OVERLAP_FROM, SWITCH_AT, only, **KERNEL, **options)
-    flag = {"mr": True} if "manifold" in options and name != "sf2el" else {}
-    assert_matches(spec(name, KERNEL | options | flag), reference, *swap)
+    assert_matches(spec(name, KERNEL | options), reference, *swap)
 
 
 @pytest.mark.parametrize(
@@ -83,14 +82,15 @@ def test_kernel_learners(swap, name, use, options):
     [("fesl-s", "both"), *(("fesl-c", use) for use in ("both", "new", "old", "frozen"))],
 )
 def test_fesl(swap, name, use):
-    options = {"step": 0.5, "horizon": 65, "use": use}
-    reference = sf2el.Fesl(name == "fesl-s", 5, OVERLAP_FROM, SWITCH_AT, **options)
+    options = {"step": 0.5, "horizon": 65} | ({"use": use} if name == "fesl-c" else {})
+    reference = sf2el.Fesl(name == "fesl-s", 5, OVERLAP_FROM, SWITCH_AT, 0.5, 65, use)
     assert_matches(spec(name, options), reference, *swap)
 
 
 @pytest.mark.parametrize("variant", range(3))
 def test_olsf(variant):
-    frame, options = stream(2, True), {"variant": variant, "c": 0.4, "radius": 2.0, "keep": 0.6}
+    frame = stream(2, True)
+    options = {"variant": variant, "aggressiveness": 0.4, "radius": 2.0, "keep": 0.6}
     rows = probed(frame).given(OLD + NEW)
     assert_matches(spec("olsf", options), varying_features.Olsf(7, **options), frame, rows, rows)
 

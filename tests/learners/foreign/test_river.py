@@ -26,7 +26,7 @@ from river import (
 )
 
 import belated
-from belated.learners.foreign import Wrapped
+from belated.learners import Wrapped
 
 
 def logistic(**options):
@@ -332,7 +332,7 @@ def test_what_cannot_be_a_learner_is_refused_at_once(learner, message):
 
 def test_wrapping_imports_neither_library():
     code = (
-        "import sys, belated.learners.foreign.learner, belated.learners.foreign.river_pupil, "
-        "belated.learners.foreign.sklearn_pupil; print({'river', 'sklearn'} & set(sys.modules))"
+        "import sys; from belated.learners import Wrapped; "
+        "print({'river', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import belated
-from belated.learners.foreign import Wrapped, columns
+from belated.learners import Wrapped
+from belated.learners.foreign import columns
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 

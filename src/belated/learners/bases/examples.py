@@ -103,10 +103,8 @@ def _sweep(examples: Examples, first: int) -> None:
         examples.stop[kept] = cell
         examples.serial[kept], examples.owner[kept] = examples.serial[e], examples.owner[e]
         examples.label[kept], examples.born[kept] = examples.label[e], examples.born[e]
-        examples.weight[kept], examples.importance[kept] = (
-            examples.weight[e],
-            examples.importance[e],
-        )
+        examples.weight[kept] = examples.weight[e]
+        examples.importance[kept] = examples.importance[e]
         for c in range(examples.target.shape[1]):
             examples.target[kept, c] = examples.target[e, c]
             examples.scores[kept, c] = examples.scores[e, c]

@@ -5,7 +5,8 @@ import math
 from belated.core.arrays import F64
 from belated.core.compiled import helper, inline_helper
 
-CROSS_ENTROPY, HINGE, SQUARE = range(3)  # in the order of `spec.LOSSES`
+LOSSES = ("cross-entropy", "hinge", "square")
+CROSS_ENTROPY, HINGE, SQUARE = range(3)
 _SQUARE_FLOOR = 0.01
 _LEAST_SCORE = -100.0  # below the top one, so that no class is ever ruled out
 _STEEPEST = 100.0  # of the square loss, so that too long a step cannot overflow the weights

@@ -10,7 +10,7 @@ from belated.core.arrays import F64
 from belated.core.compiled import helper
 from belated.core.random import Random, uniform
 from belated.core.state import State, array
-from belated.learners.bases.vectors import dot
+from belated.learners.algebra import dot
 
 
 class Start(State):
@@ -43,11 +43,11 @@ def rise(start: Start, rest: F64, activity: F64, scores: F64, classes: int) -> N
         first[u] = max(first[u] + rest[u], 0.0)
     for u in range(hidden):
         own = rest[hidden + u * (hidden + 1) :]
-        total = own[hidden] + dot(own, first, hidden) + dot(start.middle[u], first, hidden)
+        total = own[hidden] + dot(own, first, 0, hidden) + dot(start.middle[u], first, 0, hidden)
         second[u] = max(total, 0.0)
     for c in range(classes):
         own = rest[hidden + (hidden + c) * (hidden + 1) :]
-        scores[c] = own[hidden] + dot(own, second, hidden)
+        scores[c] = own[hidden] + dot(own, second, 0, hidden)
 
 
 @helper

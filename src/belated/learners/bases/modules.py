@@ -8,8 +8,6 @@ from typing import Any
 
 from belated.core.errors import ConfigError, shown
 
-_NAME_BYTES = 64  # of a feature's name, that a model keeps
-
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -25,7 +23,7 @@ BASES: dict[str, Blueprint | None] = dict.fromkeys(_BUILT_IN)
 
 
 def register_network(
-    name: str, module: Any, inputs: Sequence[str], shape: Sequence[int] | None = None
+    name: str, module: Any, inputs: Sequence[str], *, shape: Sequence[int] | None = None
 ) -> None:
     """Make a `torch.nn.Module` a base model, for learners such as `LACH(base=name)`.
 
@@ -38,20 +36,22 @@ def register_network(
         inputs: The numeric features that fill one row's input, in order. Missing ones are zero.
         shape: The shape of one row's input. By default it is flat.
     """
-    if name in _BUILT_IN or not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+    if name in _BUILT_IN or not (isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9-]*", name)):
         raise ConfigError(
             f"A network cannot be named {shown(name)}. Use lower-case letters, digits and hyphens, "
             f"and none of {', '.join(_BUILT_IN)}."
         )
-    places = {
-        feature.encode()[:_NAME_BYTES].decode(errors="ignore"): at
-        for at, feature in enumerate(inputs)
-    }
-    shape = tuple(shape or [len(inputs)])
-    if not 0 < len(places) == len(inputs) == math.prod(shape):
+    names = [] if isinstance(inputs, str) else list(inputs)
+    if not names or not all(isinstance(feature, str) for feature in names):
+        raise ConfigError(
+            f"The inputs of the network {name} are {shown(inputs)}. Give a list of feature names."
+        )
+    places = {feature: at for at, feature in enumerate(names)}
+    shape = (len(names),) if shape is None else tuple(shape)
+    if not len(places) == len(names) == math.prod(shape):
         raise ConfigError(
             f"The network {name} has an input of shape {shape}, and {len(places)} different names "
-            f"to fill it. Give one name for each entry, distinct in its first {_NAME_BYTES} bytes."
+            "to fill it. Give one name for each entry."
         )
     BASES[name] = Blueprint(module, shape, places.get)
 

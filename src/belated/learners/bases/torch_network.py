@@ -6,7 +6,7 @@ A vector's `rest` holds the module's parameters, then for each class its weights
 
 import copy
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,9 +20,7 @@ from belated.learners.bases.convolutions import convolutional
 from belated.learners.bases.examples import Examples
 from belated.learners.bases.modules import BASES
 from belated.learners.bases.network import Network
-
-if TYPE_CHECKING:
-    from belated.learners.bases.spec import GradientSpec
+from belated.learners.bases.spec import GradientSpec
 
 _UNREAD, _NOWHERE = -2, -1
 _LARGEST = 1e12  # of an output or a gradient: too long a step must not leave NaN in a model
@@ -32,15 +30,12 @@ class TorchNetwork(Network):
     origin: F32 = array("module_parameter")  # the weights that every model starts from
     place: I32 = array("slot", fill=_UNREAD)  # in the flattened input
 
-    def __init__(self, spec: "GradientSpec", seed: int) -> None:
+    def __init__(self, spec: GradientSpec, seed: int) -> None:
         super().__init__()
         self._blueprint = BASES[spec.base] or convolutional(
             spec.base, spec.channels, spec.length, spec.hidden, seed
         )
         self._inputs = math.prod(self._blueprint.shape)
-        if not getattr(torch, spec.device).is_available():
-            raise ConfigError(f"torch has no {spec.device} device here. Use device=cpu.")
-        self._device = torch.device(spec.device)
         try:
             self._adopt_module()
         except (AttributeError, RuntimeError, TypeError, ValueError) as error:
@@ -51,14 +46,14 @@ class TorchNetwork(Network):
 
     def _adopt_module(self) -> None:
         """Copy the module, and make its parameters views of one tensor."""
-        self._module = copy.deepcopy(self._blueprint.module).to(self._device, torch.float32).eval()
+        self._module = copy.deepcopy(self._blueprint.module).to("cpu", torch.float32).eval()
         self._parameters = [p for p in self._module.parameters() if p.requires_grad]
         self._weights = torch.cat([p.detach().flatten() for p in self._parameters])
         parts = self._weights.split([p.numel() for p in self._parameters])
         for parameter, part in zip(self._parameters, parts, strict=True):
             parameter.data = part.view_as(parameter)
         self.resize({"module_parameter": self._weights.numel()})
-        self.origin[:] = self._weights.cpu().numpy()
+        self.origin[:] = self._weights.numpy()
         self._width: int = self._extract(np.zeros((2, self._inputs), np.float32)).shape[1]
 
     def shape(self, classes: int) -> dict[str, int]:
@@ -115,7 +110,7 @@ class TorchNetwork(Network):
         return self._features @ head[:, :-1].T + head[:, -1]
 
     def _extract(self, inputs: F32) -> Any:
-        batch = torch.from_numpy(inputs.reshape(-1, *self._blueprint.shape)).to(self._device)
+        batch = torch.from_numpy(inputs.reshape(-1, *self._blueprint.shape))
         return self._module(batch).reshape(len(inputs), -1)
 
     def _head(self, vector: int) -> F64:
@@ -125,7 +120,7 @@ class TorchNetwork(Network):
 
 def _finite(tensor: Any) -> F64:
     bounded = tensor.detach().nan_to_num(0.0, _LARGEST, -_LARGEST)
-    return np.asarray(bounded.cpu().numpy(), np.float64)
+    return np.asarray(bounded.numpy(), np.float64)
 
 
 @kernel

@@ -59,7 +59,7 @@ def add_gradient(network: Network, at: int, into: int, rows: int) -> None:
 
 @helper
 def set_gradient(network: Network, at: int, rows: int) -> None:
-    vectors.scale(network.vectors, GRADIENT, 0.0)
+    vectors.clear(network.vectors, GRADIENT)
     add_gradient(network, at, GRADIENT, rows)
 
 

@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 from belated.core.arrays import F64
-from belated.core.compiled import hybrid_helper, kernel, vector_helper
+from belated.core.compiled import hybrid_helper, kernel
 from belated.core.state import State, array
+from belated.learners.algebra import dot
 
 
 class Vectors(State):
@@ -37,14 +38,27 @@ def add(vectors: Vectors, vector: int, other: int, factor: float) -> None:
 
 @hybrid_helper(kernel)
 def copy(vectors: Vectors, vector: int, other: int) -> None:
-    scale(vectors, vector, 0.0)
-    add(vectors, vector, other, 1.0)
+    inputs, others = vectors.inputs[vector].flat, vectors.inputs[other].flat
+    for j in range(vectors.slots * vectors.inputs.shape[2]):
+        inputs[j] = others[j]
+    for j in range(vectors.rest.shape[1]):
+        vectors.rest[vector, j] = vectors.rest[other, j]
+
+
+@hybrid_helper(kernel)
+def clear(vectors: Vectors, vector: int) -> None:
+    inputs, rest = vectors.inputs[vector].flat, vectors.rest[vector]
+    for j in range(vectors.slots * vectors.inputs.shape[2]):
+        inputs[j] = 0.0
+    for j in range(rest.size):
+        rest[j] = 0.0
 
 
 @hybrid_helper(kernel)
 def squared_norm(vectors: Vectors, vector: int) -> float:
-    inputs, rest = vectors.inputs[vector].flat, vectors.rest[vector]
-    return dot(inputs, inputs, vectors.slots * vectors.inputs.shape[2]) + dot(rest, rest, rest.size)
+    inputs: Any = vectors.inputs[vector].flat
+    rest, length = vectors.rest[vector], vectors.slots * vectors.inputs.shape[2]
+    return dot(inputs, inputs, 0, length) + dot(rest, rest, 0, rest.size)
 
 
 @hybrid_helper(kernel)
@@ -53,11 +67,3 @@ def project(vectors: Vectors, vector: int, radius: float) -> None:
     squares = squared_norm(vectors, vector)
     if squares > radius * radius:
         scale(vectors, vector, radius / math.sqrt(squares))
-
-
-@vector_helper
-def dot(one: Any, other: Any, length: int) -> float:
-    total = 0.0
-    for j in range(length):
-        total += one[j] * other[j]
-    return total

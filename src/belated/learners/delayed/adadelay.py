@@ -1,24 +1,37 @@
 """AdaDelay (Sra, Yu, Li and Smola): steps that shrink with the delay each gradient suffered."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 from belated.core.compiled import helper, hybrid_helper, kernel
+from belated.core.learner import Learner
+from belated.core.spec import option
 from belated.core.steps import Tape, take_unread
 from belated.learners.bases import vectors
+from belated.learners.bases.spec import GradientSpec
 from belated.learners.bases.training import GRADIENT, set_gradient
 from belated.learners.bases.vectors import Vectors
 from belated.learners.delayed.descent import WEIGHTS, Descent, end_round, late_gradient, take_step
 from belated.learners.delayed.gradient_learner import prepare
 
-if TYPE_CHECKING:
-    from belated.learners.delayed import AdaDelay
-
 _SQUARES = WEIGHTS + 1  # for each weight, the sum over updates i of g^2 i / (i + delay)
 
 
+@dataclass(frozen=True, kw_only=True)
+class AdaDelay(GradientSpec):
+    """Descent with a step for each weight, which shrinks with the delays suffered."""
+
+    name = "adadelay"
+
+    step: float = option(0.07, "the step before it shrinks", low=0, high=1e6)
+
+    def build(self, seed: int) -> Learner:
+        return DelayAdaptiveDescent(self, seed)
+
+
 class DelayAdaptiveDescent(Descent):
-    def __init__(self, spec: "AdaDelay", seed: int) -> None:
+    def __init__(self, spec: AdaDelay, seed: int) -> None:
         super().__init__(spec, seed, _run)
 
     def own_axes(self, shrunk: int, classes: int) -> dict[str, int] | None:
@@ -29,12 +42,12 @@ class DelayAdaptiveDescent(Descent):
 def _run(learner: DelayAdaptiveDescent, tape: Tape) -> bool:
     network, rounds = learner.network, learner.rounds
     for i in range(take_unread(tape), tape.count):
-        if not prepare(network, tape, i, learner.scaled):
+        if not prepare(learner, tape, i):
             return True
-        if not take_step(rounds, network, learner.rate, tape, i):
+        if not take_step(learner, tape, i):
             continue
         late = 1.0 + rounds.delays / rounds.size / (rounds.updates + 1)  # (t + delay) / t
-        late_gradient(rounds, network)
+        late_gradient(learner)
         for iteration in range(learner.iterations):
             if iteration > 0:
                 set_gradient(network, WEIGHTS, rounds.size)

@@ -4,23 +4,21 @@ DOGD is from Quanrud and Khashabi. A round here is the next `round` labels to ar
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from belated.core import steps
 from belated.core.arrays import F64, I64
-from belated.core.compiled import helper, kernel
+from belated.core.compiled import helper, inline_helper, kernel
 from belated.core.state import State, array
 from belated.core.steps import Tape, take_unread
 from belated.learners.bases import vectors
 from belated.learners.bases.examples import RELEASED, append, choose, hand_over
 from belated.learners.bases.losses import to_probabilities
 from belated.learners.bases.network import Network, backward, forward, score_row
+from belated.learners.bases.spec import GradientSpec
 from belated.learners.bases.training import GRADIENT, descend, set_slopes
 from belated.learners.delayed.gradient_learner import GradientLearner, prepare
-from belated.learners.delayed.rate import Rate, next_step, staleness
-
-if TYPE_CHECKING:
-    from belated.learners.delayed import DescentSpec
+from belated.learners.delayed.rate import next_step, staleness
 
 WEIGHTS = GRADIENT + 1
 PAIRS = 0  # the owner of the examples that have their label
@@ -42,7 +40,7 @@ class Descent(GradientLearner):
     rounds: Rounds
 
     def __init__(
-        self, spec: "DescentSpec", seed: int, loop: Callable[..., bool] | None = None
+        self, spec: GradientSpec, seed: int, loop: Callable[..., bool] | None = None
     ) -> None:
         super().__init__(spec, seed, loop or _run)
         self.rounds.size, self.rounds.discount = spec.round, 1.0
@@ -56,19 +54,25 @@ class Descent(GradientLearner):
 
 @kernel
 def _run(learner: Descent, tape: Tape) -> bool:
-    network, rounds = learner.network, learner.rounds
     for i in range(take_unread(tape), tape.count):
-        if not prepare(network, tape, i, learner.scaled):
+        if not prepare(learner, tape, i):
             return True
-        if take_step(rounds, network, learner.rate, tape, i):
-            late_gradient(rounds, network)
-            follow_gradient(rounds, network, learner.rate, learner.iterations)
+        play_and_learn(learner, tape, i)
     return False
 
 
+@inline_helper
+def play_and_learn(learner: Descent, tape: Tape, i: int) -> None:
+    """All that DOGD does with a step."""
+    if take_step(learner, tape, i):
+        late_gradient(learner)
+        follow_gradient(learner)
+
+
 @helper
-def take_step(rounds: Rounds, network: Network, rate: Rate, tape: Tape, i: int) -> bool:
+def take_step(learner: Descent, tape: Tape, i: int) -> bool:
     """Answer a row or keep a pair. True when a round is full: it is then the batch."""
+    rounds, network, rate = learner.rounds, learner.network, learner.rate
     kind, row, label, examples = tape.kind[i], tape.row[i], tape.label[i], network.examples
     if kind <= steps.QUERY:
         scores = tape.proba[i]
@@ -103,23 +107,26 @@ def take_step(rounds: Rounds, network: Network, rate: Rate, tape: Tape, i: int) 
 
 
 @helper
-def late_gradient(rounds: Rounds, network: Network) -> None:
+def late_gradient(learner: Descent) -> None:
     """The round's GRADIENT at the weights played.
 
     Only a linear model can have that from the scores alone. A network uses its present weights.
     """
+    network = learner.network
     if not network.is_linear:
         forward(network, WEIGHTS)
-    set_slopes(network, rounds.size)
-    vectors.scale(network.vectors, GRADIENT, 0.0)
+    set_slopes(network, learner.rounds.size)
+    vectors.clear(network.vectors, GRADIENT)
     backward(network, WEIGHTS, GRADIENT)
 
 
 @helper
-def follow_gradient(rounds: Rounds, network: Network, rate: Rate, iterations: int) -> None:
+def follow_gradient(learner: Descent) -> None:
     """Step along the round's GRADIENT, and end the round."""
+    rounds, network = learner.rounds, learner.network
     error = vectors.squared_norm(network.vectors, GRADIENT) * rounds.stale / rounds.size
-    descend(network, WEIGHTS, next_step(rate, error, 1, rounds.size), iterations, rounds.size)
+    step = next_step(learner.rate, error, 1, rounds.size)
+    descend(network, WEIGHTS, step, learner.iterations, rounds.size)
     end_round(rounds, network)
 
 

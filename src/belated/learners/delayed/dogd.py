@@ -4,7 +4,8 @@
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +15,27 @@ from belated.core.compiled import bind, inline_helper, kernel, vector_helper
 from belated.core.learner import Learner
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
-from belated.learners.bases.losses import slope, to_probabilities
-from belated.learners.bases.spec import LOSSES
+from belated.learners.bases.losses import LOSSES, slope, to_probabilities
+from belated.learners.bases.spec import GradientSpec, round_option
 from belated.learners.delayed.rate import Rate, next_step, staleness
 
-if TYPE_CHECKING:
-    from belated.learners.delayed import DOGD
+
+@dataclass(frozen=True, kw_only=True)
+class DOGD(GradientSpec):
+    """Delayed online gradient descent: one model, stepped when each label comes."""
+
+    name = "dogd"
+    linear_reach = 1.0
+
+    round: int = round_option(1)
+
+    def build(self, seed: int) -> Learner:
+        form = self.base, self.round, self.iterations, self.radius, self.scaled
+        if form == ("linear", 1, 1, "none", True):
+            return SparseDescent(self)
+        from belated.learners.delayed.descent import Descent  # the usual form does without
+
+        return Descent(self, seed)
 
 
 class SparseDescent(Learner):
@@ -33,7 +49,7 @@ class SparseDescent(Learner):
     played: F64 = array("row", "class")  # each row's scores, at the weights played for it
     played_at: I64 = array("row")  # `updates` then
 
-    def __init__(self, spec: "DOGD") -> None:
+    def __init__(self, spec: DOGD) -> None:
         super().__init__()
         self.loss, self.intercept = LOSSES.index(spec.loss), float(spec.intercept)
         self.rate.configure(spec)

@@ -6,16 +6,20 @@ by the inverse of the other, on a window that holds pending rows too.
 """
 
 import math
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 from belated.core import steps
 from belated.core.arrays import F64, I64
 from belated.core.compiled import helper, hybrid_helper, kernel
+from belated.core.learner import Learner
+from belated.core.spec import option
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
 from belated.learners.bases import vectors
 from belated.learners.bases.examples import RELEASED, append, choose, position
 from belated.learners.bases.network import forward
+from belated.learners.bases.spec import GradientSpec
 from belated.learners.bases.training import (
     GRADIENT,
     answer,
@@ -28,14 +32,23 @@ from belated.learners.delayed.gradient_learner import GradientLearner, prepare
 from belated.learners.delayed.rate import next_step
 from belated.learners.delayed.side import Side
 
-if TYPE_CHECKING:
-    from belated.learners.delayed import Dual
-
 _WEIGHTS = GRADIENT + 1
 _WINDOW = 0  # the owner of all examples
 _FLOOR = 0.05  # on both denominators
 _ARRIVAL_STEP = 0.003  # only f g is observed, so a quick g would take over what f should learn
 _BATCH_ROUNDS = 4  # a batch is about so many rounds' worth of the window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dual(GradientSpec):
+    """A classifier and a model of when labels come, each correcting the other."""
+
+    name = "dual"
+
+    window: int = option(512, "recent events whose rows it trains on", low=1, high=8192)
+
+    def build(self, seed: int) -> Learner:
+        return DualLearning(self, seed)
 
 
 class DualLearning(GradientLearner):
@@ -47,7 +60,7 @@ class DualLearning(GradientLearner):
     ageing: F64 = array("output")  # g's weight on log(1 + age in rounds)
     entry: I64 = array("row")  # the serial number of the row's example
 
-    def __init__(self, spec: "Dual", seed: int) -> None:
+    def __init__(self, spec: Dual, seed: int) -> None:
         super().__init__(spec, seed, _run)
         self.round, self.window = spec.round, spec.window
 
@@ -62,7 +75,7 @@ class DualLearning(GradientLearner):
 def _run(learner: DualLearning, tape: Tape) -> bool:
     for i in range(take_unread(tape), tape.count):
         kind = tape.kind[i]
-        if not prepare(learner.network, tape, i, learner.scaled):
+        if not prepare(learner, tape, i):
             return True
         if kind == steps.OPEN or (kind == steps.LABEL_FIRST and tape.previous[i] < 0):
             if learner.rows_seen % learner.round == 0:

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,10 @@ from belated.core.extras import require_extra
 from belated.core.learner import Learner
 from belated.core.steps import Tape
 from belated.learners.bases.examples import make_room
+from belated.learners.bases.losses import LOSSES
 from belated.learners.bases.network import Network, admit, forget
-from belated.learners.bases.spec import LOSSES, MAX_RADIUS
+from belated.learners.bases.spec import MAX_RADIUS, GradientSpec
 from belated.learners.delayed.rate import Rate
-
-if TYPE_CHECKING:
-    from belated.learners.bases.spec import GradientSpec
 
 _LARGEST_RAW = 1e6
 _FEWEST = {"example": 8, "example_cell": 64}
@@ -35,7 +33,7 @@ class GradientLearner(Learner):
     network: Network
     rate: Rate
 
-    def __init__(self, spec: "GradientSpec", seed: int, loop: Callable[..., bool]) -> None:
+    def __init__(self, spec: GradientSpec, seed: int, loop: Callable[..., bool]) -> None:
         super().__init__()
         self.scaled, self.iterations, self._loop = spec.scaled, spec.iterations, loop
         self.rate.configure(spec)
@@ -110,7 +108,7 @@ class GradientLearner(Learner):
         }
 
 
-def _torch_network(spec: "GradientSpec", seed: int) -> Network:
+def _torch_network(spec: GradientSpec, seed: int) -> Network:
     require_extra("torch", "torch")
     from belated.learners.bases.torch_network import TorchNetwork
 
@@ -118,10 +116,10 @@ def _torch_network(spec: "GradientSpec", seed: int) -> Network:
 
 
 @helper
-def prepare(network: Network, tape: Tape, i: int, scaled: bool) -> bool:
+def prepare(learner: GradientLearner, tape: Tape, i: int) -> bool:
     """The chores before step `i`. False if it must wait for `assist`."""
-    kind, cells = tape.kind[i], 2 * (tape.stop[i] - tape.start[i])
-    if not scaled and kind <= steps.CORRECT:
+    network, kind, cells = learner.network, tape.kind[i], 2 * (tape.stop[i] - tape.start[i])
+    if not learner.scaled and kind <= steps.CORRECT:
         _unscale(tape, i)
     if kind == steps.OPEN or kind == steps.MERGE:
         admit(network, tape, i)

@@ -1,22 +1,25 @@
 """GrangerCausal (Yang and others): past models, mixed by attention that follows their worth.
 
 The experts are a DOGD model and its latest snapshots. A linear softmax gate on the features mixes
-them. It descends (1 - alpha) log loss + alpha KL(omega || attention), where omega is each expert's
-share of the loss that leaving it out would add (Schwab, Miladinovic and Karlen).
+them. It descends (1 - alpha) log loss + alpha KL(omega || attention), where alpha is `causality`,
+and omega each expert's share of the loss that leaving it out would add (Schwab and others).
 """
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from belated.core import steps
 from belated.core.arrays import F64
 from belated.core.compiled import helper, hybrid_helper, inline_helper, kernel
+from belated.core.learner import Learner
+from belated.core.spec import option
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
 from belated.learners.bases import vectors
 from belated.learners.bases.losses import CROSS_ENTROPY, to_probabilities
 from belated.learners.bases.network import forward
+from belated.learners.bases.spec import GradientSpec
 from belated.learners.bases.training import answer, batch_probabilities
 from belated.learners.delayed import side
 from belated.learners.delayed.descent import (
@@ -29,17 +32,28 @@ from belated.learners.delayed.descent import (
 from belated.learners.delayed.gradient_learner import prepare
 from belated.learners.delayed.side import Side
 
-if TYPE_CHECKING:
-    from belated.learners.delayed import Granger
-
 _GATE_STEP = 0.5
 _TINY = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Granger(GradientSpec):
+    """DOGD and its snapshots, mixed by attention with a Granger-causal objective."""
+
+    name = "granger"
+
+    experts: int = option(4, "the model and its latest snapshots", low=2, high=64)
+    every: int = option(8, "rounds between snapshots", low=1, high=1e9)
+    causality: float = option(0.03, "weight of the causal objective", low=0, high=1)
+
+    def build(self, seed: int) -> Learner:
+        return GrangerMixture(self, seed)
 
 
 class GrangerMixture(Descent):
     """Expert j is the vector WEIGHTS + j, so expert 0 is the model that learns."""
 
-    alpha: float
+    causality: float
     every: int
     experts: int
     snapshots: int
@@ -48,10 +62,10 @@ class GrangerMixture(Descent):
     gains: F64 = array("output", saved=False)
     right: F64 = array("example", "output", saved=False)  # an expert's chance of the label
 
-    def __init__(self, spec: "Granger", seed: int) -> None:
+    def __init__(self, spec: Granger, seed: int) -> None:
         super().__init__(spec, seed, _run)
         self._most_experts = spec.experts
-        self.alpha, self.every, self.experts = spec.alpha, spec.every, 1
+        self.causality, self.every, self.experts = spec.causality, spec.every, 1
 
     def own_axes(self, shrunk: int, classes: int) -> dict[str, int] | None:
         experts = self._most_experts - shrunk
@@ -66,15 +80,15 @@ class GrangerMixture(Descent):
 def _run(learner: GrangerMixture, tape: Tape) -> bool:
     network, rounds = learner.network, learner.rounds
     for i in range(take_unread(tape), tape.count):
-        if not prepare(network, tape, i, learner.scaled):
+        if not prepare(learner, tape, i):
             return True
-        if take_step(rounds, network, learner.rate, tape, i):
-            late_gradient(rounds, network)  # before the experts' scores replace those played
+        if take_step(learner, tape, i):
+            late_gradient(learner)  # before the experts' scores replace those played
             for expert in range(learner.experts):
                 forward(network, WEIGHTS + expert)
                 _note_expert(learner, expert)
             _train_gate(learner)
-            follow_gradient(rounds, network, learner.rate, learner.iterations)
+            follow_gradient(learner)
             if rounds.updates % learner.every == 0:
                 _take_snapshot(learner)
         elif tape.kind[i] <= steps.QUERY:
@@ -118,7 +132,7 @@ def _train_gate(learner: GrangerMixture) -> None:
             slots, values = examples.slot[start:stop], examples.value[start:stop]
             side.evaluate(gate, slots, values, experts)
             to_probabilities(CROSS_ENTROPY, gate.outputs, gate.outputs, experts)
-            _gate_slopes(gate.outputs, learner.right[e], learner.gains, experts, learner.alpha)
+            _gate_slopes(gate.outputs, learner.right[e], learner.gains, experts, learner.causality)
             side.learn(gate, slots, values, experts, min(_GATE_STEP * examples.importance[e], 2.0))
 
 

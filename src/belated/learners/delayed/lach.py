@@ -8,14 +8,17 @@ far. After the last row it is the paper's w_t, and that is where the feedback's 
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 from belated.core import steps
 from belated.core.compiled import helper, kernel
 from belated.core.random import Random, below
+from belated.core.spec import option
 from belated.core.steps import Tape, take_unread
 from belated.learners.bases import vectors
 from belated.learners.bases.examples import RELEASED, append, choose, extend_last, hand_over
+from belated.learners.bases.spec import GradientSpec, round_option
 from belated.learners.bases.training import GRADIENT, add_gradient, answer, descend, set_gradient
 from belated.learners.delayed import hints, pool
 from belated.learners.delayed.gradient_learner import GradientLearner, prepare
@@ -23,13 +26,65 @@ from belated.learners.delayed.hints import Sketch
 from belated.learners.delayed.pool import LAST_GRADIENT, Pool, anchor, hint, played
 from belated.learners.delayed.rate import next_step
 
-if TYPE_CHECKING:
-    from belated.learners.delayed import PoolSpec
-
 # Owners of examples: the latest round's stand-ins, and pairs that missed their round. The owner
 # of any other pair is its model's number.
 _UNHINTED, _HINTED, _LATE = -2, -3, -4
 _LOST = -1  # in `row_round`: the row's label was not learned
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolSpec(GradientSpec):
+    """A pool of models, each of which waits for one round's feedback at a time."""
+
+    round: int = round_option(1)
+    pool: int = option(8, "the most models", low=1, high=4096)
+    policy: str = option(
+        "oldest", "which round a full pool abandons", choices=("oldest", "matching")
+    )
+    new: str = option(
+        "cold", "a new model is untrained, or a copy of the best", choices=("cold", "copy")
+    )
+    salvage: bool = option(True, "learn from labels whose round was abandoned")
+
+    def build(self, seed: int) -> "PoolLearner":
+        return PoolLearner(self, seed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LACH(PoolSpec):
+    """A pool of models, each moved by a hint at the feedback that has yet to come."""
+
+    name = "lach"
+
+    ensemble: bool = option(True, "hint from the pool's pseudo-label, when features come first")
+    sketch: bool = option(True, "hint from the class's sketch, when the label comes first")
+    loss_discount: float = option(0.8, "weight of the latest loss in a model's", low=0, high=1)
+    sketch_discount: float = option(0.5, "weight of the latest rows in a sketch", low=0, high=1)
+
+    def build(self, seed: int) -> "PoolLearner":
+        learner = super().build(seed)
+        learner.ensemble_hint, learner.sketch_hint = self.ensemble, self.sketch
+        learner.loss_discount, learner.sketch.discount = self.loss_discount, self.sketch_discount
+        return learner
+
+
+@dataclass(frozen=True, kw_only=True)
+class DEnsemble(PoolSpec):
+    """BOLD: each round goes to a model that awaits no feedback. LACH with no hint."""
+
+    name = "densemble"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LastHint(PoolSpec):
+    """LACH with the last gradient received as its hint."""
+
+    name = "lasthint"
+
+    def build(self, seed: int) -> "PoolLearner":
+        learner = super().build(seed)
+        learner.gradient_hint = True
+        return learner
 
 
 class PoolLearner(GradientLearner):
@@ -56,7 +111,7 @@ class PoolLearner(GradientLearner):
     pair_first: int
     pair_second: int
 
-    def __init__(self, spec: "PoolSpec", seed: int) -> None:
+    def __init__(self, spec: PoolSpec, seed: int) -> None:
         super().__init__(spec, seed, _run)
         self._most_models = spec.pool
         self.copies, self.matches = spec.new == "copy", spec.policy == "matching"
@@ -104,7 +159,7 @@ class PoolLearner(GradientLearner):
 def _run(learner: PoolLearner, tape: Tape) -> bool:
     for i in range(take_unread(tape), tape.count):
         kind = tape.kind[i]
-        if not prepare(learner.network, tape, i, learner.scaled):
+        if not prepare(learner, tape, i):
             return True
         if kind == steps.OPEN or (kind == steps.LABEL_FIRST and tape.previous[i] < 0):
             if learner.pool.unfilled == 0 and not _begin_round(learner):
@@ -143,7 +198,7 @@ def _begin_round(learner: PoolLearner) -> bool:
         models.abandoned += 1
     pool.begin_round(models, model)
     learner.round_since, learner.arrivals = learner.network.examples.added, 0
-    vectors.scale(space, hint(model), 0.0)
+    vectors.clear(space, hint(model))
     if learner.gradient_hint:
         vectors.add(space, hint(model), LAST_GRADIENT, 1.0)
     _play(learner, 1)

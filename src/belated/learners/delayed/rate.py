@@ -1,13 +1,10 @@
 """The step size: fixed, or Theorem 1's, computed from the errors so far."""
 
 import math
-from typing import TYPE_CHECKING
 
 from belated.core.compiled import inline_helper
 from belated.core.state import State
-
-if TYPE_CHECKING:
-    from belated.learners.bases.spec import GradientSpec
+from belated.learners.bases.spec import GradientSpec
 
 _HORIZON = 10_000  # rows that the automatic step remembers, so that it can follow drift
 
@@ -21,7 +18,7 @@ class Rate(State):
     errors: float
     rows_seen: int
 
-    def configure(self, spec: "GradientSpec") -> None:
+    def configure(self, spec: GradientSpec) -> None:
         if spec.step == "auto":
             self.reach, self.fading = spec.reach(), 1.0 / _HORIZON
         elif spec.step == "theorem":

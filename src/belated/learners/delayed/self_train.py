@@ -1,36 +1,41 @@
 """Self-Train (Kumar, Ma and Liang): DOGD that also fits its own guesses on new rows."""
 
 import math
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from belated.core import steps
 from belated.core.compiled import helper, hybrid_helper, kernel
+from belated.core.learner import Learner
+from belated.core.spec import option
 from belated.core.steps import Tape, take_unread
 from belated.learners.bases.examples import RELEASED, append, choose, hand_over
 from belated.learners.bases.network import Network, forward
+from belated.learners.bases.spec import GradientSpec
 from belated.learners.bases.training import batch_probabilities, descend, set_gradient
-from belated.learners.delayed.descent import (
-    PAIRS,
-    WEIGHTS,
-    Descent,
-    follow_gradient,
-    late_gradient,
-    take_step,
-)
+from belated.learners.delayed.descent import PAIRS, WEIGHTS, Descent, play_and_learn
 from belated.learners.delayed.gradient_learner import prepare
-
-if TYPE_CHECKING:
-    from belated.learners.delayed import SelfTrain
 
 _UNLABELLED = PAIRS + 1
 _DOUBTFUL = 10  # one guess in so many is discarded
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfTrain(GradientSpec):
+    """DOGD that also fits its own confident guesses on rows that await their label."""
+
+    name = "self-train"
+
+    trust: float = option(0.1, "the weight of a guess beside a label", low=0, high=1)
+
+    def build(self, seed: int) -> Learner:
+        return SelfTraining(self, seed)
 
 
 class SelfTraining(Descent):
     trust: float
     unlabelled: int  # rows in the round that is filling
 
-    def __init__(self, spec: "SelfTrain", seed: int) -> None:
+    def __init__(self, spec: SelfTrain, seed: int) -> None:
         super().__init__(spec, seed, _run)
         self.trust = spec.trust
 
@@ -39,12 +44,10 @@ class SelfTraining(Descent):
 def _run(learner: SelfTraining, tape: Tape) -> bool:
     network, rounds = learner.network, learner.rounds
     for i in range(take_unread(tape), tape.count):
-        if not prepare(network, tape, i, learner.scaled):
+        if not prepare(learner, tape, i):
             return True
-        if take_step(rounds, network, learner.rate, tape, i):
-            late_gradient(rounds, network)
-            follow_gradient(rounds, network, learner.rate, learner.iterations)
-        elif tape.kind[i] == steps.OPEN and rounds.updates > 0:
+        play_and_learn(learner, tape, i)
+        if tape.kind[i] == steps.OPEN and rounds.updates > 0:
             append(network.examples, tape, i, _UNLABELLED, -1, learner.trust)
             learner.unlabelled += 1
             if learner.unlabelled == rounds.size:

@@ -29,11 +29,9 @@ class Dense(State):
 def read_row(dense: Dense, tape: Tape, i: int) -> int:
     dense.present[0], dense.values[0], count = 0, 1.0, 1
     for k in range(tape.start[i], tape.stop[i]):
-        if dense.coordinate[tape.slot[k]] > 0:
-            dense.present[count], dense.values[count] = (
-                dense.coordinate[tape.slot[k]],
-                tape.value[k],
-            )
+        coordinate = dense.coordinate[tape.slot[k]]
+        if coordinate > 0:
+            dense.present[count], dense.values[count] = coordinate, tape.value[k]
             count += 1
     return count
 

@@ -2,24 +2,60 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from belated.core import steps
 from belated.core.arrays import F64
 from belated.core.compiled import bind, helper, kernel, rare_helper
+from belated.core.learner import Learner
 from belated.core.random import Random, uniform
+from belated.core.spec import LearnerSpec, option
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
+from belated.learners.algebra import add_scaled
 from belated.learners.evolving import handover, heads, hedge
-from belated.learners.evolving.handover import USES, Handover
+from belated.learners.evolving.handover import BOTH, USES, Handover
+from belated.learners.evolving.options import given, horizon_option
 from belated.learners.evolving.watchful import Watchful
-from belated.learners.recovery.algebra import add_scaled
 from belated.learners.recovery.recovery import is_arrival, recover, watch
 
 _BITS = 1 / math.log(2.0)  # the paper's loss is in bits
 
 
-class Fesl(Watchful):
+@dataclass(frozen=True, kw_only=True)
+class LinearSpec(LearnerSpec):
+    step: float = option(0.3, "step size, before division by the root of t", low=0, high=1e3)
+    horizon: int | str = horizon_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FESLC(LinearSpec):
+    """Feature-evolvable learning: old and new linear models, combined by their losses."""
+
+    name = "fesl-c"
+
+    use: str = option("both", "the models that answer", choices=USES)
+
+    def build(self, seed: int) -> Learner:
+        learner = LinearPair(self, seed)
+        learner.handover.use = USES.index(self.use)
+        return learner
+
+
+@dataclass(frozen=True, kw_only=True)
+class FESLS(LinearSpec):
+    """Feature-evolvable learning: old and new linear models, one drawn for each row."""
+
+    name = "fesl-s"
+
+    def build(self, seed: int) -> Learner:
+        learner = LinearPair(self, seed)
+        learner.handover.hedge.shares = True
+        return learner
+
+
+class LinearPair(Watchful):
     maps = True
 
     step: float
@@ -35,12 +71,11 @@ class Fesl(Watchful):
     mixed: F64 = array("class", saved=False)
     losses: F64 = array(2, saved=False)
 
-    def __init__(self, use: str, seed: int, step: float, horizon: float, selects: bool) -> None:
+    def __init__(self, spec: LinearSpec, seed: int) -> None:
         super().__init__()
         self.random.seed(seed)
-        self.step, self.handover.use = step, USES.index(use)
-        mixer = self.handover.hedge
-        mixer.horizon, mixer.boldness, mixer.shares = horizon, 8.0, selects
+        self.step, self.handover.use = spec.step, BOTH
+        self.handover.hedge.horizon, self.handover.hedge.boldness = given(spec.horizon), 8.0
 
     def runner(self, tape: Tape) -> Callable[[], None]:
         return bind(_run, self, tape)
@@ -53,11 +88,10 @@ class Fesl(Watchful):
 
 
 @kernel
-def _run(model: Fesl, tape: Tape) -> None:
+def _run(model: LinearPair, tape: Tape) -> None:
     for i in range(take_unread(tape), tape.count):
         kind = tape.kind[i]
-        if kind != steps.QUERY:
-            watch(model.recovery, tape, i)
+        watch(model.recovery, tape, i)
         if is_arrival(tape, i):
             model.draw = uniform(model.random)
             if handover.is_due(model.handover, model.recovery):
@@ -73,7 +107,7 @@ def _run(model: Fesl, tape: Tape) -> None:
 
 
 @rare_helper
-def _switch(model: Fesl, ordinal: int) -> None:
+def _switch(model: LinearPair, ordinal: int) -> None:
     place, model.lessons = handover.switch(model.handover, model.recovery, ordinal), 0
     for c in range(len(model.bias) if place >= 0 else 0):
         model.bias[c, place] = 0.0
@@ -82,12 +116,9 @@ def _switch(model: Fesl, ordinal: int) -> None:
 
 
 @helper
-def _answer(model: Fesl, tape: Tape, i: int) -> None:
-    roles, recovered, count = (
-        model.handover,
-        recover(model.recovery, tape, i),
-        heads.count_heads(tape),
-    )
+def _answer(model: LinearPair, tape: Tape, i: int) -> None:
+    roles, count = model.handover, heads.count_for(tape.classes)
+    recovered = recover(model.recovery, tape, i)
     for head in range(count):
         model.mixed[head] = 0.0
     for rank in range(handover.count_live(roles)):
@@ -100,7 +131,7 @@ def _answer(model: Fesl, tape: Tape, i: int) -> None:
 
 
 @helper
-def _learn(model: Fesl, tape: Tape, i: int) -> None:
+def _learn(model: LinearPair, tape: Tape, i: int) -> None:
     roles, inputs = model.handover, model.handover.inputs
     recovered, is_first = recover(model.recovery, tape, i), tape.kind[i] != steps.CORRECT
     model.lessons += is_first
@@ -111,7 +142,7 @@ def _learn(model: Fesl, tape: Tape, i: int) -> None:
             continue
         cells = _score(model, place, recovered, tape, i)
         model.losses[rank] = _BITS * heads.logistic_loss(tape, i, model.scores)
-        for head in range(heads.count_heads(tape)):
+        for head in range(heads.count_for(tape.classes)):
             change = step * heads.logistic_slope(tape, i, head, model.scores[head])
             model.bias[head, place] -= change
             for k in range(cells):
@@ -122,10 +153,10 @@ def _learn(model: Fesl, tape: Tape, i: int) -> None:
 
 
 @helper
-def _score(model: Fesl, place: int, recovered: int, tape: Tape, i: int) -> int:
+def _score(model: LinearPair, place: int, recovered: int, tape: Tape, i: int) -> int:
     inputs = model.handover.inputs
     cells = handover.read_row(model.handover, place, model.recovery, recovered, tape, i)
-    for head in range(heads.count_heads(tape)):
+    for head in range(heads.count_for(tape.classes)):
         score = model.bias[head, place]
         for k in range(cells):
             score += model.weights[head, inputs.slot[k], place] * inputs.value[k]

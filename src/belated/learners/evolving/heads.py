@@ -12,8 +12,8 @@ WORST_LOSS = 4.0  # nats; the weights of an ensemble need a bounded loss
 
 
 @inline_helper
-def count_heads(tape: Tape) -> int:
-    return tape.classes if tape.classes > 2 else 1
+def count_for(classes: int) -> int:
+    return classes if classes > 2 else 1
 
 
 def split_head(classes: int, *by_class: F64) -> None:
@@ -48,7 +48,7 @@ def logistic_slope(tape: Tape, i: int, head: int, score: float) -> float:
 @helper
 def logistic_loss(tape: Tape, i: int, scores: F64) -> float:
     """The mean over the heads, each clipped, times the row's importance."""
-    heads, total = count_heads(tape), 0.0
+    heads, total = count_for(tape.classes), 0.0
     for head in range(heads):
         margin = scores[head] if tape.label[i] == head else -scores[head]
         total += min(-math.log(sigmoid(margin)), WORST_LOSS)

@@ -10,23 +10,41 @@ where L is the Laplacian of (|G| + |G'|) / 2. Steps are damped so that they cann
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from belated.core import steps
 from belated.core.arrays import F64
-from belated.core.compiled import bind, helper, kernel, rare_helper
+from belated.core.compiled import bind, helper, kernel, rare_helper, vector_helper
+from belated.core.learner import Learner
+from belated.core.spec import LearnerSpec, option
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
+from belated.learners.algebra import add_scaled, dot
 from belated.learners.evolving import dense, heads, hedge
 from belated.learners.evolving.dense import Dense
 from belated.learners.evolving.hedge import Hedge
 from belated.learners.evolving.watchful import Watchful
-from belated.learners.recovery.algebra import add_scaled, dot
 from belated.learners.recovery.recovery import watch
 
 _CONFIDENCE = 2.0  # log odds for a fitted value of 1
 
 
-class Ocds(Watchful):
+@dataclass(frozen=True, kw_only=True)
+class OCDS(LearnerSpec):
+    """For when features vary freely: reconstructs the missing ones through a learned graph."""
+
+    name = "ocds"
+
+    step: float = option(0.3, "step size, before division by the root of t", low=0, high=10)
+    fidelity: float = option(30.0, "weight of the reconstruction error", low=0, high=1e3)
+    sparsity: float = option(1e-4, "weight of the sum of absolute weights", low=0, high=1)
+    smoothness: float = option(1e-4, "weight of the graph penalty", low=0, high=1)
+
+    def build(self, seed: int) -> Learner:
+        return GraphLearner(self)
+
+
+class GraphLearner(Watchful):
     step: float
     fidelity: float
     sparsity: float
@@ -40,12 +58,14 @@ class Ocds(Watchful):
     rebuilt: F64 = array("dense", saved=False)
     pull: F64 = array("dense", saved=False)
     gradient: F64 = array("dense", saved=False)
+    degrees: F64 = array("dense", saved=False)
     scores: F64 = array(2, "class", saved=False)
 
-    def __init__(self, step: float, fidelity: float, sparsity: float, smoothness: float) -> None:
+    def __init__(self, spec: OCDS) -> None:
         super().__init__()
-        self.step, self.fidelity = step, fidelity
-        self.sparsity, self.smoothness, self.hedge.boldness = sparsity, smoothness, 8.0
+        self.step, self.fidelity = spec.step, spec.fidelity
+        self.sparsity, self.smoothness = spec.sparsity, spec.smoothness
+        self.hedge.boldness = 8.0
 
     def runner(self, tape: Tape) -> Callable[[], None]:
         return bind(_run, self, tape)
@@ -62,25 +82,16 @@ class Ocds(Watchful):
 
 
 @kernel
-def _run(model: Ocds, tape: Tape) -> None:
+def _run(model: GraphLearner, tape: Tape) -> None:
     for i in range(take_unread(tape), tape.count):
         kind = tape.kind[i]
-        if kind != steps.QUERY:
-            watch(model.recovery, tape, i)
+        watch(model.recovery, tape, i)
         for k in range(tape.start[i], tape.stop[i] if kind <= steps.MERGE else 0):
             new = dense.claim(model.dense, model.recovery.presence, tape.slot[k], tape.column[k])
             if new > 0:
                 _clear(model, new)
         if kind <= steps.QUERY:
-            _score(model, tape, i)
-            trust, observed, missing = (
-                hedge.first_weight(model.hedge),
-                model.scores[0],
-                model.scores[1],
-            )
-            for head in range(heads.count_heads(tape)):
-                observed[head] = trust * observed[head] + (1.0 - trust) * missing[head]
-            heads.answer(tape, i, observed)
+            _answer(model, tape, i)
         elif steps.is_lesson(tape, i):
             _learn(model, tape, i)
         elif kind == steps.RECYCLE:
@@ -88,7 +99,7 @@ def _run(model: Ocds, tape: Tape) -> None:
 
 
 @rare_helper
-def _clear(model: Ocds, coordinate: int) -> None:
+def _clear(model: GraphLearner, coordinate: int) -> None:
     for other in range(model.dense.high):
         model.graph[coordinate, other] = model.graph[other, coordinate] = 0.0
     for c in range(len(model.weights)):
@@ -96,7 +107,7 @@ def _clear(model: Ocds, coordinate: int) -> None:
 
 
 @helper
-def _score(model: Ocds, tape: Tape, i: int) -> int:
+def _score(model: GraphLearner, tape: Tape, i: int) -> int:
     """Set `rebuilt` and both `scores`, and return the number of features observed."""
     row, rebuilt, high = model.dense, model.rebuilt, model.dense.high
     count = dense.read_row(row, tape, i)
@@ -104,7 +115,7 @@ def _score(model: Ocds, tape: Tape, i: int) -> int:
         rebuilt[j] = 0.0
     for k in range(count):
         add_scaled(rebuilt, row.values[k] / count, model.graph[row.present[k]], high)
-    for head in range(heads.count_heads(tape)):
+    for head in range(heads.count_for(tape.classes)):
         weights, observed = model.weights[head], 0.0
         missing = dot(weights, rebuilt, 0, high)
         for k in range(count):
@@ -115,14 +126,20 @@ def _score(model: Ocds, tape: Tape, i: int) -> int:
 
 
 @helper
-def _learn(model: Ocds, tape: Tape, i: int) -> None:
+def _answer(model: GraphLearner, tape: Tape, i: int) -> None:
+    _score(model, tape, i)
+    trust, observed, missing = hedge.first_weight(model.hedge), model.scores[0], model.scores[1]
+    for head in range(heads.count_for(tape.classes)):
+        observed[head] = trust * observed[head] + (1.0 - trust) * missing[head]
+    heads.answer(tape, i, observed)
+
+
+@helper
+def _learn(model: GraphLearner, tape: Tape, i: int) -> None:
     row, rebuilt, pull, high = model.dense, model.rebuilt, model.pull, model.dense.high
-    count, losses = _score(model, tape, i), model.scores
-    hedge.charge(
-        model.hedge,
-        heads.logistic_loss(tape, i, losses[0]),
-        heads.logistic_loss(tape, i, losses[1]),
-    )
+    count = _score(model, tape, i)
+    observed_loss = heads.logistic_loss(tape, i, model.scores[0])
+    hedge.charge(model.hedge, observed_loss, heads.logistic_loss(tape, i, model.scores[1]))
     model.hedge.rounds += 1
     step = model.step * tape.importance[i] / math.sqrt(model.hedge.rounds)
     curvature = model.fidelity
@@ -130,7 +147,7 @@ def _learn(model: Ocds, tape: Tape, i: int) -> None:
         pull[j] = 0.0
     for k in range(count):
         pull[row.present[k]] = model.fidelity * (row.values[k] - rebuilt[row.present[k]])
-    for head in range(heads.count_heads(tape)):
+    for head in range(heads.count_for(tape.classes)):
         weights = model.weights[head]
         error = (1.0 if tape.label[i] == head else -1.0) - dot(weights, rebuilt, 0, high)
         add_scaled(pull, error, weights, high)
@@ -143,15 +160,29 @@ def _learn(model: Ocds, tape: Tape, i: int) -> None:
 
 
 @helper
-def _descend(model: Ocds, weights: F64, error: float, step: float) -> None:
+def _descend(model: GraphLearner, weights: F64, error: float, step: float) -> None:
     rebuilt, gradient, high, degree = model.rebuilt, model.gradient, model.dense.high, 0.0
+    _tense(model.graph, weights, gradient, model.degrees, high)
     for j in range(high):
-        tension = links = 0.0
-        for other in range(high):
-            link = abs(model.graph[j, other]) + abs(model.graph[other, j])
-            tension, links = tension + link * (weights[j] - weights[other]), links + link
-        sign = int(weights[j] > 0) - int(weights[j] < 0)
+        sign, tension = int(weights[j] > 0) - int(weights[j] < 0), gradient[j]
         gradient[j] = -2.0 * error * rebuilt[j] + model.sparsity * sign + model.smoothness * tension
-        degree = max(degree, links)
+        degree = max(degree, model.degrees[j])
     curvature = dot(rebuilt, rebuilt, 0, high) + model.smoothness * degree
     add_scaled(weights, -step / (1.0 + 2.0 * step * curvature), gradient, high)
+
+
+@vector_helper
+def _tense(graph: F64, weights: F64, tensions: F64, degrees: F64, high: int) -> None:
+    """2 L w, and the row sums of |G| + |G'|. Counting a link for both its ends reads G in order."""
+    for j in range(high):
+        tensions[j] = degrees[j] = 0.0
+    for j in range(high):
+        line, own, tension, degree = graph[j], weights[j], 0.0, 0.0
+        for other in range(high):
+            link = abs(line[other])
+            strain = link * (own - weights[other])
+            tension, degree = tension + strain, degree + link
+            tensions[other] -= strain
+            degrees[other] += link
+        tensions[j] += tension
+        degrees[j] += degree

@@ -6,10 +6,13 @@ then truncation to the largest. The bias is a constant feature, spared the last 
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from belated.core import steps
 from belated.core.arrays import BOOL, F64
 from belated.core.compiled import bind, helper, kernel
+from belated.core.learner import Learner
+from belated.core.spec import LearnerSpec, option
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
 from belated.learners.evolving import heads
@@ -19,7 +22,22 @@ from belated.learners.recovery.recovery import watch
 _CONFIDENCE = 2.0  # log odds at the margin
 
 
-class Olsf(Watchful):
+@dataclass(frozen=True, kw_only=True)
+class OLSF(LearnerSpec):
+    """For when features only get added: sparse passive-aggressive learning."""
+
+    name = "olsf"
+
+    variant: int = option(1, "0: the plain rule; 1: OLSF-I; 2: OLSF-II", low=0, high=2)
+    aggressiveness: float = option(0.3, "the C of variants 1 and 2", low=1e-9, high=1e9)
+    radius: float = option(31.6, "bound on the sum of absolute weights", low=1e-6, high=1e9)
+    keep: float = option(1.0, "the share of features that may have a weight", low=0, high=1)
+
+    def build(self, seed: int) -> Learner:
+        return PassiveAggressive(self)
+
+
+class PassiveAggressive(Watchful):
     variant: int
     aggressiveness: float
     radius: float
@@ -32,10 +50,10 @@ class Olsf(Watchful):
     scores: F64 = array("class", saved=False)
     magnitudes: F64 = array("slot", saved=False)
 
-    def __init__(self, variant: int, aggressiveness: float, radius: float, keep: float) -> None:
+    def __init__(self, spec: OLSF) -> None:
         super().__init__()
-        self.variant, self.aggressiveness = variant, aggressiveness
-        self.radius, self.kept_share = radius, keep
+        self.variant, self.aggressiveness = spec.variant, spec.aggressiveness
+        self.radius, self.kept_share = spec.radius, spec.keep
 
     def runner(self, tape: Tape) -> Callable[[], None]:
         return bind(_run, self, tape)
@@ -45,11 +63,10 @@ class Olsf(Watchful):
 
 
 @kernel
-def _run(model: Olsf, tape: Tape) -> None:
+def _run(model: PassiveAggressive, tape: Tape) -> None:
     for i in range(take_unread(tape), tape.count):
         kind = tape.kind[i]
-        if kind != steps.QUERY:
-            watch(model.recovery, tape, i)
+        watch(model.recovery, tape, i)
         if kind <= steps.QUERY:
             _score(model, tape, i, _CONFIDENCE)
             heads.answer(tape, i, model.scores)
@@ -63,12 +80,12 @@ def _run(model: Olsf, tape: Tape) -> None:
 
 
 @helper
-def _score(model: Olsf, tape: Tape, i: int, gain: float) -> float:
+def _score(model: PassiveAggressive, tape: Tape, i: int, gain: float) -> float:
     """Set `scores`, and return the row's length."""
     squares = 1.0
     for k in range(tape.start[i], tape.stop[i]):
         squares += float(tape.value[k]) * float(tape.value[k])
-    for head in range(heads.count_heads(tape)):
+    for head in range(heads.count_for(tape.classes)):
         score = model.bias[head]
         for k in range(tape.start[i], tape.stop[i]):
             score += model.weights[head, tape.slot[k]] * tape.value[k]
@@ -77,12 +94,12 @@ def _score(model: Olsf, tape: Tape, i: int, gain: float) -> float:
 
 
 @helper
-def _learn(model: Olsf, tape: Tape, i: int) -> None:
+def _learn(model: PassiveAggressive, tape: Tape, i: int) -> None:
     length = _score(model, tape, i, 1.0)
     aggressiveness = model.aggressiveness * tape.importance[i]
     for k in range(tape.start[i], tape.stop[i]):
         model.is_known[tape.slot[k]] = True
-    for head in range(heads.count_heads(tape)):
+    for head in range(heads.count_for(tape.classes)):
         sign = 1.0 if tape.label[i] == head else -1.0
         step = 1.0 - sign * model.scores[head]
         if step <= 0:
@@ -98,7 +115,7 @@ def _learn(model: Olsf, tape: Tape, i: int) -> None:
 
 
 @helper
-def _sparsify(model: Olsf, weights: F64) -> None:
+def _sparsify(model: PassiveAggressive, weights: F64) -> None:
     """Weights that tie with the smallest kept one are kept too."""
     sizes, known, total = model.magnitudes, 0, 0.0
     for slot in range(weights.size):

@@ -5,6 +5,7 @@ to NumPy when a solve is due: at a switch, and whenever the labels have grown by
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import numpy as np
 from belated.core import steps
 from belated.core.arrays import BOOL, F64
 from belated.core.compiled import bind, helper, kernel, rare_helper
+from belated.core.learner import Learner
+from belated.core.spec import LearnerSpec, option
 from belated.core.state import array
 from belated.core.steps import Tape
 from belated.learners.evolving import dense, handover
@@ -26,7 +29,21 @@ _ALTERNATIONS = 5
 _LEAST = 0.02  # fitted values are raised to this before they are taken as probabilities
 
 
-class Opid(Watchful):
+@dataclass(frozen=True, kw_only=True)
+class OPID(LearnerSpec):
+    """For when some features survive: compresses the old model into them, then adds the new."""
+
+    name = "opid"
+
+    agreement: float = option(1.0, "pull between the full and survivors' models", low=0, high=1e6)
+    ridge: float = option(10.0, "weight of the norms, in both stages", low=1e-3, high=1e9)
+    batch: int = option(20, "labels after a switch before new features count", low=1, high=1e9)
+
+    def build(self, seed: int) -> Learner:
+        return TwoStages(self)
+
+
+class TwoStages(Watchful):
     agreement: float
     ridge: float
     batch: int
@@ -42,9 +59,10 @@ class Opid(Watchful):
     compressed: F64 = array("dense", "class")  # V, with zeros for the features that it lacks
     is_added: BOOL = array("dense")  # since the last compression
 
-    def __init__(self, agreement: float, ridge: float, batch: int) -> None:
+    def __init__(self, spec: OPID) -> None:
         super().__init__()
-        self.agreement, self.ridge, self.batch, self.handover.use = agreement, ridge, batch, NEW
+        self.agreement, self.ridge, self.batch = spec.agreement, spec.ridge, spec.batch
+        self.handover.use = NEW
 
     def runner(self, tape: Tape) -> Callable[[], None]:
         take_steps = bind(_run, self, tape)
@@ -115,13 +133,12 @@ def _ridge(system: F64, right: F64, penalty: float | F64) -> F64:
 
 
 @kernel
-def _run(model: Opid, tape: Tape) -> bool:
+def _run(model: TwoStages, tape: Tape) -> bool:
     """Take steps until a solve is due, and say whether one is."""
     while model.request == _NOTHING and tape.read < tape.count:
         i = tape.read
         tape.read += 1
-        if tape.kind[i] != steps.QUERY:
-            watch(model.recovery, tape, i)
+        watch(model.recovery, tape, i)
         if tape.kind[i] <= steps.MERGE:
             _arrive(model, tape, i)
         if tape.kind[i] <= steps.QUERY:
@@ -134,7 +151,7 @@ def _run(model: Opid, tape: Tape) -> bool:
 
 
 @helper
-def _arrive(model: Opid, tape: Tape, i: int) -> None:
+def _arrive(model: TwoStages, tape: Tape, i: int) -> None:
     for k in range(tape.start[i], tape.stop[i]):
         new = dense.claim(model.dense, model.recovery.presence, tape.slot[k], tape.column[k])
         if new > 0:
@@ -145,7 +162,7 @@ def _arrive(model: Opid, tape: Tape, i: int) -> None:
 
 
 @rare_helper
-def _clear(model: Opid, coordinate: int) -> None:
+def _clear(model: TwoStages, coordinate: int) -> None:
     model.is_added[coordinate] = True
     for other in range(model.dense.high):
         model.gram[coordinate, other] = model.gram[other, coordinate] = 0.0
@@ -155,7 +172,7 @@ def _clear(model: Opid, coordinate: int) -> None:
 
 
 @helper
-def _read_row(model: Opid, tape: Tape, i: int) -> int:
+def _read_row(model: TwoStages, tape: Tape, i: int) -> int:
     """As `dense.read_row`, with zeros for the features that are not this stage's."""
     row, seen, began = model.dense, model.recovery.presence, model.handover.began[0]
     count = dense.read_row(row, tape, i)
@@ -167,7 +184,7 @@ def _read_row(model: Opid, tape: Tape, i: int) -> int:
 
 
 @helper
-def _answer(model: Opid, tape: Tape, i: int) -> None:
+def _answer(model: TwoStages, tape: Tape, i: int) -> None:
     row, proba, count, total = model.dense, tape.proba[i], _read_row(model, tape, i), 0.0
     for c in range(tape.classes):
         fitted = 0.0
@@ -180,7 +197,7 @@ def _answer(model: Opid, tape: Tape, i: int) -> None:
 
 
 @helper
-def _gather(model: Opid, tape: Tape, i: int) -> None:
+def _gather(model: TwoStages, tape: Tape, i: int) -> None:
     row, count = model.dense, _read_row(model, tape, i)
     is_correction = tape.kind[i] == steps.CORRECT
     for k in range(count):

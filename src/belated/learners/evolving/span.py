@@ -14,8 +14,8 @@ from belated.core.arrays import F32, F64, I32
 from belated.core.compiled import helper, kernel, rare_helper
 from belated.core.random import Random, below
 from belated.core.state import State, array
+from belated.learners.algebra import dot
 from belated.learners.evolving.handover import Inputs
-from belated.learners.recovery.algebra import dot
 
 JITTER = 1e-6  # on the kernel matrix's diagonal
 

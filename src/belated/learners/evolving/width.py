@@ -3,8 +3,8 @@
 import math
 
 from belated.core.compiled import rare_helper
+from belated.learners.algebra import dot, factorise
 from belated.learners.evolving.span import JITTER, Span, solve_forward
-from belated.learners.recovery.algebra import dot, factorise
 
 _FIRST, _FINAL = 8, 64  # points; the width is set at each power of two from one to the other
 _GAPS = 1.2  # the width, in typical distances from a point to its nearest neighbour

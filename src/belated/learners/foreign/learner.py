@@ -22,13 +22,14 @@ class EstimatorError(BelatedError):
 
 
 class WrappedLearner(Learner):
+    reads_names = True
+
     guesses: float  # that have met their label, from an estimator with no probabilities
     hits: float
     guess: I32 = array("row", fill=-1)  # the first one
 
     def __init__(self, name: str, pupil: Pupil) -> None:
         super().__init__()
-        self.reads_names = True
         self._name, self._pupil, self._failures = name, pupil, 0
 
     def runner(self, tape: Tape) -> Callable[[], object]:

@@ -10,7 +10,7 @@ from belated.core.arrays import F32, F64, I32, I64
 from belated.core.compiled import helper, inline_helper, rare_helper
 from belated.core.state import State, array
 from belated.core.steps import Tape
-from belated.learners.recovery.algebra import dot
+from belated.learners.algebra import dot
 from belated.learners.recovery.moments import Moments, deactivate
 
 _CLIP = 6.0  # of the engine's scaled values

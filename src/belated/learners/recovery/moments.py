@@ -11,7 +11,7 @@ import math
 from belated.core.arrays import BOOL, F64, I32
 from belated.core.compiled import inline_helper, rare_helper
 from belated.core.state import State, array
-from belated.learners.recovery.algebra import add_scaled, factorise, solve
+from belated.learners.algebra import add_scaled, factorise, solve
 
 _PRIOR_ROWS = (0.01, 0.1, 1.0, 10.0, 100.0)
 _MEMORY = 4096.0  # rows

@@ -1,6 +1,6 @@
 """What a learner nests in order to ride through a replacement of features.
 
-Call `watch` for every step but QUERY, and then, for a step with features, `recover`.
+Call `watch` for every step, and then, for a step with features, `recover`.
 """
 
 import math

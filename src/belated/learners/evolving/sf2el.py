@@ -8,29 +8,96 @@ in two parts: the last two terms when a row arrives, and the first when its labe
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from belated.core import steps
 from belated.core.arrays import F64
 from belated.core.compiled import bind, helper, inline_helper, kernel
+from belated.core.learner import Learner
 from belated.core.random import Random
+from belated.core.spec import LearnerSpec, option
 from belated.core.state import array
 from belated.core.steps import Tape, take_unread
+from belated.learners.algebra import add_scaled, dot
 from belated.learners.evolving import handover, heads, hedge, span, width
-from belated.learners.evolving.handover import USES, Handover
+from belated.learners.evolving.handover import BOTH, FROZEN, NEW, OLD, Handover
 from belated.learners.evolving.label_rate import LabelRate, label_rate, note_label
+from belated.learners.evolving.options import estimated, given, horizon_option
 from belated.learners.evolving.span import Span
 from belated.learners.evolving.watchful import Watchful
-from belated.learners.recovery.algebra import add_scaled, dot
 from belated.learners.recovery.recovery import is_arrival, recover, watch
 
 _FAINT = 30.0  # an edge weighs nothing once its exponent is below minus this
 
 
+@dataclass(frozen=True, kw_only=True)
+class KernelSpec(LearnerSpec):
+    use: ClassVar[int]  # the models that answer
+
+    buffer: int = option(256, "the most points in a model, if the memory allows", low=2, high=4096)
+    width: float | str = estimated("of the kernel", 1e-3, 1e3)
+    step: float = option(4.0, "step size, before division by the root of t", low=0, high=1e3)
+    ridge: float = option(1e-4, "weight of the norm in the risk", low=0, high=1)
+    horizon: int | str = horizon_option()
+
+    def build(self, seed: int) -> Learner:
+        return KernelLearner(self, seed)
+
+
+def _manifold(default: float) -> Any:
+    return option(default, "weight of the manifold term in the risk", low=0, high=1e9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SemiSupervisedSpec(KernelSpec):
+    """Every row is a round, labelled or not."""
+
+    manifold: float = _manifold(0.0)
+    edge: float = option(0.5, "width of graph edges, as a share of the kernel's", low=0.01, high=99)
+    label_rate: float | str = estimated("the share of rows that get a label", 1e-6, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SF2EL(SemiSupervisedSpec):
+    """Storage-fit learning: old and new kernel models, mixed, that use unlabelled rows too."""
+
+    name, use = "sf2el", BOTH
+
+    manifold: float = _manifold(0.1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NOGD(SemiSupervisedSpec):
+    """A kernel model that starts from nothing when features are replaced."""
+
+    name, use = "nogd", NEW
+
+
+@dataclass(frozen=True, kw_only=True)
+class UROGD(SemiSupervisedSpec):
+    """The old kernel model, which goes on learning from recovered features."""
+
+    name, use = "urogd", OLD
+
+
+@dataclass(frozen=True, kw_only=True)
+class FROGD(SemiSupervisedSpec):
+    """The old kernel model on recovered features, frozen at the switch."""
+
+    name, use = "frogd", FROZEN
+
+
+@dataclass(frozen=True, kw_only=True)
+class FESLVariant(KernelSpec):
+    """Old and new kernel models, mixed, that learn from labelled rows alone."""
+
+    name, use = "fesl-variant", BOTH
+
+
 class KernelLearner(Watchful):
     maps = True
 
-    buffer: int
     width: float  # 0 to estimate it
     step: float
     ridge: float
@@ -52,24 +119,25 @@ class KernelLearner(Watchful):
     edges: F64 = array("point", saved=False)
     risks: F64 = array(2, saved=False)
 
-    def __init__(
-        self, use: str, seed: int, horizon: float, label_rate: float = 0.0, **settings: float
-    ) -> None:
+    def __init__(self, spec: KernelSpec, seed: int) -> None:
         super().__init__()
-        for name, value in settings.items():
-            setattr(self, name, value)
         self.random.seed(seed)
-        self.heads, self.handover.use = 1, USES.index(use)
-        self.rate.given = 1.0 if self.labelled_only else label_rate
-        self.handover.hedge.horizon = horizon
-        self.handover.hedge.boldness = 8.0 if self.labelled_only else 1.0
+        self._buffer, self.heads = spec.buffer, 1
+        self.width, self.step, self.ridge = given(spec.width), spec.step, spec.ridge
         self.one.width = self.other.width = self.width or 1.0
+        mixer = self.handover.hedge
+        self.handover.use, mixer.horizon = spec.use, given(spec.horizon)
+        if isinstance(spec, SemiSupervisedSpec):
+            self.manifold, self.edge = spec.manifold, spec.edge
+            self.rate.given, mixer.boldness = given(spec.label_rate), 1.0
+        else:
+            self.labelled_only, self.rate.given, mixer.boldness = True, 1.0, 8.0
 
     def runner(self, tape: Tape) -> Callable[[], None]:
         return bind(_run, self, tape)
 
     def plan(self, share: int, classes: int) -> dict[str, int]:
-        return self.longest("point", range(3, self.buffer + 2), share, classes)
+        return self.longest("point", range(3, self._buffer + 2), share, classes)
 
     def adopt(self, plan: Mapping[str, int]) -> None:
         for model in (self.one, self.other):
@@ -78,7 +146,7 @@ class KernelLearner(Watchful):
 
     def add_class(self, classes: int) -> None:
         heads.split_head(classes, self.one.functions, self.other.functions)
-        self.heads = classes if classes > 2 else 1
+        self.heads = heads.count_for(classes)
 
     def stats(self, labels: list[str], now: float) -> dict[str, Any]:
         ranks = range(handover.count_live(self.handover))
@@ -97,8 +165,7 @@ class KernelLearner(Watchful):
 def _run(learner: KernelLearner, tape: Tape) -> None:
     for i in range(take_unread(tape), tape.count):
         kind = tape.kind[i]
-        if kind != steps.QUERY:
-            watch(learner.recovery, tape, i)
+        watch(learner.recovery, tape, i)
         if kind <= steps.QUERY:
             _answer(learner, tape, i)
         elif steps.is_lesson(tape, i):
