@@ -94,7 +94,7 @@ def soak(folder: Path, rows: Path, minutes: int) -> None:
                 load(service, rows, 1, 32, 10)["longest"],
             )
             counts = learned(service)["service"]
-            model = counts["bytes_held"]
+            model = counts["used_bytes"]
             other = min(_resident(service) for _ in range(10)) - model
             print(
                 f"| {minute} | {counts['journal_entries']:,} | {model / 1e6:.0f} "

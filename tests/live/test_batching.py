@@ -42,6 +42,7 @@ ODD = [
 def test_long_groups_give_the_answers_and_models_of_short_ones(timed, tmp_path, monkeypatch):
     events, batches, answer_events = plain_stream(timed), [], lineup.answer_events
     monkeypatch.setattr(lineup, "answer_events", lambda *a: batches.append(1) or answer_events(*a))
+    monkeypatch.setattr(lineup, "_WORTH_A_BATCH", 8)
     options = {"learner": "auto", "challengers": ["dogd"], "count_rows": not timed, "timeout": 90}
     spoilt = [[event, *events[64 * at : 64 * at + 64]] for at, event in enumerate(ODD, 1)]
     events = [*events[:64], events[0], *chain(*spoilt), *events[64 * (len(ODD) + 1) :]]
@@ -51,7 +52,7 @@ def test_long_groups_give_the_answers_and_models_of_short_ones(timed, tmp_path, 
             replies = send(store, events, size)
             found.append((replies, model_stats(store.stats()), store.stats()["challengers"]))
             crash(store)
-    assert len(batches) >= 3
+    assert len(batches) >= 8
     assert found[0] == found[1]
     with open_store(tmp_path / "65", **options) as recovered:
         assert model_stats(recovered.stats()) == found[0][1]

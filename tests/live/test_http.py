@@ -1,7 +1,9 @@
 """The routes of a real service. Each test keeps to keys of its own."""
 
 import json
+import re
 import socket
+from pathlib import Path
 
 import httpx
 import jsonschema
@@ -95,6 +97,15 @@ def test_a_bad_event_in_a_batch_spoils_nothing_else(client):
     assert client.get("/v1/stats?key=mixed").json()["rows"] == 3
 
 
+def test_an_event_that_is_nested_too_deeply_spoils_nothing_else(client):
+    names = ["[" * 40, '\\"' + "{" * 40, "\\"]
+    good = [json.dumps({"key": "deep", "id": name, "label": "a"}) for name in names]
+    deep = '{"id": 1, "features": {"a": ' + '[{"]": ' * 5000 + "1" + "}]" * 5000 + "}}"
+    replies = client.post("/v1/events", content=f"[{f', {deep}, '.join(good)}]").json()
+    assert [reply["id"] for reply in replies[::2]] == names
+    assert ["nested too deeply" in reply["error"] for reply in replies[1::2]] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("body", "status", "reason"),
     [
@@ -102,7 +113,7 @@ def test_a_bad_event_in_a_batch_spoils_nothing_else(client):
         (b'{"id": 1}', 422, "neither features nor"),
         (b'{"id": 1}\n{"id": 2}', 422, "as one array"),
         (b"[{}, ", 422, "batch cannot be read"),
-        (b"[" * 100_000, 422, "nested too deeply"),
+        (b"[" * 100_000, 422, "batch cannot be read"),
         (b"[" + b"{}," * MAX_BATCH + b"{}]", 413, "limit of 10,000"),
         (b" " * (MAX_BODY_BYTES + 1), 413, "bytes"),
         ([b" " * 2**20] * 9, 413, "bytes"),
@@ -237,3 +248,14 @@ def test_metrics_count_events_under_a_bounded_set_of_labels(client):
     assert len({s.labels["key"] for s in after if "key" in s.labels}) == 10
     assert {s.labels["learner"] for s in after if "learner" in s.labels} == {"dogd", "lach"}
     assert "/made-up" not in {s.labels.get("route") for s in after}
+
+
+def test_the_manual_names_every_metric_and_count(client):
+    client.get("/v1/stats?key=none")
+    types = re.findall(r"# TYPE (belated_\w+)", client.get("/metrics").text)
+    manual = (Path(__file__).parents[2] / "docs" / "service.md").read_text("utf-8")
+    section = manual.partition("## Metrics")[2].partition("\n## ")[0]
+    cells = [line.split("|")[1] for line in section.splitlines() if line.startswith("| `")]
+    assert sorted(types) == sorted(re.findall(r"belated_\w+", " ".join(cells)))
+    for name in client.get("/v1/stats").json()["service"]:
+        assert {f"belated_{name}", f"belated_{name}_total"} & {*types} or f"`{name}`" in section

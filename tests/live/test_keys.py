@@ -7,8 +7,10 @@ import pytest
 
 import belated
 from belated.core.errors import ConfigError
+from belated.learners.registry import LEARNERS, parse_learner
 from belated.live.copies import read_model
 from belated.live.options import Options
+from belated.live.settings import Member
 from belated.live.store import Store
 from tests.live.feeding import (
     SMALL,
@@ -29,13 +31,13 @@ def test_paging_changes_no_answer_and_keeps_to_the_budget(tmp_path):
     with open_store(tmp_path / "measure") as store:
         send(store, stream())
         store.maintain()
-        budget = int(2.5 * store.summary()["bytes_held"])
+        budget = int(2.5 * store.summary()["used_bytes"])
     with open_store(tmp_path / "state", total_memory=budget, snapshot_every=300) as store:
         replies = []
         for at in range(0, len(events), 150):
             replies += send(store, events[at : at + 150], size=150)
             store.maintain()
-            assert store.summary()["bytes_held"] <= budget
+            assert store.summary()["used_bytes"] <= budget
         assert store.summary()["keys_in_memory"] == 2
         assert probabilities(replies) == uninterrupted(events)[0]
 
@@ -121,6 +123,13 @@ def test_a_setting_that_cannot_change_is_refused_and_nothing_is_lost(tmp_path, c
         open_store(tmp_path, **change)
     with Store(Options(tmp_path, timeout=86400)) as store:
         assert (store.settings, model_stats(store.stats())) == (settings, stats)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_folder_spells_out_every_option_of_a_learner(name):
+    spec = parse_learner(name)
+    in_full = Member.of(1, spec).in_full
+    assert (parse_learner(in_full), in_full.count("=")) == (spec, len(spec.options()))
 
 
 def test_a_folder_without_models_takes_any_settings(tmp_path):

@@ -1,19 +1,22 @@
 """Damaged files, a full disk, and the journal's size."""
 
+import errno
 import random
 import sqlite3
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
 from belated.core.errors import SnapshotError
 from belated.engine import snapshot
 from belated.live import shelf
+from belated.live.arrivals import Envelope
 from belated.live.copies import back_up, read_journal, read_model
-from belated.live.errors import StateError, Unwritable
+from belated.live.errors import StateError, Unreadable, Unwritable
 from belated.live.folder import Folder
 from belated.live.journal import Journal
-from belated.live.outcomes import Envelope, Status
+from belated.live.outcomes import Status
 from tests.live.feeding import (
     crash,
     interleaved,
@@ -102,6 +105,25 @@ def test_damage_beyond_repair_is_an_error_and_spares_other_keys(tmp_path):
         open_store(tmp_path)
 
 
+def test_a_read_error_is_not_damage_and_makes_no_dead_letter(tmp_path, monkeypatch):
+    events = interleaved(stream(0), stream(1, key="idle"))
+    in_three_runs(tmp_path, events[:300])
+    late = raw(events[300:])
+
+    def refuse(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    with open_store(tmp_path) as store:
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "open", refuse)
+            (outcome,) = store.write(late[1:2])
+            with pytest.raises(Unreadable, match="Too many open files"):
+                store.write(late, {"source": "9"}, [Envelope("")] * len(late))
+        assert outcome.status is Status.UNAVAILABLE
+        assert (store.positions(), store.unsent()) == ({}, None)
+        assert probabilities(send(store, events[300:])) == uninterrupted(events)[0][300:]
+
+
 @pytest.mark.parametrize("content", [None, b"", b"not a database" * 99])
 def test_a_lost_journal_is_an_error_and_the_snapshots_stay(tmp_path, content):
     in_three_runs(tmp_path, stream())
@@ -139,7 +161,7 @@ def test_a_failed_commit_leaves_no_trace(tmp_path):
                 store.write(raw(late), {"source": "9"}, [Envelope("")] * len(late))
             store.maintain()
             assert [model_stats(store.stats(key)) for key in ("", "old")] == before
-        assert (store.stats("new"), store.positions(), [*store.unsent()]) == (None, {}, [])
+        assert (store.stats("new"), store.positions(), store.unsent()) == (None, {}, None)
         assert send(store, events[:200]) == replies
         assert (store.summary()["writable"], store.summary()["key_loads"]) == (False, 2)
 
@@ -169,6 +191,27 @@ def test_the_journal_stays_short_though_keys_fall_idle(tmp_path):
     with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as database:
         assert database.execute("SELECT count(*) FROM receipts").fetchone()[0] <= 6
     assert len([*(tmp_path / "snapshots").iterdir()]) <= 2 * 12
+
+
+def test_more_keys_make_snapshots_no_more_frequent(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "_KEYS_A_LIMIT", 2)
+
+    def snapshots_with(keys):
+        events = [{"key": at % keys, "id": at, "label": "a"} for at in range(2000)]
+        with open_store(tmp_path / str(keys), snapshot_every=100) as store:
+            send(store, events)
+            return store.summary()["snapshots"]
+
+    assert 0 < snapshots_with(20) <= 2 * snapshots_with(2)
+
+
+def test_a_busy_key_among_many_gets_its_snapshots(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "_KEYS_A_LIMIT", 1)
+    with open_store(tmp_path, snapshot_every=100) as store:
+        send(store, [{"key": key, "id": 1, "label": "a"} for key in range(9)])
+        send(store, [{"id": at, "label": "a"} for at in range(150)])
+        store._snapshots.finish()
+        assert store.summary()["journal_backlog"] == 9 + 50
 
 
 def test_leftovers_of_a_crash_are_cleared_and_other_files_left(tmp_path):

@@ -8,11 +8,12 @@ import pytest
 
 from belated import Model
 from belated.live import retries
+from belated.live.arrivals import Envelope
 from belated.live.copies import read_journal
 from belated.live.errors import StateError
 from belated.live.events import canonical, digests, read_event
 from belated.live.options import Options
-from belated.live.outcomes import Envelope, Status
+from belated.live.outcomes import Status
 from belated.live.store import Store
 from tests.live.feeding import (
     crash,
@@ -61,7 +62,8 @@ def test_a_retry_is_applied_once_whatever_came_between(tmp_path):
 def test_a_retry_within_its_own_group(tmp_path):
     with open_store(tmp_path) as store:
         outcomes = store.write(raw([*LABELS, LABELS[0]]))
-        assert [(o.number, o.is_retry) for o in outcomes] == [(1, False), (2, False), (1, True)]
+        assert [outcome.is_retry for outcome in outcomes] == [False, False, True]
+        assert store.summary()["journal_entries"] == 2
 
 
 def test_an_event_id_with_other_content_is_refused_within_its_key(tmp_path):
@@ -162,30 +164,30 @@ def test_huge_integers_and_each_label_type_survive_a_crash(tmp_path):
     assert list(json.loads(outcomes[7].body)["proba"]) == ["7", str(2**63)]
     crash(store)
     with open_store(tmp_path) as store:
-        assert [unsent.outcome for unsent in store.unsent()] == outcomes[1::2]
+        assert [output.row for output in store.unsent()[1]] == [str(huge), str(huge + 1)] * 2
         assert store.stats("codes")["completed"] == 2
 
 
 def test_positions_and_unconfirmed_outcomes_survive_a_crash(tmp_path):
     store = open_store(tmp_path, snapshot_every=1)
     store.write(raw([{"id": 1, "features": {}}]), {"a": "1"}, [Envelope("first")])
-    store.confirm(store.last_batch)
+    store.confirm(store.unsent()[0])
     events = [*raw([{"id": 2, "features": {}}, LABELS[0]]), b"\xff", b"{}"]
     envelopes = [Envelope("two"), Envelope("label"), Envelope("bad"), Envelope("x", refusal="no")]
     outcomes = store.write(events, {"a": "5"}, envelopes)
-    store.write([], {"b": b"\0"})
+    store.write([], {"b": "0"})
     crash(store)
     with open_store(tmp_path) as store:
-        assert store.positions() == {"a": "5", "b": b"\0"}
-        assert [(u.batch, u.origin, u.outcome, u.event) for u in store.unsent()] == [
-            (2, "two", outcomes[0], b""),
-            (2, "bad", outcomes[2], b"\xff"),
-            (2, "x", outcomes[3], b"{}"),
+        assert store.positions() == {"a": "5", "b": "0"}
+        batch, outputs = store.unsent()
+        assert [json.loads(output.body) for output in outputs] == [
+            json.loads(outcomes[0].body) | {"origin": "two"},
+            {"origin": "bad", "error": outcomes[2].reason, "message_base64": "/w=="},
+            {"origin": "x", "error": "no", "message": "{}"},
         ]
-        assert outcomes[3].reason == "no"
-        store.confirm(store.last_batch)
+        store.confirm(batch)
     with open_store(tmp_path) as store:
-        assert (list(store.unsent()), store.last_batch) == ([], 2)
+        assert store.unsent() is None
 
 
 def test_a_kept_journal_tells_every_event_in_order(tmp_path):
@@ -225,7 +227,7 @@ def test_a_journal_of_format_1_can_still_be_used(tmp_path):
         assert (stats["rows"], stats["completed"], stats["memory"]) == (2, 1, 3_000_000)
         assert (stats["challengers"]["lach"]["rows"], store.stats("k")["clock"]) == (2, 5)
         assert store.positions() == {"topic/0": "4"}
-        assert [unsent.event for unsent in store.unsent()] == [b"", b"", b"junk"]
+        assert [output.is_dead_letter for output in store.unsent()[1]] == [False, False, True]
         events = [{"id": 1, "features": {"a": 1.5}}, {"id": 1, "label": "fraud", "event_id": "e"}]
         first, second = store.write(raw(events))
         assert (first.body, second.is_retry) == (b'{"id":1,"label":"ok","proba":{"ok":1.0}}', True)

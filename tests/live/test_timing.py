@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 
 import belated
+from belated.live.arrivals import Envelope
 from belated.live.copies import read_journal, read_model
 from belated.live.options import Options
-from belated.live.outcomes import Envelope
 from belated.live.store import Store
 from tests.live.feeding import SMALL, crash, model_stats, open_store, raw, send
 

@@ -110,7 +110,7 @@ def run(
 def _pipe(folder: Path, dead_letters: str | None, is_new: bool) -> "Link":
     require_state_extra("serve", "prometheus_client")
     from belated.live.sources.pipe import Pipe
-    from belated.live.sources.records import DEAD_LETTERS
+    from belated.live.sources.dead_letters import DEAD_LETTERS
 
     return Pipe(folder, Path(dead_letters) if dead_letters else folder / DEAD_LETTERS, is_new)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import zstandard
 
-from belated.live.errors import StateError, Unwritable
+from belated.live.errors import StateError, Unreadable, Unwritable
 
 FILE_NAME = "journal.sqlite"
 FORMAT_VERSION = 1
@@ -121,7 +121,7 @@ class Database:
         try:
             yield
         except sqlite3.OperationalError as error:
-            raise StateError(
+            raise Unreadable(
                 f"Cannot use {self.path}: {error}. Check that it can be read and written, and "
                 "that its disk has space."
             ) from error

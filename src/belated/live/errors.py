@@ -7,5 +7,13 @@ class StateError(BelatedError):
     """A state folder that is in use, foreign, newer or damaged."""
 
 
-class Unwritable(StateError):  # noqa: N818
-    """The disk refused a write. Nothing was applied, and the same call may be made again."""
+class PassingError(StateError):
+    """Nothing was applied or lost, and the same call may work when it is made again."""
+
+
+class Unwritable(PassingError):  # noqa: N818
+    """The disk refused a write."""
+
+
+class Unreadable(PassingError):  # noqa: N818
+    """The system refused a read, which says nothing of whether the file is sound."""

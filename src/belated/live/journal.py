@@ -9,8 +9,7 @@ import msgspec
 import zstandard
 
 from belated.live.database import Database
-from belated.live.outcomes import Outcome, Unsent
-from belated.live.records import KeyRecord, Receipt, Run, Step
+from belated.live.records import KeyRecord, Output, Receipt, Run, Step
 from belated.live.settings import Settings
 from belated.live.timing import Pace
 
@@ -28,7 +27,7 @@ _SCHEMA = (
 _RUN_COLUMNS = "key, first, previous, weight, body"
 _run_bodies = msgspec.json.Decoder(tuple[list[Step], Pace | None])
 _receipt_bodies = msgspec.msgpack.Decoder(list[Receipt])
-_outbox_bodies = msgspec.msgpack.Decoder(list[tuple[str, Outcome, bytes, bytes]])
+_outbox_bodies = msgspec.msgpack.Decoder(list[Output])
 
 
 class Journal(Database):
@@ -57,19 +56,14 @@ class Journal(Database):
         row = (last, array("Q", identities).tobytes(), body)
         self._db.execute("INSERT INTO receipts VALUES (?, ?, ?)", row)
 
-    def put_positions(self, positions: Mapping[str, str | bytes]) -> None:
+    def put_positions(self, positions: Mapping[str, str]) -> None:
         self._db.executemany("REPLACE INTO positions VALUES (?, ?)", positions.items())
 
-    def put_unsent(self, unsent: Sequence[tuple[str, Outcome, bytes]]) -> int:
-        # An id goes as JSON, since MessagePack has no integers beyond 64 bits.
-        lines = [
-            (origin, msgspec.structs.replace(o, id=None), msgspec.json.encode(o.id), event)
-            for origin, o, event in unsent
-        ]
-        body = self._pack(msgspec.msgpack.encode(lines))
-        return self._db.execute("INSERT INTO outbox (body) VALUES (?)", (body,)).lastrowid or 0
+    def put_outputs(self, outputs: Sequence[Output]) -> None:
+        body = self._pack(msgspec.msgpack.encode(outputs))
+        self._db.execute("INSERT INTO outbox (body) VALUES (?)", (body,))
 
-    def drop_sent(self, batch: int) -> None:
+    def drop_outputs(self, batch: int) -> None:
         self._db.execute("DELETE FROM outbox WHERE batch <= ?", (batch,))
 
     def drop_runs(self, key: int, upto: int) -> None:
@@ -122,22 +116,16 @@ class Journal(Database):
             receipts = _receipt_bodies.decode(self._unpack(body))
             return dict(enumerate(receipts, last - len(receipts) + 1))
 
-    def positions(self) -> dict[str, str | bytes]:
+    def positions(self) -> dict[str, str]:
         return dict(self._rows("SELECT source, position FROM positions"))
 
-    def last_batch(self) -> int:
-        return self._rows("SELECT max(seq) FROM sqlite_sequence")[0][0] or 0
-
-    def unsent(self, after: int) -> list[Unsent]:
-        """The first batch after the one given."""
+    def outputs(self, after: int) -> tuple[int, list[Output]] | None:
+        """The first batch after the one given, with its number."""
         query = "SELECT batch, body FROM outbox WHERE batch > ? ORDER BY batch LIMIT 1"
-        found = []
         with self._reading():
             for batch, body in self._rows(query, after):
-                for origin, outcome, row_id, event in _outbox_bodies.decode(self._unpack(body)):
-                    outcome.id = msgspec.json.decode(row_id)
-                    found.append(Unsent(batch, origin, outcome, event))
-        return found
+                return batch, _outbox_bodies.decode(self._unpack(body))
+        return None
 
     def _json(self, value: object) -> bytes:
         return self._pack(msgspec.json.encode(value))

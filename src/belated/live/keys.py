@@ -21,7 +21,7 @@ class Key:
     needs_repair: bool = False  # one of its snapshots is damaged
     cannot_resize: bool = False  # its classes do not fit a lowered budget
     heard_at: float = field(default_factory=time.monotonic)
-    damage: tuple[float, str] | None = None  # when it last could not be loaded, and why
+    damage: tuple[float, str] | None = None  # until when no load is tried, and why
 
     @classmethod
     def stored(cls, record: KeyRecord, journal: Journal) -> Self:

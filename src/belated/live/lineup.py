@@ -1,15 +1,16 @@
 """One key's models: the one that answers, and its challengers."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 from belated.core.errors import BelatedError, ConfigError, SnapshotError, shown
 from belated.engine.calls import answer_events, plain_events
-from belated.engine.events import TimeKind
+from belated.engine.events import Events, TimeKind
 from belated.engine.model import Model, Prediction, apply_events, bytes_held, clock_of, settings_of
 from belated.live import timing
-from belated.live.errors import StateError
+from belated.live.errors import StateError, Unreadable
 from belated.live.events import Event
 from belated.live.folder import Folder
 from belated.live.journal import Journal
@@ -19,6 +20,9 @@ from belated.live.timing import Moment, Pace
 
 _log = logging.getLogger("belated")
 _PYTHON_BYTES = 100_000  # about what a model takes besides its arrays
+_WORTH_A_BATCH = 64  # events
+
+Result = Prediction | BelatedError | None  # None for a label that was taken
 
 
 class Lineup:
@@ -39,7 +43,7 @@ class Lineup:
         cls, record: KeyRecord, settings: Settings, folder: Folder, journal: Journal
     ) -> Self:
         """Each model's newest sound snapshot, and then the journal."""
-        problems: list[str] = []
+        problems: list[SnapshotError] = []
         starts = [_start(record, m, settings, folder, problems) for m in settings.members]
         lineup = cls(settings.members, [model for model, _ in starts])
         lineup.pace = record.generations[-1].pace if record.generations else None
@@ -56,7 +60,9 @@ class Lineup:
                 lineup.take(step, behind)
             reached, lineup.pace = run.last, run.pace
         for problem in problems:
-            _log.warning("%s The model was rebuilt from before it, with nothing lost.", problem)
+            _log.warning(
+                "%s The model was rebuilt from before it, with nothing lost.", _cause(problem)
+            )
         return lineup
 
     @property
@@ -73,32 +79,15 @@ class Lineup:
     def bytes_held(self) -> int:
         return sum(bytes_held(model) + _PYTHON_BYTES for model in self.models)
 
-    def apply(self, event: Event, moment: Moment) -> Prediction | None:
-        """Raises a BelatedError, having changed nothing, if the answering model refuses it."""
-        prediction = _give(self.answering, event, moment)
-        for model in self._challengers:
-            self._shadow(model, event, moment)
-        return prediction
-
-    def apply_all(
-        self, events: list[Event], moments: list[Moment]
-    ) -> list[Prediction | None] | None:
-        """`apply` to each, in one batch. None, with nothing changed, if they must go singly."""
-        if (batch := plain_events(events, moments)) is None:
-            return None
-        try:
-            predictions = answer_events(self.answering, batch)
-        except BelatedError:
-            return None
-        for model in self._challengers:
-            try:
-                apply_events(model, batch)
-            except BelatedError:
-                for event, moment in zip(events, moments, strict=True):
-                    self._shadow(model, event, moment)
-            except Exception as error:
-                self._warn(model, error)
-        return predictions
+    def apply(self, events: list[Event], moments: list[Moment]) -> Sequence[Result]:
+        """An event that the answering model refuses changes no model."""
+        if len(events) >= _WORTH_A_BATCH and (batch := plain_events(events, moments)):
+            with suppress(BelatedError):  # nothing has changed, and singly the bad one shows
+                predictions = answer_events(self.answering, batch)
+                for model in self._challengers:
+                    self._shadow_all(model, batch, events, moments)
+                return predictions
+        return [*map(self._apply_one, events, moments)]
 
     def take(self, step: Step, models: list[Model] | None = None) -> None:
         """Apply an entry that needs no answer."""
@@ -120,6 +109,26 @@ class Lineup:
         pairs = zip(self.members[1:], self._challengers, strict=True)
         challengers = {member.learner: model.stats() for member, model in pairs}
         return self.answering.stats() | {"challengers": challengers}
+
+    def _apply_one(self, event: Event, moment: Moment) -> Result:
+        try:
+            prediction = _give(self.answering, event, moment)
+        except BelatedError as error:
+            return error.with_traceback(None)  # its frames would keep the whole group alive
+        for model in self._challengers:
+            self._shadow(model, event, moment)
+        return prediction
+
+    def _shadow_all(
+        self, model: Model, batch: Events, events: list[Event], moments: list[Moment]
+    ) -> None:
+        try:
+            apply_events(model, batch)
+        except BelatedError:
+            for event, moment in zip(events, moments, strict=True):
+                self._shadow(model, event, moment)
+        except Exception as error:
+            self._warn(model, error)
 
     def _shadow(self, model: Model, event: Event, moment: Moment) -> None:
         try:
@@ -150,7 +159,11 @@ def _give(model: Model, event: Event, moment: Moment) -> Prediction | None:
 
 
 def _start(
-    record: KeyRecord, member: Member, settings: Settings, folder: Folder, problems: list[str]
+    record: KeyRecord,
+    member: Member,
+    settings: Settings,
+    folder: Folder,
+    problems: list[SnapshotError],
 ) -> tuple[Model, int]:
     """A model to replay the journal onto, and the last entry that it has seen."""
     for generation in reversed(record.generations):
@@ -158,13 +171,28 @@ def _start(
             try:
                 return folder.load(generation.files[member.number]), generation.upto
             except SnapshotError as error:
-                problems.append(str(error).rpartition(". ")[0] + ".")  # without its remedy
+                problems.append(error)
     if record.trimmed <= member.since and member.number not in record.given:
         try:
             return settings.new_model(member, record.memory), member.since
         except ConfigError:
             return settings.new_model(member, member.memory), member.since
+    whose = f"The {member.learner} model of {key_named(record.name)}"
+    causes = " ".join(map(_cause, problems))
+    if any(map(_may_pass, problems)):
+        raise Unreadable(
+            f"{whose} cannot be loaded now. {causes} Check the disk, the files' permissions and "
+            "the limits on open files and memory."
+        )
     raise StateError(
-        f"The {member.learner} model of {key_named(record.name)} has no sound snapshot left. "
-        f"{' '.join(problems)} Restore the folder from a backup."
+        f"{whose} has no sound snapshot left. {causes} Restore the folder from a backup."
     )
+
+
+def _cause(problem: SnapshotError) -> str:
+    return str(problem).rpartition(". ")[0] + "."  # without its remedy
+
+
+def _may_pass(problem: SnapshotError) -> bool:
+    cause = problem.__cause__
+    return isinstance(cause, OSError | MemoryError) and not isinstance(cause, FileNotFoundError)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -26,15 +26,17 @@ _GAUGES = {
     "keys": "Keys made",
     "max_keys": "The limit on keys",
     "keys_in_memory": "Keys whose models are in memory",
-    "bytes_held": "The memory that those models take",
-    "total_memory": "The limit on that memory, in bytes",
+    "used_bytes": "The memory that those models take",
+    "budget_bytes": "The limit on that memory",
 }
 _MODEL_COUNTERS = ("rows", "completed", "corrected", "defaulted", "expired", "evicted", "too_late")
-_MODEL_GAUGES = ("pending", "bytes", "memory", "log_loss", "accuracy", "auc", "recent_log_loss")
+_MODEL_GAUGES = ("pending", "classes", "features", "used_bytes", "budget_bytes")
+_MODEL_SCORES = ("log_loss", "accuracy", "auc", "recent_log_loss")
 
 
 def registry(store: Store) -> CollectorRegistry:
     """Any thread may collect it."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     collectors = CollectorRegistry()
     collectors.register(_StoreCollector(store))
     ProcessCollector(registry=collectors)
@@ -67,7 +69,7 @@ class _StoreCollector(Collector):
             )
             for model in models
         ]
-        for name in (*_MODEL_COUNTERS, *_MODEL_GAUGES):
+        for name in (*_MODEL_COUNTERS, *_MODEL_GAUGES, *_MODEL_SCORES):
             kind = CounterMetricFamily if name in _MODEL_COUNTERS else GaugeMetricFamily
             family = kind(
                 f"belated_model_{name}", f"The model's {name}", labels=["key", "learner", "role"]
@@ -81,4 +83,13 @@ class _StoreCollector(Collector):
 def _flat(stats: dict[str, Any]) -> dict[str, Any]:
     metrics: dict[str, Any] = stats["metrics"]
     losses = (window["log_loss"] for window in reversed(metrics["over_time"]))
-    return stats | metrics | {"recent_log_loss": next((x for x in losses if x is not None), None)}
+    return (
+        stats
+        | metrics
+        | {
+            "classes": len(stats["classes"]),
+            "used_bytes": stats["bytes"],
+            "budget_bytes": stats["memory"],
+            "recent_log_loss": next((loss for loss in losses if loss is not None), None),
+        }
+    )

@@ -1,52 +1,39 @@
 """What becomes of an event."""
 
-from enum import Enum
+from enum import StrEnum
 
 import msgspec
 from msgspec import Struct
 
+from belated.core.errors import BelatedError
+from belated.live.errors import StateError
 
-class Status(Enum):
+
+class Status(StrEnum):
     ANSWERED = "answered"  # features
     ACCEPTED = "accepted"  # a label
     INVALID = "invalid"
     CONFLICT = "conflict"  # its event_id belongs to another event
-    UNAVAILABLE = "unavailable"  # its key's model is damaged
+    UNAVAILABLE = "unavailable"  # its key's model cannot be loaded
 
 
-class Outcome(Struct, gc=False):
+class Outcome(Struct, frozen=True, gc=False):
     status: Status
     body: bytes  # JSON, ready to send
-    key: str = ""
-    id: str | int | None = None
-    number: int = 0  # its place in the journal; for a retry, that of the first attempt
+    id: str | int | None = None  # of the row, unless it was refused
     is_retry: bool = False
-    reason: str = ""
+    reason: str = ""  # why it was refused
 
     @property
     def is_refused(self) -> bool:
         return bool(self.reason)
 
 
-class Envelope(Struct, frozen=True):
-    """What a source knows of a message besides its bytes."""
-
-    origin: str
-    stamp: float | None = None  # seconds since 1970, in place of the time of receipt
-    refusal: str = ""  # why it must not be applied
+def refused(reason: str, status: Status) -> Outcome:
+    text = reason.encode(errors="backslashreplace").decode()
+    return Outcome(status, msgspec.json.encode({"error": text}), reason=text)
 
 
-class Unsent(Struct, frozen=True):
-    """An outcome that is durable, but may not have been published."""
-
-    batch: int
-    origin: str
-    outcome: Outcome
-    event: bytes  # as it came, if it was refused
-
-
-def refused(
-    reason: object, status: Status = Status.INVALID, key: str = "", id: str | int | None = None
-) -> Outcome:
-    text = str(reason).encode(errors="backslashreplace").decode()
-    return Outcome(status, msgspec.json.encode({"error": text}), key, id, reason=text)
+def failed(error: BelatedError) -> Outcome:
+    is_ours = isinstance(error, StateError)
+    return refused(str(error), Status.UNAVAILABLE if is_ours else Status.INVALID)

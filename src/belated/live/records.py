@@ -38,6 +38,15 @@ class Receipt(NamedTuple):
     answer: bytes
 
 
+class Output(Struct, frozen=True, array_like=True, gc=False):
+    """A prediction or a dead letter, as it is to be published."""
+
+    origin: str  # of the message that caused it
+    body: bytes  # JSON
+    is_dead_letter: bool
+    row: str | None = None  # a prediction's id
+
+
 class SnapshotFile(Struct, frozen=True):
     name: str
     digest: str

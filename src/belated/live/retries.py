@@ -1,7 +1,7 @@
 """Which of the latest entries an event repeats, at about 20 bytes of memory for each."""
 
 from array import array
-from collections.abc import Iterable
+from itertools import count
 
 import numpy as np
 
@@ -42,10 +42,10 @@ class Retries:
             self._receipts = self._journal.receipts(number)
         return self._receipts[number]
 
-    def add(self, identities: Iterable[int]) -> None:
+    def add(self, identities: list[int]) -> None:
         """Those of the next entries, once they are committed."""
-        for self.last, identity in enumerate(identities, self.last + 1):  # noqa: B020
-            self._newest[identity] = self.last
+        self._newest.update(zip(identities, count(self.last + 1)))
+        self.last += len(identities)
         if len(self._newest) >= _MERGE_AT:
             self._merge()
 

@@ -9,16 +9,16 @@ import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import groupby
 from typing import Literal
 
 from belated.core.errors import BelatedError
-from belated.live.errors import Unwritable
-from belated.live.outcomes import Outcome, Status
-from belated.live.sources.link import GapError, Group, Link, OutageError, Record, RefusedError
+from belated.live.errors import PassingError
+from belated.live.outcomes import Outcome
+from belated.live.records import Output
+from belated.live.sources.dead_letters import DEAD_LETTERS, append_outputs, stand_in_for
+from belated.live.sources.link import GapError, Link, Messages, OutageError, RefusedError
 from belated.live.sources.notices import Notices
 from belated.live.sources.progress import Progress
-from belated.live.sources.records import DEAD_LETTERS, append_records, record_of, stand_in_for
 from belated.live.store import Store
 
 _TICK = 0.25  # seconds between turns of the store's upkeep
@@ -84,9 +84,8 @@ class Runner:
     def _follow(self) -> None:
         self._link.open(self._store.positions())
         self._has_opened = True
-        for batch, unsent in groupby(self._store.unsent(), lambda entry: entry.batch):
-            self._publish([record_of(it.outcome, it.origin, it.event) for it in unsent], batch)
-        group = Group()
+        self._publish_unsent()
+        group = Messages()
         while group.has_more or not (self._stop.is_asked or self._has_ended(group)):
             asked, group = time.monotonic(), self._link.read(_TICK)
             if group.events or group.positions:
@@ -96,36 +95,40 @@ class Runner:
                 self._note_health()
             self._keep_up(is_quiet=group.is_caught_up and time.monotonic() < asked + _STALE)
 
-    def _has_ended(self, group: Group) -> bool:
+    def _has_ended(self, group: Messages) -> bool:
         return group.is_last or (self._until_end and group.is_caught_up)
 
-    def _settle(self, group: Group) -> None:
+    def _settle(self, group: Messages) -> None:
         outcomes = self._write(group)
         self.progress.count(group, outcomes)
-        records = []
-        for outcome, envelope, event in zip(outcomes, group.envelopes, group.events, strict=True):
+        for outcome, envelope in zip(outcomes, group.envelopes, strict=True):
             if outcome.is_refused:
                 self._notices.warn("dead", f"Dead letter {envelope.origin}: {outcome.reason}")
-            if outcome.status is not Status.ACCEPTED:
-                records.append(record_of(outcome, envelope.origin, event))
-        self._publish(records, self._store.last_batch)
+        self._publish_unsent()
 
-    def _write(self, group: Group) -> list[Outcome]:
+    def _write(self, group: Messages) -> list[Outcome]:
         while True:
             try:
-                return self._store.write(group.events, group.positions, group.envelopes or None)
-            except Unwritable:
+                return self._store.write(group.events, group.positions, group.envelopes)
+            except PassingError as error:
                 if self._stop.is_asked:
                     raise
+                if not self._store.failure:  # the store tells of that itself
+                    self._notices.warn("disk", f"{error} Trying again; nothing is lost.")
                 self._idle(1.0)
 
-    def _publish(self, records: Sequence[Record], batch: int) -> None:
-        if records and (too_large := self._link.publish(records)):
-            append_records(self._store.options.state / DEAD_LETTERS, too_large)
+    def _publish_unsent(self) -> None:
+        while unsent := self._store.unsent():
+            batch, outputs = unsent
+            self._publish(outputs)
+            self._store.confirm(batch)
+
+    def _publish(self, outputs: Sequence[Output]) -> None:
+        if too_large := self._link.publish(outputs):
+            append_outputs(self._store.options.state / DEAD_LETTERS, too_large)
             self._notices.warn("large", f"Output too large for the broker is in {DEAD_LETTERS}.")
-            if self._link.publish([stand_in_for(record) for record in too_large]):
+            if self._link.publish([stand_in_for(output) for output in too_large]):
                 raise OutageError("The dead letters' topic is too strict. Let it take 1KB or more.")
-        self._store.confirm(batch)
 
     def _cross(self, gap: GapError) -> None:
         if self._on_gap == "stop":
@@ -135,7 +138,7 @@ class Runner:
             )
         _log.warning("%s Going on from the %s message.", gap, self._on_gap)
         self.progress.gaps += 1
-        self._write(Group(positions=gap.oldest if self._on_gap == "oldest" else gap.newest))
+        self._write(Messages(positions=gap.oldest if self._on_gap == "oldest" else gap.newest))
 
     def _sit_out(self, outage: OutageError) -> None:
         self.progress.is_connected = self.progress.is_caught_up = False

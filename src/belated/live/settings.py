@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from belated.core.errors import ConfigError, shown
+from belated.core.spec import LearnerSpec
 from belated.core.units import Duration, parse_duration
 from belated.engine.events import Label, TimeKind
 from belated.engine.model import Model, clock_of, settings_of
@@ -19,13 +21,22 @@ class Member(Struct, frozen=True):
     """A learner that every key has a model of."""
 
     number: int
-    learner: str
+    learner: str  # as flags and stats name it
+    in_full: str  # with every option, since a later release may have other defaults
     since: int  # it sees the journal's entries after this one
     memory: int = 0  # the budget when it joined, for keys that began with too little for it
 
+    @classmethod
+    def of(cls, number: int, spec: LearnerSpec, since: int = 0, memory: int = 0) -> Self:
+        options = ",".join(f"{name}={value}" for name, value in spec.options().items())
+        return cls(number, str(spec), f"{spec.name}:{options}", since, memory)
+
 
 class Settings(Struct, frozen=True):
-    members: tuple[Member, ...] = (Member(1, "auto", 0),)  # the first answers
+    # The first answers.
+    members: tuple[Member, ...] = field(
+        default_factory=lambda: (Member.of(1, parse_learner("auto")),)
+    )
     members_made: int = 1
     memory: int = 256_000_000
     timeout: Duration | None = None
@@ -38,7 +49,7 @@ class Settings(Struct, frozen=True):
         timeout: float | str | None = None
         if self.timeout:
             timeout = f"{self.timeout.amount!r}s" if self.timeout.has_unit else self.timeout.amount
-        return Model(member.learner, memory, timeout, self.default_label, self.seed)
+        return Model(member.in_full, memory, timeout, self.default_label, self.seed)
 
 
 def settings_of_saved(models: Sequence[tuple[Path, Model]], digests: Sequence[str]) -> Settings:
@@ -54,8 +65,9 @@ def settings_of_saved(models: Sequence[tuple[Path, Model]], digests: Sequence[st
     if len({model.learner for _, model in models}) < len(models):
         raise ConfigError("--model gives two models of the same learner. Keep one.")
     saved = settings_of(first)
+    specs = (settings_of(model).learner for _, model in models)
     return Settings(
-        members=tuple(Member(at, model.learner, 0) for at, (_, model) in enumerate(models, 1)),
+        members=tuple(Member.of(number, spec) for number, spec in enumerate(specs, 1)),
         members_made=len(models),
         memory=saved.memory,
         timeout=saved.timeout,
@@ -145,7 +157,7 @@ def _with_members(settings: Settings, options: Options, has_models: bool, last: 
     for learner in (answering, *challengers):
         if learner not in members:
             made += 1
-            members[learner] = Member(made, learner, last, settings.memory)
+            members[learner] = Member.of(made, parse_learner(learner), last, settings.memory)
     others = [m for name, m in members.items() if name != answering and name not in dropped]
     return replace(settings, members=(members[answering], *others), members_made=made)
 

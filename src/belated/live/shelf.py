@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from operator import attrgetter
 
-from belated.live.errors import StateError
+from belated.live.errors import PassingError, StateError
 from belated.live.folder import Folder
 from belated.live.journal import Journal
 from belated.live.keys import Key
@@ -15,6 +15,7 @@ from belated.live.snapshots import Snapshots
 
 _WORTH_A_SNAPSHOT = 200  # fewer entries are quicker to replay
 _WORTH_WEIGHING = 256
+_KEYS_A_LIMIT = 250  # more get a longer journal, or snapshots would come ever more often
 _DAMAGE_REMEMBERED = 10.0  # seconds
 
 
@@ -35,7 +36,7 @@ class Shelf:
         self.resident: OrderedDict[Key, Lineup] = OrderedDict()  # the idlest first
         self.held = self.loads = self.fallbacks = 0
         self._blank: Lineup | None = None
-        self._to_repair: list[Key] = []
+        self._urgent: dict[Key, None] = {}  # may need a snapshot whatever the journal's length
         snapshots.backlog = sum(key.backlog for key in self.keys.values())
         snapshots.reserve = sum(key.reserve for key in self.keys.values())
 
@@ -51,23 +52,24 @@ class Shelf:
         self._weigh(key)
 
     def lineup(self, key: Key) -> Lineup:
-        """Raises StateError if the key is damaged beyond repair."""
+        """Raises StateError if the key cannot be loaded."""
         if key in self.resident:
             self.resident.move_to_end(key)
             return self.resident[key]
-        if key.damage and time.monotonic() < key.damage[0] + _DAMAGE_REMEMBERED:
+        if key.damage and time.monotonic() < key.damage[0]:
             raise StateError(key.damage[1])
         try:
             lineup = Lineup.recover(key.record, self.settings, self._folder, self._journal)
         except StateError as error:
-            key.damage = (time.monotonic(), str(error))
+            pause = 0 if isinstance(error, PassingError) else _DAMAGE_REMEMBERED
+            key.damage = (time.monotonic() + pause, str(error))
             raise
         self.resident[key], key.damage, key.is_ahead = lineup, None, False
         self.loads += 1
         if lineup.fell_back and not key.needs_repair:
             self.fallbacks += 1
             key.needs_repair = True
-            self._to_repair.append(key)
+            self._urgent[key] = None
         if key.owes_snapshot:  # or else each load would replay more than the one before
             key.owes_snapshot = False
             self._save(key)
@@ -81,6 +83,8 @@ class Shelf:
             key.backlog += run.weight
             key.unweighed += run.weight
             self._snapshots.backlog += run.weight
+            if key.backlog >= self._snapshot_every:
+                self._urgent[key] = None
         for key, _ in runs:  # only now, since paging can fail
             if key.unweighed >= _WORTH_WEIGHING and key in self.resident:
                 self._weigh(key)
@@ -103,7 +107,8 @@ class Shelf:
 
     def keep_journal_short(self) -> None:
         """Start the snapshot that is due, and wait for snapshots if they fall far behind."""
-        snapshots, limit = self._snapshots, self._snapshot_every
+        snapshots = self._snapshots
+        limit = self._snapshot_every * max(len(self.keys), _KEYS_A_LIMIT) // _KEYS_A_LIMIT
         snapshots.finish(wait=False)
         while not snapshots.is_failing:
             is_far_behind = snapshots.backlog > 2 * limit or snapshots.reserve > 3 * limit
@@ -111,7 +116,7 @@ class Shelf:
                 if not is_far_behind:
                     return
                 snapshots.finish()
-            elif key := self._most_in_need():
+            elif key := self._most_in_need(limit):
                 try:
                     self._start_snapshot(key)
                 except StateError:
@@ -124,17 +129,15 @@ class Shelf:
         for key in [key for key in self.resident if key.backlog or key.needs_repair]:
             self._save(key)
 
-    def _most_in_need(self) -> Key | None:
-        self._to_repair = [key for key in self._to_repair if key.needs_repair and not key.damage]
-        if self._to_repair:
-            return self._to_repair[0]
-        for part, limit in (
-            ("backlog", self._snapshot_every - 1),
-            ("reserve", 2 * self._snapshot_every),
-        ):
-            if getattr(self._snapshots, part) > limit:
+    def _most_in_need(self, limit: int) -> Key | None:
+        for key in [*self._urgent]:
+            if not key.damage and (key.needs_repair or key.backlog >= self._snapshot_every):
+                return key
+            del self._urgent[key]
+        for part, most in (("backlog", limit - 1), ("reserve", 2 * limit)):
+            if getattr(self._snapshots, part) > most:
                 sound, weight = [k for k in self.keys.values() if not k.damage], attrgetter(part)
-                if sum(map(weight, sound)) > limit:
+                if sum(map(weight, sound)) > most:
                     return max(sound, key=weight)
         return None
 

@@ -4,14 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime
 from heapq import nsmallest
 from threading import RLock
 from typing import Any, Self
 
 from belated.core.errors import BelatedError
 from belated.core.units import parse_size
-from belated.live import timing
+from belated.live.arrivals import Envelope
 from belated.live.errors import StateError, Unwritable
 from belated.live.events import answer, read_query
 from belated.live.folder import Folder
@@ -21,8 +20,10 @@ from belated.live.keys import Key
 from belated.live.lineup import Lineup
 from belated.live.opening import settle
 from belated.live.options import Options
-from belated.live.outcomes import Envelope, Outcome, Status, Unsent, refused
-from belated.live.records import Step
+from belated.live.outbox import Outbox, outputs_of
+from belated.live.outcomes import Outcome, Status, failed
+from belated.live.quiet_clock import QuietClock
+from belated.live.records import Output
 from belated.live.retries import Retries
 from belated.live.shelf import Shelf
 from belated.live.snapshots import Snapshots
@@ -57,12 +58,11 @@ class Store:
             )
             if default := self._shelf.keys.get(""):
                 self._shelf.lineup(default)
-            self.last_batch = journal.last_batch()
             self._opened: ExitStack | None = opened.pop_all()
-        self._confirmed = self._dropped = 0  # batches of the outbox
+        self._outbox = Outbox(journal)
+        self._clock = QuietClock(settings.timeout if options.quiet_clock else None)
         self._counts: Counter[str] = Counter()
-        self._started_at = self._listening_since = time.monotonic()
-        self._is_listening = False  # until `maintain` says so
+        self._started_at = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -73,13 +73,13 @@ class Store:
     def write(
         self,
         events: Sequence[bytes],
-        positions: Mapping[str, str | bytes] | None = None,
+        positions: Mapping[str, str] | None = None,
         envelopes: Sequence[Envelope] | None = None,
     ) -> list[Outcome]:
         """Apply JSON events, and commit them with the source's `positions`, in one transaction.
 
-        With `envelopes`, one for each event, every outcome but a label's stays in the outbox until
-        it is confirmed. Raises Unwritable, having applied nothing, if the disk refuses.
+        With `envelopes`, one for each event, predictions and dead letters go to the outbox too.
+        Raises a PassingError, having applied nothing, if the disk refuses.
         """
         with self._lock:
             if self._opened is None:
@@ -87,16 +87,10 @@ class Store:
             self._shelf.keep_journal_short()
             with self._group() as group:
                 outcomes = group.apply(events, envelopes)
-                unsent = [
-                    (envelope.origin, outcome, bytes(event) if outcome.reason else b"")
-                    for envelope, outcome, event in zip(envelopes or (), outcomes, events)  # noqa: B905
-                    if outcome.status is not Status.ACCEPTED
-                ]
-                if len(group) or positions or unsent:
-                    self._commit(group, positions, unsent)
-            self._counts.update(
-                ["retried" if outcome.is_retry else outcome.status._value_ for outcome in outcomes]
-            )
+                outputs = outputs_of(events, envelopes, outcomes) if envelopes else ()
+                if len(group) or positions or outputs:
+                    self._commit(group, positions, outputs)
+            self._counts.update(["retried" if it.is_retry else it.status for it in outcomes])
             return outcomes
 
     def predict(self, raw: bytes) -> Outcome:
@@ -106,36 +100,27 @@ class Store:
             with self._lock:
                 prediction = self._lineup(query.key or "").answering.predict(query.features or {})
         except BelatedError as error:
-            is_ours = isinstance(error, StateError)
-            return refused(error, Status.UNAVAILABLE if is_ours else Status.INVALID)
-        return Outcome(Status.ANSWERED, answer(query, prediction), query.key or "", query.id)
+            return failed(error)
+        return Outcome(Status.ANSWERED, answer(query, prediction), query.id)
 
-    def positions(self) -> dict[str, str | bytes]:
+    def positions(self) -> dict[str, str]:
         with self._lock:
             return self._journal.positions()
 
-    def unsent(self) -> Iterator[Unsent]:
-        """The outcomes that are not confirmed, oldest first."""
-        batch = self._confirmed
-        while True:
-            with self._lock:
-                found = self._journal.unsent(batch)
-            if not found:
-                return
-            yield from found
-            batch = found[0].batch
+    def unsent(self) -> tuple[int, list[Output]] | None:
+        """The oldest batch of the outbox that is not confirmed, and its number."""
+        with self._lock:
+            return self._outbox.oldest()
 
     def confirm(self, batch: int) -> None:
-        """The outcomes up to `batch`, a value of `last_batch`, have been published."""
+        """The outputs up to this batch have been published."""
         with self._lock:
-            self._confirmed = max(self._confirmed, batch)
+            self._outbox.confirm(batch)
 
     def maintain(self, quiet: bool = True) -> None:
         """Fire time-outs, and see to snapshots. Without `quiet`, silence is not the stream's."""
         with self._lock:
-            if not (quiet and self._is_listening):
-                self._listening_since = time.monotonic()
-            self._is_listening = quiet and self.failure is None
+            self._clock.listen(quiet and self.failure is None)
             with suppress(Unwritable):
                 self._journal.check_writable(0)
                 self._tick(self._shelf.resident)
@@ -174,7 +159,7 @@ class Store:
             shelf, snapshots = self._shelf, self._snapshots
             outcomes = (*(status.value for status in Status), "retried")
             return {
-                "uptime": time.monotonic() - self._started_at,
+                "uptime_seconds": time.monotonic() - self._started_at,
                 "writable": self.failure is None,
                 "events": {outcome: self._counts[outcome] for outcome in outcomes},
                 "commits": self._counts["commits"],
@@ -190,8 +175,8 @@ class Store:
                 "max_keys": self.options.max_keys,
                 "keys_in_memory": len(shelf.resident),
                 "key_loads": shelf.loads,
-                "bytes_held": shelf.held,
-                "total_memory": shelf.total_memory,
+                "used_bytes": shelf.held,
+                "budget_bytes": shelf.total_memory,
                 "learners_since": {m.learner: m.since for m in self.settings.members},
             }
 
@@ -220,7 +205,9 @@ class Store:
     @contextmanager
     def _group(self) -> Iterator[Group]:
         try:
-            yield Group(self._shelf, self._journal, self._retries, self.options.max_keys, self._due)
+            yield Group(
+                self._shelf, self._journal, self._retries, self._clock, self.options.max_keys
+            )
         except BaseException:
             self._shelf.drop_uncommitted()
             raise
@@ -228,48 +215,32 @@ class Store:
     def _commit(
         self,
         group: Group,
-        positions: Mapping[str, str | bytes] | None = None,
-        unsent: Sequence[tuple[str, Outcome, bytes]] = (),
+        positions: Mapping[str, str] | None = None,
+        outputs: Sequence[Output] = (),
     ) -> None:
-        journal, batch = self._journal, self.last_batch
         try:
-            with journal.transaction():
+            with self._journal.transaction():
                 group.put()
                 if positions:
-                    journal.put_positions(positions)
-                if unsent:
-                    batch = journal.put_unsent(unsent)
-                if self._confirmed > self._dropped:
-                    journal.drop_sent(self._confirmed)
+                    self._journal.put_positions(positions)
+                self._outbox.put(outputs)
         except StateError:
             self._counts["failed_commits"] += 1
             raise
         self._counts["commits"] += 1
-        self.last_batch, self._dropped = batch, self._confirmed
+        self._outbox.committed()
         group.committed()
 
     def _drop_sent(self) -> None:
-        if self._confirmed > self._dropped:
+        if self._outbox.has_litter:
             with self._group() as group:
                 self._commit(group)
 
     def _tick(self, lineups: Mapping[Key, Lineup]) -> None:
+        if not self._clock.is_running:
+            return
         with self._group() as group:
             for key, lineup in lineups.items():
                 group.advance(key, lineup)
             if len(group):
                 self._commit(group)
-
-    def _due(self, key: Key, lineup: Lineup) -> Step | None:
-        """The move of the key's clock that silence has earned."""
-        timeout, pace = self.settings.timeout, lineup.pace
-        if not (timeout and pace and self.options.quiet_clock and self._is_listening):
-            return None
-        kind, clock = lineup.clock
-        if kind is None or clock is None:
-            return None
-        silence = time.monotonic() - max(key.heard_at, self._listening_since)
-        moment = timing.tick(pace, kind, clock, timeout.amount, silence, time.time())
-        if moment is None:
-            return None
-        return Step(None, moment.isoformat() if isinstance(moment, datetime) else moment)

@@ -9,7 +9,7 @@ import pytest
 
 from belated import BelatedError
 from belated.live.copies import read_model
-from belated.live.errors import Unwritable
+from belated.live.errors import Unreadable, Unwritable
 from belated.live.sources.kafka import Kafka
 from belated.live.sources.link import OutageError
 from belated.live.sources.nats import Nats
@@ -111,8 +111,9 @@ def test_nothing_more_is_read_while_output_fails(broker, site_on, monkeypatch):
     assert ids(site.predictions()) == list(range(5000))
 
 
-def test_a_full_disk_is_waited_out(broker, site_on, monkeypatch):
-    refusals = [Unwritable("The disk is full.")]
+@pytest.mark.parametrize("trouble", [Unwritable, Unreadable])
+def test_trouble_with_the_disk_is_waited_out(broker, site_on, monkeypatch, trouble):
+    refusals = [trouble("The disk is full.")]
 
     def write(store, events, *others, real=Store.write):
         if events and refusals:

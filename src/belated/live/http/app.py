@@ -63,7 +63,11 @@ class _Service:
             "belated_http_errors", "Replies other than 200", ["route", "status"], registry=registry
         )
         self._seconds = Histogram(
-            "belated_http_seconds", "Time to reply", ["route"], registry=registry, buckets=_SECONDS
+            "belated_http_duration_seconds",
+            "Time to reply",
+            ["route"],
+            registry=registry,
+            buckets=_SECONDS,
         )
         self._seconds_by_route: dict[str, Histogram] = {}
         depth = Gauge("belated_queue_depth", "Events and reads that wait", registry=registry)

@@ -3,6 +3,7 @@
 import re
 
 import msgspec
+import numpy as np
 from starlette.requests import Request
 
 from belated.live.http.problems import Problem
@@ -10,6 +11,7 @@ from belated.live.http.problems import Problem
 MAX_BODY_BYTES = 2**23
 MAX_BATCH = 10_000
 _MAX_BYTES_AT_ONCE = 2**27
+_DEEPEST = 16  # levels; a usable event in a batch has three
 
 _IS_BATCH = re.compile(rb"\s*\[")
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -58,17 +60,15 @@ def split_batch(body: bytes) -> list[bytes] | None:
     try:
         try:
             return [*map(bytes, _elements(body))]
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             return _split_around_flaws(body)
     except msgspec.DecodeError as error:
         raise Problem(422, f"The batch cannot be read ({error}). Send a JSON array.") from None
-    except RecursionError:
-        raise Problem(422, "The batch is nested too deeply. Features are a flat object.") from None
 
 
 def _split_around_flaws(body: bytes) -> list[bytes]:
-    """So that a NaN or half a surrogate pair spoils only its own event."""
-    mended = body
+    """So that a NaN, half a surrogate pair or deep nesting spoils only its own event."""
+    mended = _shallow(body)
     for flaw, stand_in in _STAND_INS.items():
         mended = mended.replace(flaw, stand_in)
     events, end = [], mended.index(b"[") + 1
@@ -77,6 +77,16 @@ def _split_around_flaws(body: bytes) -> list[bytes]:
         end = start + len(element)
         events.append(body[start:end])
     return events
+
+
+def _shallow(body: bytes) -> bytes:
+    """With spaces for all that is nested too deeply, at which a parser would give up."""
+    unescaped = np.frombuffer(body.replace(b"\\\\", b"  ").replace(b'\\"', b"  "), np.uint8)
+    is_outside_text = ~np.logical_xor.accumulate(unescaped == ord('"'))
+    opens = np.isin(unescaped, [*b"[{"]) & is_outside_text
+    closes = np.isin(unescaped, [*b"]}"]) & is_outside_text
+    depth = np.cumsum(opens.view(np.int8) - closes, dtype=np.int32) - opens
+    return np.where(depth > _DEEPEST, np.uint8(ord(" ")), np.frombuffer(body, np.uint8)).tobytes()
 
 
 def _elements(body: bytes) -> list[msgspec.Raw]:

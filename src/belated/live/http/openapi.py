@@ -22,7 +22,7 @@ _ERRORS = {
     415: "The body is sent as plain text",
     422: "The input is not usable",
     429: "The queue is full. Nothing was applied: send the same again",
-    503: "The disk is full, or the key's model is damaged. Nothing was applied",
+    503: "The disk is full, or the key's model cannot be loaded. Nothing was applied",
 }
 
 

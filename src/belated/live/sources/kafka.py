@@ -19,9 +19,10 @@ from confluent_kafka import (
 )
 
 from belated.core.errors import ConfigError, shown
+from belated.live.records import Output
 from belated.live.sources.broker import Broker
 from belated.live.sources.lanes import GROUP_EVENTS, Lane, can_merge, mark_of, merge
-from belated.live.sources.link import Group, OutageError, Positions, Record, RefusedError
+from belated.live.sources.link import Messages, OutageError, Positions, RefusedError
 from belated.live.sources.notices import Notices
 
 _PATIENCE = 5.0  # seconds for one request
@@ -72,7 +73,7 @@ class Kafka:
                 self._partitions(topic)
             self._review()
 
-    def read(self, wait: float) -> Group:
+    def read(self, wait: float) -> Messages:
         with self._as_outage():
             if time.monotonic() > self._reviewed + _REVIEW_EVERY / (10 if self._errors else 1):
                 self._review()
@@ -82,10 +83,10 @@ class Kafka:
         group = merge(self._lanes.values())
         return group._replace(is_caught_up=False) if self._errors else group
 
-    def publish(self, records: Sequence[Record]) -> list[Record]:
+    def publish(self, outputs: Sequence[Output]) -> list[Output]:
         with self._as_outage():
             # A broker refuses a whole batch for its size, so each of those gets a try alone.
-            return [record for record in self._send(records) if self._send([record])]
+            return [output for output in self._send(outputs) if self._send([output])]
 
     def close(self) -> None:
         if self._clients:
@@ -254,21 +255,21 @@ class Kafka:
             raise self._outage("a request timed out")
         return bounds
 
-    def _send(self, records: Sequence[Record]) -> list[Record]:
+    def _send(self, outputs: Sequence[Output]) -> list[Output]:
         """Wait until each is acknowledged or too large, and give the latter."""
-        failures: list[tuple[Record, KafkaError]] = []
+        failures: list[tuple[Output, KafkaError]] = []
 
-        def on_delivery(record: Record, error: KafkaError | None, _: object) -> None:
+        def on_delivery(output: Output, error: KafkaError | None, _: object) -> None:
             if error:
-                failures.append((record, error))
+                failures.append((output, error))
 
-        for record in records:
-            topic = self._broker.output_for(record.is_dead_letter)
-            report = partial(on_delivery, record)
+        for output in outputs:
+            topic = self._broker.output_for(output.is_dead_letter)
+            report = partial(on_delivery, output)
             try:
-                self._producer.produce(topic, record.body, record.row, on_delivery=report)
+                self._producer.produce(topic, output.body, output.row, on_delivery=report)
             except KafkaException as error:
-                failures.append((record, error.args[0]))
+                failures.append((output, error.args[0]))
             except BufferError:
                 raise ConfigError(
                     "Kafka's client has no room for one group of predictions. "
@@ -276,11 +277,11 @@ class Kafka:
                 ) from None
         while self._producer.flush(1):  # ends with message.timeout.ms
             pass
-        for record, failure in failures:
+        for output, failure in failures:
             if failure.code() not in _TOO_LARGE:
-                topic = shown(self._broker.output_for(record.is_dead_letter))
+                topic = shown(self._broker.output_for(output.is_dead_letter))
                 raise OutageError(f"Cannot write to the topic {topic}: {failure.str()}.")
-        return [record for record, _ in failures]
+        return [output for output, _ in failures]
 
 
 def _start_of(lane: Lane) -> int:

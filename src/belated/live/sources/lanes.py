@@ -17,8 +17,8 @@ import xxhash
 
 from belated.core.errors import InputError
 from belated.engine.times import read_time
-from belated.live.outcomes import Envelope
-from belated.live.sources.link import GapError, Group, Positions
+from belated.live.arrivals import Envelope
+from belated.live.sources.link import GapError, Messages, Positions
 from belated.live.timing import parse
 
 GROUP_EVENTS = 2000
@@ -125,7 +125,7 @@ def can_merge(lanes: Collection[Lane]) -> bool:
     return any(lane.waiting for lane in lanes) and not any(lane.holds_up_others for lane in lanes)
 
 
-def merge(lanes: Collection[Lane]) -> Group:
+def merge(lanes: Collection[Lane]) -> Messages:
     """Take the earliest messages, until a lane runs dry that may have more to come."""
     taken: list[_Waiting] = []
     latest: dict[str, _Waiting] = {}
@@ -145,7 +145,7 @@ def merge(lanes: Collection[Lane]) -> Group:
     for lane in lanes:
         if (position := lane.position_after(latest.get(lane.key))) != lane.stored:
             lane.stored, positions[lane.key] = position, _text(position)
-    return Group(
+    return Messages(
         [message.event for message in taken],
         [message.envelope for message in taken],
         positions,

@@ -5,12 +5,13 @@ from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 from belated.core.errors import BelatedError
-from belated.live.outcomes import Envelope
+from belated.live.arrivals import Envelope
+from belated.live.records import Output
 
-Positions = Mapping[str, str | bytes]
+Positions = Mapping[str, str]
 
 
-class Group(NamedTuple):
+class Messages(NamedTuple):
     """Events that are stored in one transaction, with the positions just after them."""
 
     events: Sequence[bytes] = ()
@@ -21,24 +22,15 @@ class Group(NamedTuple):
     is_last: bool = False
 
 
-class Record(NamedTuple):
-    """A prediction or a dead letter, as JSON."""
-
-    origin: str
-    body: bytes
-    is_dead_letter: bool
-    row: str | None = None
-
-
 class Link(Protocol):
-    """A connection to a source and its outputs. After an `Outage` it is closed and opened again."""
+    """A connection to a source and its outputs. After an outage it is closed and opened again."""
 
     def open(self, positions: Positions) -> None: ...
 
-    def read(self, wait: float) -> Group:
+    def read(self, wait: float) -> Messages:
         """What has come, after at most about `wait` seconds. The group before it is stored."""
 
-    def publish(self, records: Sequence[Record]) -> list[Record]:
+    def publish(self, outputs: Sequence[Output]) -> list[Output]:
         """Return once all are safe, except for those returned: they are too large ever to be."""
 
     def close(self) -> None: ...

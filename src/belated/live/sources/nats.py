@@ -16,9 +16,10 @@ from nats.errors import SecureConnFailedError, SecureConnRequiredError, SecureCo
 from nats.js.errors import NotFoundError
 
 from belated.core.errors import ConfigError, shown
+from belated.live.records import Output
 from belated.live.sources.broker import Broker
 from belated.live.sources.lanes import can_merge, merge
-from belated.live.sources.link import Group, OutageError, Positions, Record, RefusedError
+from belated.live.sources.link import Messages, OutageError, Positions, RefusedError
 from belated.live.sources.nats_subject import PATIENCE, SubjectReader
 
 _SETTINGS = ("user", "password", "token", "creds", "tls.ca", "tls.cert", "tls.key", "domain")
@@ -41,14 +42,14 @@ class Nats:
         self._error: Exception | None = None
         self._run(self._open(positions))
 
-    def read(self, wait: float) -> Group:
+    def read(self, wait: float) -> Messages:
         lanes = [reader.lane for reader in self._readers]
         if not can_merge(lanes):
             self._run(self._fetch(wait))
         return merge(lanes)
 
-    def publish(self, records: Sequence[Record]) -> list[Record]:
-        return self._run(self._publish(records))
+    def publish(self, outputs: Sequence[Output]) -> list[Output]:
+        return self._run(self._publish(outputs))
 
     def close(self) -> None:
         if self._runner:
@@ -131,31 +132,31 @@ class Nats:
         for reader in self._readers:
             reader.collect()
 
-    async def _publish(self, records: Sequence[Record]) -> list[Record]:
+    async def _publish(self, outputs: Sequence[Output]) -> list[Output]:
         inbox = self._client.new_inbox()
         receipts: asyncio.Queue[Msg] = asyncio.Queue()
         subscription = await self._client.subscribe(f"{inbox}.*", cb=receipts.put)
         too_large = []
-        for at, record in enumerate(records):
-            subject = self._broker.output_for(record.is_dead_letter)
-            name = f"{subject} {record.origin}"  # lets the stream drop a repeat
-            if len(record.body) + len(name.encode()) + _HEADER_BYTES > self._client.max_payload:
-                too_large.append(record)
+        for at, output in enumerate(outputs):
+            subject = self._broker.output_for(output.is_dead_letter)
+            name = f"{subject} {output.origin}"  # lets the stream drop a repeat
+            if len(output.body) + len(name.encode()) + _HEADER_BYTES > self._client.max_payload:
+                too_large.append(output)
             else:
                 headers = {"Nats-Msg-Id": name}
-                await self._client.publish(subject, record.body, f"{inbox}.{at}", headers)
-        for _ in range(len(records) - len(too_large)):
+                await self._client.publish(subject, output.body, f"{inbox}.{at}", headers)
+        for _ in range(len(outputs) - len(too_large)):
             if receipts.empty():
                 receipt = await asyncio.wait_for(receipts.get(), PATIENCE)
             else:
                 receipt = receipts.get_nowait()
-            record = records[int(receipt.subject.rpartition(".")[2])]
-            if not self._is_stored(record, receipt):
-                too_large.append(record)
+            output = outputs[int(receipt.subject.rpartition(".")[2])]
+            if not self._is_stored(output, receipt):
+                too_large.append(output)
         await subscription.unsubscribe()
         return too_large
 
-    def _is_stored(self, record: Record, receipt: Msg) -> bool:
+    def _is_stored(self, output: Output, receipt: Msg) -> bool:
         """False if it is too large."""
         try:
             answer = json.loads(receipt.data)
@@ -165,7 +166,7 @@ class Nats:
         if error.get("err_code") == _TOO_LARGE:
             return False
         if error or not isinstance(answer, dict) or "seq" not in answer:
-            subject = shown(self._broker.output_for(record.is_dead_letter))
+            subject = shown(self._broker.output_for(output.is_dead_letter))
             cause = error.get("description", "no stream holds it")
             raise OutageError(f"Cannot write to the subject {subject}: {cause}.")
         return True

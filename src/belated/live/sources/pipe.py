@@ -9,12 +9,13 @@ from pathlib import Path
 import msgspec
 
 from belated.core.errors import BelatedError, InputError
+from belated.live.arrivals import Envelope
 from belated.live.events import MAX_EVENT_BYTES
-from belated.live.outcomes import Envelope
+from belated.live.records import Output
+from belated.live.sources.dead_letters import append_outputs, check_appendable
 from belated.live.sources.inputs import Inputs, Line
 from belated.live.sources.lines import LineCutter
-from belated.live.sources.link import Group, Positions, Record
-from belated.live.sources.records import append_records, check_appendable
+from belated.live.sources.link import Messages, Positions
 
 _GROUP_BYTES = 256 << 10
 _GROUP_LINES = 5000
@@ -43,19 +44,19 @@ class Pipe:
         self._check_apart()
         self._inputs = Inputs(positions, self._folder, self._is_new or os.isatty(self._input))
 
-    def read(self, wait: float) -> Group:
+    def read(self, wait: float) -> Messages:
         assert self._inputs
         try:
             if not self._has_more:
                 if not self._has_input(wait):
-                    return Group(is_caught_up=not self._inputs.is_comparing)
+                    return Messages(is_caught_up=not self._inputs.is_comparing)
                 self._lines = self._read_lines(self._inputs)
             lines = self._take()
         except OSError as error:
             raise InputError(f"Cannot read or hold the input: {error.strerror}.") from None
         whole = [line for line in lines if line is not self._torn]
         events = [line for line in lines if line.text.strip()]
-        return Group(
+        return Messages(
             [line.text for line in events],
             [_envelope(line) for line in events],
             self._inputs.positions_after(whole[-1]) if whole else {},
@@ -64,9 +65,9 @@ class Pipe:
             is_last=self._has_ended and not self._has_more,
         )
 
-    def publish(self, records: Sequence[Record]) -> list[Record]:
-        append_records(self._dead_letters, [record for record in records if record.is_dead_letter])
-        lines = [record.body + b"\n" for record in records if not record.is_dead_letter]
+    def publish(self, outputs: Sequence[Output]) -> list[Output]:
+        append_outputs(self._dead_letters, [output for output in outputs if output.is_dead_letter])
+        lines = [output.body + b"\n" for output in outputs if not output.is_dead_letter]
         try:
             _print(self._output, lines)
         except BrokenPipeError:

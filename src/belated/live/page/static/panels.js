@@ -174,7 +174,7 @@ const Panels = (() => {
   function service({ service: its }) {
     const events = Object.entries(its.events).filter(([, number]) => number);
     return {
-      answer: `Up for ${duration(its.uptime, "aware")}, and ${its.writable ? "taking events" : "refusing events"}.`,
+      answer: `Up for ${duration(its.uptime_seconds, "aware")}, and ${its.writable ? "taking events" : "refusing events"}.`,
       caution: !its.writable && "The journal cannot be written. Is the disk full?",
       counts: [
         ...events.map(([outcome, number]) => [
@@ -183,7 +183,7 @@ const Panels = (() => {
           "since the start",
         ]),
         ["Keys", count(its.keys), `${count(its.keys_in_memory)} in memory`],
-        ["All models", bytes(its.bytes_held), `of ${bytes(its.total_memory)}`],
+        ["All models", bytes(its.used_bytes), `of ${bytes(its.budget_bytes)}`],
         ["Journal", bytes(its.journal_bytes), "on disk"],
         ["Snapshots", count(its.snapshots), `${count(its.failed_snapshots)} failed`],
       ],

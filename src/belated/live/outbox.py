@@ -1,0 +1,66 @@
+"""Predictions and dead letters, which stay in the journal until they have been published."""
+
+import base64
+from collections.abc import Sequence
+
+from msgspec.json import encode
+
+from belated.live.arrivals import Envelope
+from belated.live.journal import Journal
+from belated.live.outcomes import Outcome, Status
+from belated.live.records import Output
+
+
+class Outbox:
+    """Outputs come in numbered batches. Those confirmed are dropped with the next commit."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._confirmed = self._dropped = 0
+
+    @property
+    def has_litter(self) -> bool:
+        return self._confirmed > self._dropped
+
+    def oldest(self) -> tuple[int, list[Output]] | None:
+        return self._journal.outputs(self._confirmed)
+
+    def confirm(self, batch: int) -> None:
+        self._confirmed = max(self._confirmed, batch)
+
+    def put(self, outputs: Sequence[Output]) -> None:
+        """Inside the transaction."""
+        if outputs:
+            self._journal.put_outputs(outputs)
+        if self.has_litter:
+            self._journal.drop_outputs(self._confirmed)
+
+    def committed(self) -> None:
+        self._dropped = self._confirmed
+
+
+def outputs_of(
+    events: Sequence[bytes], envelopes: Sequence[Envelope], outcomes: Sequence[Outcome]
+) -> list[Output]:
+    """A label that was accepted has none."""
+    return [
+        _dead_letter(envelope.origin, outcome, event)
+        if outcome.reason
+        else _prediction(envelope.origin, outcome)
+        for event, envelope, outcome in zip(events, envelopes, outcomes, strict=True)
+        if outcome.status is not Status.ACCEPTED
+    ]
+
+
+def _prediction(origin: str, outcome: Outcome) -> Output:
+    body = b'%s,"origin":%s}' % (outcome.body[:-1], encode(origin))
+    return Output(origin, body, is_dead_letter=False, row=str(outcome.id))
+
+
+def _dead_letter(origin: str, outcome: Outcome, event: bytes) -> Output:
+    letter = {"origin": origin, "error": outcome.reason}
+    try:
+        letter["message"] = event.decode()
+    except UnicodeDecodeError:
+        letter["message_base64"] = base64.b64encode(event).decode()
+    return Output(origin, encode(letter), is_dead_letter=True)
