@@ -23,6 +23,10 @@ def _make_knows_the_target(command):
     subprocess.run(dry_run, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
 
 
+def _makefile_makes_one(command):
+    assert "-m venv" in (ROOT / "Makefile").read_text(), command
+
+
 def _benchmark_exists(command):
     """A slow test also imports it, and gives its parser the arguments."""
     assert benchmark_file(command).exists(), command
@@ -39,6 +43,11 @@ class NotRun(NamedTuple):
 
 
 COMMANDS = [
+    NotRun(
+        r"python3 -m venv \.venv$|\. \.venv/bin/activate$",
+        "The tests have their environment, and the Makefile makes one in the same way",
+        _makefile_makes_one,
+    ),
     NotRun(r"pip install ", "It needs the network, and would change the tests' own", _extras_exist),
     NotRun(
         r"make ",

@@ -30,7 +30,7 @@ class Reader(ExitStack):
     def __init__(self):
         super().__init__()
         self.names = {"__name__": "__main__"}
-        self.printed = ""  # by the last block that ran
+        self.outputs = []  # of each block or console line that has run
         self.variables = {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(Path.cwd()),
@@ -56,12 +56,12 @@ class Reader(ExitStack):
         elif block.role is Role.SHELL:
             self._run_shell(block.text)
         elif block.role is Role.OUTPUT:
-            assert_shows(block.text, self.printed)
+            assert_shows(block.text, self.outputs[-1])
         elif block.role is Role.CONSOLE:
             for exchange in re.split(r"^\$ ", block.text, flags=re.MULTILINE)[1:]:
                 command, *shown = lines_of(exchange)
                 self._run_shell(command)
-                assert_shows("\n".join(shown), self.printed)
+                assert_shows("\n".join(shown), self.outputs[-1])
 
     def _run_python(self, code):
         with redirect_stdout(io.StringIO()) as output:
@@ -71,7 +71,7 @@ class Reader(ExitStack):
                     exec(compile(ast.Module([statement], []), "<page>", "exec"), self.names)
                 else:
                     assert_shows(repr(shown), repr(eval(ast.unparse(statement), self.names)))
-        self.printed = output.getvalue()
+        self.outputs.append(output.getvalue())
 
     def _run_shell(self, script):
         lines = runnable_lines(script)
@@ -94,7 +94,7 @@ class Reader(ExitStack):
                 break
         else:
             assert shell.stdout.read(1), f"The shell stopped:\n{log.read_text()}"
-        self.printed = output.read_text("utf-8")
+        self.outputs.append(output.read_text("utf-8"))
 
     def _on_own_port(self, script):
         script = re.sub(r"(?<=:)8000\b|(?<=--port )8000\b", str(self._port), script)
@@ -144,7 +144,7 @@ def _value_in_comment(statement, code):
 
 
 def assert_shows(shown, printed):
-    parts = re.split(_DECIMAL, " ".join(shown.split()))
+    parts = re.split(rf"{_DECIMAL}(?!\d*\.\.\.)", " ".join(shown.split()))
     pattern = _DECIMAL.join(re.escape(part).replace(r"\.\.\.", ".*?") for part in parts[::2])
     match = re.fullmatch(pattern, " ".join(printed.split()))
     problem = f"The page shows\n{shown}\nbut this came:\n{printed}"

@@ -40,6 +40,7 @@ def _scene(name):
 def _readme(reader):
     yield
     assert belated.load("model.belated").stats()["completed"] == 1
+    assert Path("belated-demo.html").exists()
 
 
 @_scene("files.md")
@@ -65,10 +66,14 @@ def _report(reader):
 def _operating(reader):
     settled = pl.read_csv("orders.csv")["outcome"].count()
     yield
-    stats = json.loads(reader.printed.rpartition('{"status":"ok"}')[2])
+    stats = json.loads(reader.outputs[-1])
     assert (stats["learner"], [*stats["challengers"]]) == ("dogd", ["auto"])
     assert (stats["completed"], stats["repeats"]) == (settled + 1, 0)
     assert stats["challengers"]["auto"]["completed"] == settled + 1
+    (metrics,) = (output for output in reader.outputs if "belated_writable" in output)
+    alerts = re.findall(r"\| `(belated_.+?)`", (ROOT / "docs/operating.md").read_text("utf-8"))
+    assert alerts
+    assert [series for series in alerts if f"\n{series}" not in metrics] == []
 
 
 @_scene("streams.md")
