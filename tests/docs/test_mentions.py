@@ -58,8 +58,10 @@ def test_every_flag_is_in_the_reference():
 @each_page
 def test_names_and_files_exist(page):
     for code in page.inline_code:
-        if re.match(r"(src|tests|benchmarks|examples|docs|\.ci)/[\w./]*$", code):
-            assert (ROOT / code).exists(), code
+        if path := re.match(
+            r"(?:\S*python )?((src|tests|benchmarks|examples|docs|\.ci)/[\w./]*)$", code
+        ):
+            assert (ROOT / path[1]).exists(), code
         elif name := re.match(r"belated(?!\.adapters\.spark)(\.\w+)+", code):
             pkgutil.resolve_name(name[0])
 

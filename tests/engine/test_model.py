@@ -1,4 +1,3 @@
-import doctest
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from enum import IntEnum, StrEnum
@@ -9,7 +8,6 @@ import pandas as pd
 import pytest
 
 import belated
-from belated.engine import model as model_module
 from belated.engine.classes import MAX_CLASSES
 from belated.engine.inbox import MAX_FEATURES
 from belated.learners.registry import LEARNERS
@@ -21,10 +19,6 @@ def lessons(rows=600):
     for row, x in enumerate(rng.normal(size=rows).tolist()):
         yield Event(row, {"x": x, "noise": float(rng.normal())}, None)
         yield Event(row, "high" if x > 0 else "low", None)
-
-
-def test_the_docstring_example_runs():
-    assert doctest.testmod(model_module) == (0, 4)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -1,5 +1,3 @@
-import doctest
-import importlib
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -209,7 +207,3 @@ def test_a_row_whose_features_never_come_has_no_prediction():
 def test_bad_options(options, error, message):
     with pytest.raises(error, match=message):
         replay(stream(), **options)
-
-
-def test_the_docstring_example():
-    assert doctest.testmod(importlib.import_module("belated.evaluate.replay")) == (0, 3)

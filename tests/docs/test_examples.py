@@ -1,12 +1,31 @@
-"""The examples run, and print what they set out to show."""
+"""The scripts in examples/ and the docstrings' examples run, and show what they set out to."""
 
+import doctest
+import importlib
 import re
 import runpy
-from pathlib import Path
 
+import polars as pl
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.docs.pages import ROOT
+
+SOURCE = ROOT / "src"
+MODULES = [
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(SOURCE.rglob("*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_docstrings(name):
+    failed, attempted = doctest.testmod(importlib.import_module(name))
+    assert failed == 0 < attempted
+
+
+def test_every_script_has_a_test():
+    assert {f"test_{path.stem}" for path in ROOT.glob("examples/*.py")} <= set(globals())
 
 
 @pytest.fixture
@@ -48,3 +67,12 @@ def test_compare_river(printed):
     )
     assert auto_loss < river_loss < 0.6
     assert min(river_auc, auto_auc) > 0.75
+
+
+def test_orders(printed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    written, waiting = printed("orders.py", "orders.csv: # orders, # of them not settled yet\n")
+    orders = pl.read_csv("orders.csv")
+    assert (orders.height, orders["outcome"].null_count()) == (written, waiting)
+    assert waiting > 0
+    assert orders["outcome"].is_null().equals(orders["settled"].is_null())
