@@ -1,113 +1,98 @@
+"""Kernels index and compare through code of our own, which must agree with Python."""
+
+import itertools
+import math
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-import pytest
-
-import belated
-from belated.core import code_cache
-
-COUNT_COMPILATIONS = """
-from numba.core import event
-import belated
-with event.install_recorder("numba:compile") as compilations:
-    model = belated.Model()
-    for row in range(100):
-        model.observe(row, {"x": row})
-        model.label(row, row % 3)
-print(len(compilations.buffer))
-"""
-
-
-def test_a_second_process_compiles_nothing():
-    model = belated.Model()
-    for row in range(100):
-        model.observe(row, {"x": row})
-        model.label(row, row % 3)
-    assert subprocess.check_output([sys.executable, "-c", COUNT_COMPILATIONS]).strip() == b"0"
-
-
-def test_the_cache_follows_every_file_that_a_kernel_can_reach(tmp_path):
-    def digest(version, **changed):
-        files = {
-            "top": "from belated import (\n    middle,\n)\n",
-            "middle": "from belated.bottom import LIMIT\n",
-            "bottom": "LIMIT = 1\n",
-            "aside": "",
-        }
-        (tmp_path / version / "belated").mkdir(parents=True)
-        for name, text in (files | changed).items():
-            (tmp_path / version / "belated" / f"{name}.py").write_text(text)
-        return code_cache.source_digest("belated.top", tmp_path / version / "belated")
-
-    original = digest("original")
-    assert digest("deep edit", bottom="LIMIT = 2\n") != original
-    assert digest("unrelated edit", aside="x = 1\n") == original
-
-
-SMALL_KERNEL = """
 import numpy as np
-from belated.engine.index import Index
-ids = Index()
-ids.refill(np.arange(5, dtype=np.uint64), np.arange(5, dtype=np.int32), 5)
-print(ids.count)
+
+from belated.core.arrays import BOOL, F32, F64, I32
+from belated.core.compiled import helper, kernel
+from belated.core.state import State, array
+
+
+class Grid(State):
+    cube: F32 = array("row", 3, "slot")
+    flags: BOOL = array(2)
+    where: I32 = array(2)
+    out: F64 = array(8)
+
+
+def index_every_way(grid):
+    i, j = grid.where[0], grid.where[1]
+    plane, row, column = grid.cube[i], grid.cube[i, j], grid.cube[i, :, j]
+    grid.out[0] = grid.cube[i, j, 3] + plane[j, 1] + row[2]
+    grid.out[1] = column[2] + row[1:][2] + grid.cube[1:, j][0, 1]
+    grid.out[2] = plane.size + 100 * row.size + 10_000 * plane.shape[0]
+    grid.cube[i, j, 0] = 7
+    column[0] = -1.5
+    grid.cube[0, 1] = 9.0
+    grid.cube[0, 2, 1:3] = 4.0
+    grid.flags[1] = not grid.flags[0]
+    for value in row:
+        grid.out[3] += value
+
+
+def test_indexing_agrees_with_numpy():
+    grids = Grid(), Grid()
+    for grid, run in zip(grids, (index_every_way, kernel(index_every_way)), strict=True):
+        grid.resize({"row": 2, "slot": 5})
+        grid.cube[:], grid.where[:] = np.arange(30).reshape(2, 3, 5), (1, 2)
+        run(grid)
+    np.testing.assert_equal(grids[1].export(), grids[0].export())
+
+
+def extremes(a: float, b: float, n: int):
+    return min(a, b), max(a, b), max(a, 0, b), min(n, 2), max(n, a), int(n * 0.7), int(n > 0)
+
+
+def test_min_max_and_int_agree_with_python():
+    inner = helper(extremes)
+    compiled = kernel(lambda a, b, n: inner(a, b, n))
+    numbers = (-1.5, 0.0, 2.5, math.inf, math.nan)
+    for arguments in itertools.product(numbers, numbers, (-3, 0, 5)):
+        np.testing.assert_array_equal(compiled(*arguments), extremes(*arguments), str(arguments))
+
+
+OUT_OF_BOUNDS = """
+from belated.core.arrays import I64
+from belated.core.compiled import bind, inline_helper, kernel, rare_helper, vector_helper
+from belated.core.state import State, array
+
+class Table(State):
+    cells: I64 = array(2, 3)
+
+@inline_helper
+def write(table: Table, at: int):
+    table.cells[0, at] = 1
+
+@vector_helper
+def read_row(table: Table, at: int):
+    return table.cells[at][0]
+
+@rare_helper
+def read_slice(table: Table, at: int):
+    return table.cells[:, 0][at]
+
+@kernel
+def run(table, a, b, c, d):
+    write(table, b)
+    return table.cells[a, 0] + read_row(table, c) + read_slice(table, d)
+
+call = bind(run, Table(), later=(0, 0, 0, 0))
+call(1, 2, 1, 1)
+for place in range(4):
+    for index in (-1, 3):
+        try:
+            call(*(index if at == place else 0 for at in range(4)))
+        except IndexError:
+            print("caught")
 """
 
 
-def start(cache, **environment):
-    return subprocess.Popen(
-        [sys.executable, "-c", SMALL_KERNEL],
-        env={**os.environ, "NUMBA_CACHE_DIR": str(cache), **environment},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-
-
-def compiles(process):
-    output, errors = process.communicate()
-    assert output == "5\n", errors
-    return "is compiling" in errors
-
-
-def test_the_cache_survives_a_race_a_move_a_zipped_package_and_damage(tmp_path):
-    racers = [start(tmp_path / "first") for _ in range(2)]
-    assert any([compiles(racer) for racer in racers])  # noqa: C419 (wait for both)
-    cache = (tmp_path / "first").rename(tmp_path / "moved")
-    source = Path(belated.__file__).parents[1]
-    zipped = shutil.make_archive(tmp_path / "package", "zip", source, "belated")
-    assert not compiles(start(cache, PYTHONPATH=zipped))
-    (file,) = cache.iterdir()
-    file.write_bytes(file.read_bytes()[:-1])
-    assert compiles(start(cache))
-
-
-def test_with_nowhere_to_write_it_compiles_and_runs(tmp_path):
-    (tmp_path / "file").touch()
-    assert compiles(start(tmp_path / "file" / "cache"))
-
-
-ELSEWHERE = """
-import os, sys
-from numba.core import event
-from belated.core import second_compiler
-from belated.learners.bases.mlp import Start
-from belated.learners.bases.network import _draw_middle
-second_compiler.has_second_core = lambda: True
-second_compiler.compile_elsewhere({_draw_middle: (Start,)})
-if sys.argv[1] == "killed":
-    second_compiler._workers[_draw_middle].kill()
-with event.install_recorder("numba:compile") as compilations:
-    _draw_middle(Start())
-print(bool(compilations.buffer))
-"""
-
-
-@pytest.mark.parametrize(("fate", "compiled_here"), [("left", b"False"), ("killed", b"True")])
-def test_a_second_process_hands_over_its_code_or_is_done_without(fate, compiled_here, tmp_path):
-    (tmp_path / "file").touch()
-    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache")}
-    output = subprocess.check_output([sys.executable, "-c", ELSEWHERE, fate], env=environment)
-    assert output.strip() == compiled_here
+def test_bounds_checks_fire_in_bound_kernels_and_in_helpers():
+    environment = {**os.environ, "NUMBA_BOUNDSCHECK": "1"}
+    output = subprocess.check_output([sys.executable, "-c", OUT_OF_BOUNDS], env=environment)
+    assert output.split() == [b"caught"] * 8

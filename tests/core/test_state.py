@@ -75,3 +75,10 @@ def test_scratch_is_exported_blank():
     worker.scratch[:] = 1.0
     assert not worker.export()["scratch"].any()
     assert worker.scratch.all()
+
+
+def test_a_default_that_would_be_ignored_is_refused():
+    with pytest.raises(TypeError, match="step starts at zero"):
+
+        class Descent(State):
+            step: float = 0.1

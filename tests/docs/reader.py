@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from belated.core.code_cache import cache_folder
+from belated.core.code_folder import code_folder
 from tests.docs.commands import commands_of, lines_of
 from tests.docs.exceptions import COMMANDS, exception_for
 from tests.docs.pages import Role
@@ -34,7 +34,7 @@ class Reader(ExitStack):
         self.variables = {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(Path.cwd()),
-            "NUMBA_CACHE_DIR": str(cache_folder()),
+            "NUMBA_CACHE_DIR": str(code_folder()),
             "COLUMNS": "100",
             "no_proxy": "*",
         }

@@ -172,9 +172,9 @@ def test_a_key_may_be_larger_than_the_memory_of_its_task(spark):
 
 def test_executors_run_from_a_zip_with_the_empty_cache_that_each_test_checks(spark, scratch):
     def places(_):
-        from belated.core import code_cache
+        from belated.core import code_folder
 
-        return code_cache.__file__, code_cache.cache_folder()
+        return code_folder.__file__, code_folder.code_folder()
 
     ((source, cache),) = spark.sparkContext.parallelize([0], 1).map(places).collect()
     assert "belated.zip" in source

@@ -5,6 +5,8 @@ keeps a loop over `range(start, stop)` from being vectorised.
 """
 
 import operator
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 from numba.core import cgutils, types
@@ -33,31 +35,71 @@ class ForwardArray(types.Array):  # type: ignore[misc]
 register_model(ForwardArray)(models.ArrayModel)
 
 
-def _unsigned(context: Any, builder: Any, kind: Any, index: Any) -> tuple[Any, Any]:
-    if isinstance(kind, types.Integer):
-        return types.uintp, context.cast(builder, index, kind, types.uintp)
+def make_view(context: Any, builder: Any, kind: Any, data: Any, shape: Sequence[Any]) -> Any:
+    """A contiguous array over `data`. numba's own way, through memory, is slow to compile."""
+    model = context.data_model_manager[kind]
+    item_size = cgutils.intp_t(context.get_abi_sizeof(data.type.pointee))
+    strides = [item_size]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    fields = {
+        "nitems": reduce(partial(builder.mul, flags=["nsw"]), shape),
+        "itemsize": item_size,
+        "data": data,
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    view = model.get_value_type()(None)
+    for name, value in fields.items():
+        view = builder.insert_value(view, value, model.get_field_position(name))
+    return view
+
+
+def _locate(context: Any, builder: Any, kind: Any, array: Any, indices: Any) -> tuple[Any, Any]:
+    """The address that integers on the first axes lead to, and the lengths of the other axes."""
+    model = context.data_model_manager[kind]
+    shape_at = model.get_field_position("shape")
+    shape = [builder.extract_value(array, [shape_at, axis]) for axis in range(kind.ndim)]
+    if context.enable_boundscheck:
+        for index, length in zip(indices, shape, strict=False):
+            cgutils.do_boundscheck(context, builder, index, length)
+    offsets = [reduce(builder.mul, shape[axis + 1 :], index) for axis, index in enumerate(indices)]
+    data = model.get(builder, array, "data")
+    return builder.gep(data, [reduce(builder.add, offsets)]), shape[len(indices) :]
+
+
+def _unsigned(context: Any, builder: Any, kind: Any, index: Any) -> tuple[list[Any], list[Any]]:
+    """The types and values of an index's parts, with each integer made unsigned."""
     if isinstance(kind, types.BaseTuple):
-        parts = zip(kind, cgutils.unpack_tuple(builder, index, len(kind)), strict=True)
-        kinds, indices = zip(*(_unsigned(context, builder, *part) for part in parts), strict=True)
-        kind = types.BaseTuple.from_types(kinds)
-        return kind, context.make_tuple(builder, kind, indices)
-    return kind, index
+        kinds, parts = list(kind), cgutils.unpack_tuple(builder, index, len(kind))
+    else:
+        kinds, parts = [kind], [index]
+    for at, part in enumerate(parts):
+        if isinstance(kinds[at], types.Integer):
+            kinds[at], parts[at] = types.uintp, context.cast(builder, part, kinds[at], types.uintp)
+    return kinds, parts
 
 
-def _with_unsigned_index(access: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, index = _unsigned(context, builder, signature.args[1], arguments[1])
-        signature = signature.replace(args=(signature.args[0], kind, *signature.args[2:]))
-        return access(context, builder, signature, (arguments[0], index, *arguments[2:]))
+def _access(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Read `array[index]`, or write to it if a value follows."""
+    (kind, index_kind, *value_kind), (array, index, *value) = signature.args, arguments
+    kinds, parts = _unsigned(context, builder, index_kind, index)
+    if kind.layout == "C" and set(kinds) == {types.uintp}:
+        address, rest = _locate(context, builder, kind, array, parts)
+        if value and not rest:
+            item = context.cast(builder, value[0], value_kind[0], kind.dtype)
+            return arrayobj.store_item(context, builder, kind, item, address)
+        if not rest:
+            return arrayobj.load_item(context, builder, kind, address)
+        if not value:
+            return make_view(context, builder, signature.return_type, address, rest)
+    index_kind = types.BaseTuple.from_types(kinds)
+    general = arrayobj.setitem_array if value else arrayobj.getitem_array_tuple
+    signature = signature.replace(args=(kind, index_kind, *value_kind))
+    index = context.make_tuple(builder, index_kind, parts)
+    return general(context, builder, signature, (array, index, *value))
 
-    return lower
 
-
-for _index, _get in (
-    (types.Integer, arrayobj.getitem_arraynd_intp),
-    (types.BaseTuple, arrayobj.getitem_array_tuple),
-):
-    lower_builtin(operator.getitem, ForwardArray, _index)(_with_unsigned_index(_get))
-lower_builtin(operator.setitem, ForwardArray, types.Any, types.Any)(
-    _with_unsigned_index(arrayobj.setitem_array)
-)
+lower_builtin(operator.getitem, ForwardArray, types.Integer)(_access)
+lower_builtin(operator.getitem, ForwardArray, types.BaseTuple)(_access)
+lower_builtin(operator.setitem, ForwardArray, types.Any, types.Any)(_access)

@@ -10,13 +10,13 @@ from numba.core.registry import CPUDispatcher
 
 from belated.core import second_compiler
 from belated.core.code_cache import CodeCache
-from belated.core.linked_only import LinkedCompact, LinkedOnly
+from belated.core.compilers import HelperCompiler, KernelCompiler, RareHelperCompiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
 
 # Without numba's runtime, kernels count no references and cannot allocate by accident.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 # Lets sums vectorise. Unlike fastmath=True, it keeps NaN and the infinities meaningful.
 _LOOSE_ARITHMETIC = {"reassoc", "contract", "nsz", "arcp"}
 _WIDEST = {int: numba.int64, bool: numba.boolean}
@@ -26,7 +26,8 @@ def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls, on first use, and keep it on disk."""
     if numba.config.DISABLE_JIT:
         return function
-    compiled = _Kernel(function, targetoptions={"nopython": True, "nogil": True, **_OPTIONS})
+    options = {"nogil": True, **_OPTIONS}
+    compiled = _Kernel(function, targetoptions=options, pipeline_class=KernelCompiler)
     if function.__module__.startswith("belated."):  # the digest cannot follow other sources
         compiled._cache = CodeCache(function.__module__, function.__name__)
     return cast(_Function, compiled)
@@ -54,17 +55,17 @@ def _compile(compiled: Any, types: tuple[Any, ...]) -> Any:
 
 def helper(function: _Function) -> _Function:
     """Let kernels call this function. Called from Python, it runs as Python."""
-    return _helper(function, fastmath=False)
+    return _helper(function)
 
 
 def inline_helper(function: _Function) -> _Function:
     """A `helper` that is always inlined: for short ones in inner loops."""
-    return _helper(function, fastmath=False, forceinline=True)
+    return _helper(function, forceinline=True)
 
 
 def rare_helper(function: _Function) -> _Function:
     """A `helper` off the hot path: a little slower to run, and much quicker to compile."""
-    return _helper(function, fastmath=False, pipeline=LinkedCompact)
+    return _helper(function, compiler=RareHelperCompiler)
 
 
 def vector_helper(function: _Function) -> _Function:
@@ -77,17 +78,18 @@ def hybrid_helper(twin: Callable[[Any], Any]) -> Callable[[_Function], _Function
 
     With `kernel` as the twin, a loop stays compiled when the code around it runs as Python.
     """
-    return lambda function: _helper(function, twin(function), fastmath=False)
+    return lambda function: _helper(function, twin(function))
 
 
-def _helper(function: _Function, in_python: Any = None, **options: Any) -> _Function:
+def _helper(
+    function: _Function, in_python: Any = None, compiler: type = HelperCompiler, **options: Any
+) -> _Function:
     in_python = in_python or function
     if numba.config.DISABLE_JIT:
         return cast(_Function, in_python)
-    options.setdefault("forceinline", False)  # or it is inherited from the first caller
-    pipeline = options.pop("pipeline", LinkedOnly)
-    options |= {"nopython": True, "no_cpython_wrapper": True, **_OPTIONS}
-    compiled = _Helper(function, targetoptions=options, pipeline_class=pipeline)
+    uninherited = {"fastmath": False, "forceinline": False}  # or the first caller's would apply
+    options = _OPTIONS | uninherited | options | {"no_cpython_wrapper": True}
+    compiled = _Helper(function, targetoptions=options, pipeline_class=compiler)
     compiled.in_python = in_python
     return cast(_Function, compiled)
 

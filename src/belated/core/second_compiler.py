@@ -16,7 +16,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from belated.core.code_cache import export_code, import_code
+from belated.core.code_cache import export_code, import_code, tell_of_compiling
 from belated.core.cores import has_second_core
 
 _PROGRAM = f"""
@@ -38,7 +38,8 @@ def compile_elsewhere(signatures: Mapping[Any, tuple[Any, ...]]) -> None:
         _asked.update(fresh)
         # Without `is_ready`, compilation is turned off.
         missing = [k for k in fresh if hasattr(k, "is_ready") and not k.is_ready(fresh[k])]
-        if not (missing and has_second_core() and Path(sys.executable).name.startswith("python")):
+        is_python = Path(sys.executable or "").name.startswith("python")  # not if embedded
+        if not (missing and is_python and has_second_core()):
             return
         jobs = [(kernel.__module__, kernel.__name__, fresh[kernel]) for kernel in missing]
         with suppress(OSError):
@@ -60,10 +61,11 @@ def collect(kernel: Any) -> None:
         worker = _workers.pop(kernel, None)
         if worker is None or worker.stdout is None or worker.stdout.closed:
             return
+        tell_of_compiling()
         with worker.stdout as results:
             code = results.read()
         if worker.wait() == 0:
-            with suppress(pickle.UnpicklingError, EOFError):
+            with suppress(Exception):  # anything it imports may have printed into the pickle
                 import_code(pickle.loads(code))
 
 

@@ -127,6 +127,8 @@ class State:
                 members[name] = kind, word, lengths
                 word += 1 + len(lengths)
             elif hint in _SCALARS:
+                if name in vars(cls):
+                    raise TypeError(f"{name} starts at zero; give it its value in __init__")
                 cls._scalars[name] = hint
                 setattr(cls, name, _scalar(hint, word))
                 members[name] = _SCALARS[hint], word, ()

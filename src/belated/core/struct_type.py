@@ -11,8 +11,9 @@ from numba.core import cgutils, types
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
-from numba.np.arrayobj import populate_array
 from xxhash import xxh3_64_hexdigest
+
+from belated.core.array_type import make_view
 
 _WORD = ir.IntType(64)
 
@@ -76,13 +77,8 @@ def _get(context: Any, builder: Any, struct: StructType, block: Any, name: str) 
         _WORD(length) if length else _load_fixed(builder, block, position + axis, _WORD)
         for axis, length in enumerate(lengths, start=1)
     ]
-    strides = [_WORD(context.get_abi_sizeof(item))]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    view = context.make_array(member)(context, builder)
     data = _load_fixed(builder, block, position, item.as_pointer())
-    populate_array(view, data, shape, strides, strides[-1], meminfo=None)
-    return view._getvalue()
+    return make_view(context, builder, member, data, shape)
 
 
 def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:

@@ -1,0 +1,28 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+ELSEWHERE = """
+import os, sys
+from numba.core import event
+from belated.core import second_compiler
+from belated.learners.bases.mlp import Start
+from belated.learners.bases.network import _draw_middle
+second_compiler.has_second_core = lambda: True
+second_compiler.compile_elsewhere({_draw_middle: (Start,)})
+if sys.argv[1] == "killed":
+    second_compiler._workers[_draw_middle].kill()
+with event.install_recorder("numba:compile") as compilations:
+    _draw_middle(Start())
+print(bool(compilations.buffer))
+"""
+
+
+@pytest.mark.parametrize(("fate", "compiled_here"), [("left", b"False"), ("killed", b"True")])
+def test_a_second_process_hands_over_its_code_or_is_done_without(fate, compiled_here, tmp_path):
+    (tmp_path / "file").touch()
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache")}
+    output = subprocess.check_output([sys.executable, "-c", ELSEWHERE, fate], env=environment)
+    assert output.strip() == compiled_here
