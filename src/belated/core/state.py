@@ -23,6 +23,7 @@ from belated.core.array_type import ForwardArray
 from belated.core.arrays import I64
 from belated.core.struct_type import StructType
 
+_CACHE_LINE = 64
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 
 
@@ -33,6 +34,7 @@ class _Array:
     refers: str | None
     saved: bool
     packed: bool
+    aligned: bool
     name: str = ""
     dtype: Any = None
     word: int = 0
@@ -48,7 +50,8 @@ class _Array:
     def __set__(self, state: "State", value: NDArray[Any]) -> None:
         if value.dtype != self.dtype or value.ndim != len(self.axes):
             raise TypeError(f"{self.name} takes {len(self.axes)}-D {self.dtype} arrays")
-        value = state.__dict__[self.name] = np.ascontiguousarray(value)
+        value = _aligned(value) if self.aligned else np.ascontiguousarray(value)
+        state.__dict__[self.name] = value
         words = state._ints
         words[self.word] = value.ctypes.data if value.size else state._address  # any valid address
         for at, length in enumerate(value.shape, self.word + 1):
@@ -72,15 +75,26 @@ def array(
     refers: str | None = None,
     saved: bool = True,
     packed: bool = False,
+    aligned: bool = False,
 ) -> Any:
     """Declare an array by its axes: constant lengths, or names that `resize` gives a length.
 
     New entries hold `fill`. If the entries are positions along an axis, name it as `refers`;
     negative entries stand for none. Scratch that is always written before it is read need not be
     `saved`: a snapshot holds it blank, so a QUERY may use it. A `packed` array is a list that is
-    as long as its axis but not indexed by it: renumbering keeps its first entries.
+    as long as its axis but not indexed by it: renumbering keeps its first entries. An `aligned`
+    one starts on a cache line, or each vector load from it would cost two.
     """
-    return _Array(axes, fill, refers, saved, packed)
+    return _Array(axes, fill, refers, saved, packed, aligned)
+
+
+def _aligned(values: NDArray[Any]) -> NDArray[Any]:
+    if values.size == 0 or (values.flags.c_contiguous and values.ctypes.data % _CACHE_LINE == 0):
+        return values
+    room = np.empty(values.nbytes + _CACHE_LINE, np.uint8)
+    copy = np.ndarray(values.shape, values.dtype, room, -room.ctypes.data % _CACHE_LINE)
+    copy[...] = values
+    return copy
 
 
 def _scalar(kind: type, word: int) -> property:

@@ -6,7 +6,7 @@ import pytest
 
 import belated
 from belated.core.compiled import kernel
-from belated.learners.auto.fast import combine
+from belated.core.vectors import combine
 
 EXPERTS = ("linear", "additive", "network", "trees", "neighbours")
 ROWS = 4000

@@ -5,15 +5,17 @@ import math
 import numpy as np
 
 from belated.core import steps
-from belated.core.arrays import F32
+from belated.core.arrays import F32, I32, U32
 from belated.core.compiled import helper, inline_helper
+from belated.core.prefetch import prefetch
 from belated.core.random import scramble
 from belated.core.state import State, array
 from belated.core.steps import Tape
-from belated.learners.auto.linear import BIAS_STEP, adagrad, clear_recycled, steadiness
+from belated.learners.auto.linear import BIAS_STEP, adagrad, clear, clear_recycled, steadiness
 from belated.learners.auto.ranks import KNOTS
 from belated.learners.auto.sheet import (
     ADDITIVE,
+    CODES,
     LESSON,
     NOTHING,
     Sheet,
@@ -24,17 +26,20 @@ from belated.learners.auto.sheet import (
 
 _STEP = 0.6  # divided by the root of the row's width
 _CROSSED = 4  # categorical columns
+_TERMS = _CROSSED * (_CROSSED - 1) // 2 + 3 * CODES
 
 
 class Additive(State):
-    curves: F32 = array("place", KNOTS + 1, "class")  # the last entry is for a missing value
-    curve_squares: F32 = array("place", KNOTS + 1, "class")
-    weights: F32 = array("slot", "class")
-    squares: F32 = array("slot", "class")
-    crosses: F32 = array("cross", "class")
-    cross_squares: F32 = array("cross", "class")
-    bias: F32 = array("class")
-    bias_squares: F32 = array("class")
+    """Each weight has its sum of squares beside it."""
+
+    curves: F32 = array("place", KNOTS + 1, "class", 2)  # the last entry is for a missing value
+    weights: F32 = array("slot", "class", 2)
+    crosses: F32 = array("cross", "class", 2)
+    bias: F32 = array("class", 2)
+    # Where the step at hand falls, whatever the class.
+    knot: I32 = array("place", saved=False)
+    upper: F32 = array("place", saved=False)  # its share of the way to the next knot
+    crossed: U32 = array(_TERMS, saved=False)
 
 
 @helper
@@ -42,73 +47,81 @@ def run(model: Additive, tape: Tape, sheet: Sheet, until: int) -> None:
     classes, gradient = tape.classes, sheet.gradient[ADDITIVE]
     for i in range(take(sheet, ADDITIVE, until), until):
         if tape.kind[i] == steps.RECYCLE:
-            clear_recycled(model.weights, model.squares, tape, i)
+            clear_recycled(model.weights, tape, i)
         if sheet.cleared[i] >= 0:
             for knot in range(KNOTS + 1):
-                for c in range(classes):
-                    model.curves[sheet.cleared[i], knot, c] = 0.0
-                    model.curve_squares[sheet.cleared[i], knot, c] = 0.0
+                clear(model.curves[sheet.cleared[i], knot], classes)
         if sheet.role[i] == NOTHING:
             continue
-        logits = sheet.logits[ADDITIVE, i]
+        logits, crossed = sheet.logits[ADDITIVE, i], _locate(model, sheet, i)
         logits[0] = 0.0
         for c in range(first_output(classes), classes):
-            logits[c] = _visit(model, tape, sheet, i, c, np.float32(0.0), False)
+            logits[c] = _logit(model, tape, i, sheet.width[i], crossed, c)
         if sheet.role[i] >= LESSON and classes > 1:
             lesson_gradient(
                 logits, sheet.before[i], sheet.after[i], tape.importance[i], classes, gradient
             )
             for c in range(first_output(classes), classes):
-                _visit(model, tape, sheet, i, c, gradient[c], True)
+                _learn(model, tape, sheet, i, crossed, c)
+
+
+@helper
+def _locate(model: Additive, sheet: Sheet, i: int) -> int:
+    """Find the step's knots and crosses. Returns how many crosses it has."""
+    category, count = sheet.category[i], 0
+    for one in range(_CROSSED):
+        for other in range(one if category[one] >= 0 else 0):
+            if category[other] >= 0:
+                pair = np.uint64(~((np.int64(category[one]) << 32) + category[other]))
+                count = _add_cross(model, pair, count)
+    for k in range(sheet.codes[i]):
+        count = _add_cross(model, sheet.code[i, k], count)
+    for one in range(2):
+        salt = scramble(np.uint64(category[one]))
+        for k in range(sheet.codes[i] if category[one] >= 0 else 0):
+            count = _add_cross(model, sheet.code[i, k] + salt, count)
+    for place in range(sheet.width[i]):
+        rank = sheet.rank[i, place]
+        knot = np.int32(min(rank, np.float32(KNOTS - 2))) if rank >= 0 else np.int32(KNOTS - 1)
+        model.knot[place] = knot
+        model.upper[place] = rank - np.float32(np.int32(knot)) if rank >= 0 else np.float32(1.0)
+    return count
 
 
 @inline_helper
-def _visit(
-    model: Additive, tape: Tape, sheet: Sheet, i: int, c: int, gradient: np.float32, learn: bool
-) -> np.float32:
-    """The logit of class c; or with `learn`, a step on every weight in it."""
-    total, step = model.bias[c], np.float32(_STEP / math.sqrt(4.0 + sheet.width[i]))
-    if learn:
-        step *= steadiness(sheet, i)
-        model.bias[c] -= adagrad(model.bias_squares, c, gradient, steadiness(sheet, i) * BIAS_STEP)
-    curves, squares = model.curves, model.curve_squares
-    for place in range(sheet.width[i]):
-        rank = sheet.rank[i, place]
-        knot = min(int(rank), KNOTS - 2) if rank >= 0 else KNOTS - 1
-        upper = rank - np.float32(knot) if rank >= 0 else np.float32(1.0)
-        lower = np.float32(1.0) - upper
-        if learn:
-            curves[place, knot, c] -= adagrad(squares[place, knot], c, gradient * lower, step)
-            knot += 1
-            curves[place, knot, c] -= adagrad(squares[place, knot], c, gradient * upper, step)
-        else:
-            total += lower * curves[place, knot, c] + upper * curves[place, knot + 1, c]
+def _add_cross(model: Additive, key: np.uint64, count: int) -> int:
+    at = (scramble(key) >> np.uint64(32)) * np.uint64(model.crosses.shape[0]) >> np.uint64(32)
+    model.crossed[count] = at
+    prefetch(model.crosses, model.crossed[count])
+    return count + 1
+
+
+@inline_helper
+def _logit(model: Additive, tape: Tape, i: int, width: int, crossed: int, c: int) -> np.float32:
+    total = model.bias[c, 0]
+    for place in range(width):
+        knot, curve = model.knot[place], model.curves[place]
+        lower = curve[knot, c, 0]
+        total += lower + model.upper[place] * (curve[knot + 1, c, 0] - lower)
     for cell in range(tape.start[i], tape.stop[i]):
-        slot = tape.slot[cell]
-        if slot != tape.column[cell]:
-            total += model.weights[slot, c]
-            if learn:
-                model.weights[slot, c] -= adagrad(model.squares[slot], c, gradient, step)
-    for one in range(_CROSSED):
-        first = sheet.category[i, one]
-        for other in range(one if first >= 0 else 0):
-            if sheet.category[i, other] >= 0:
-                pair = np.uint64(~((np.int64(first) << 32) + sheet.category[i, other]))
-                total += _hashed(model, pair, c, gradient, step, learn)
-    for k in range(sheet.codes[i]):
-        total += _hashed(model, sheet.code[i, k], c, gradient, step, learn)
-        for one in range(2):
-            if sheet.category[i, one] >= 0:
-                pair = sheet.code[i, k] + scramble(np.uint64(sheet.category[i, one]))
-                total += _hashed(model, pair, c, gradient, step, learn)
+        if tape.slot[cell] != tape.column[cell]:
+            total += model.weights[tape.slot[cell], c, 0]
+    for k in range(crossed):
+        total += model.crosses[model.crossed[k], c, 0]
     return np.float32(total)
 
 
 @inline_helper
-def _hashed(
-    model: Additive, key: np.uint64, c: int, gradient: np.float32, step: np.float32, learn: bool
-) -> np.float32:
-    at = (scramble(key) >> np.uint64(32)) * np.uint64(model.crosses.shape[0]) >> np.uint64(32)
-    if learn:
-        model.crosses[at, c] -= adagrad(model.cross_squares[at], c, gradient, step)
-    return np.float32(model.crosses[at, c])
+def _learn(model: Additive, tape: Tape, sheet: Sheet, i: int, crossed: int, c: int) -> None:
+    gradient, pace = sheet.gradient[ADDITIVE, c], steadiness(sheet, i)
+    step = pace * np.float32(_STEP / math.sqrt(4.0 + sheet.width[i]))
+    adagrad(model.bias[c], gradient, pace * BIAS_STEP)
+    for place in range(sheet.width[i]):
+        knot, upper = model.knot[place], model.upper[place]
+        adagrad(model.curves[place, knot, c], gradient * (np.float32(1.0) - upper), step)
+        adagrad(model.curves[place, knot + 1, c], gradient * upper, step)
+    for cell in range(tape.start[i], tape.stop[i]):
+        if tape.slot[cell] != tape.column[cell]:
+            adagrad(model.weights[tape.slot[cell], c], gradient, step)
+    for k in range(crossed):
+        adagrad(model.crosses[model.crossed[k], c], gradient, step)

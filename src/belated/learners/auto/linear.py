@@ -24,20 +24,20 @@ _STEP = 0.7  # divided by the root of the row's width
 
 
 class Linear(State):
-    weights: F32 = array("slot", "class")
-    squares: F32 = array("slot", "class")
-    bias: F32 = array("class")
-    bias_squares: F32 = array("class")
+    """Each weight has its sum of squares beside it."""
+
+    weights: F32 = array("slot", "class", 2)
+    bias: F32 = array("class", 2)
 
 
 @helper
 def run(model: Linear, tape: Tape, sheet: Sheet, until: int) -> None:
     classes, gradient = tape.classes, sheet.gradient[LINEAR]
-    weights, squares, slot, value = model.weights, model.squares, tape.slot, tape.value
+    weights, slot, value = model.weights, tape.slot, tape.value
     for i in range(take(sheet, LINEAR, until), until):
         start, stop = tape.start[i], tape.stop[i]
         if tape.kind[i] == steps.RECYCLE:
-            clear_recycled(weights, squares, tape, i)
+            clear_recycled(weights, tape, i)
         if sheet.role[i] == NOTHING:
             continue
         logits, estimated, estimate = (
@@ -47,11 +47,11 @@ def run(model: Linear, tape: Tape, sheet: Sheet, until: int) -> None:
         )
         logits[0] = 0.0
         for c in range(first_output(classes), classes):
-            total = model.bias[c]
+            total = model.bias[c, 0]
             for cell in range(start, stop):
-                total += weights[slot[cell], c] * value[cell]
+                total += weights[slot[cell], c, 0] * value[cell]
             for k in range(sheet.recovered[i]):
-                total += weights[estimated[k], c] * estimate[k]
+                total += weights[estimated[k], c, 0] * estimate[k]
             logits[c] = total
         if sheet.role[i] >= LESSON and classes > 1:
             lesson_gradient(
@@ -60,10 +60,9 @@ def run(model: Linear, tape: Tape, sheet: Sheet, until: int) -> None:
             pace = steadiness(sheet, i)
             step = pace * np.float32(_STEP / math.sqrt(4.0 + stop - start))
             for c in range(first_output(classes), classes):
-                model.bias[c] -= adagrad(model.bias_squares, c, gradient[c], pace * BIAS_STEP)
+                adagrad(model.bias[c], gradient[c], pace * BIAS_STEP)
                 for cell in range(start, stop):
-                    at = slot[cell]
-                    weights[at, c] -= adagrad(squares[at], c, gradient[c] * value[cell], step)
+                    adagrad(weights[slot[cell], c], gradient[c] * value[cell], step)
 
 
 @inline_helper
@@ -73,14 +72,19 @@ def steadiness(sheet: Sheet, i: int) -> np.float32:
 
 
 @helper
-def clear_recycled(weights: F32, squares: F32, tape: Tape, i: int) -> None:
+def clear_recycled(weights: F32, tape: Tape, i: int) -> None:
     for k in range(tape.start[i], tape.stop[i]):
-        for c in range(tape.classes):
-            weights[tape.recycled[k], c] = squares[tape.recycled[k], c] = 0.0
+        clear(weights[tape.recycled[k]], tape.classes)
+
+
+@helper
+def clear(by_class: F32, classes: int) -> None:
+    for c in range(classes):
+        by_class[c, 0] = by_class[c, 1] = 0.0
 
 
 @inline_helper
-def adagrad(squares: F32, at: int, gradient: np.float32, step: np.float32) -> np.float32:
-    """The change for one weight. The sum of squares fades, so that learning never stops."""
-    total = squares[at] = np.float32(0.9999) * squares[at] + gradient * gradient
-    return np.float32(step * gradient / np.sqrt(total + np.float32(1.0)))
+def adagrad(pair: F32, gradient: np.float32, step: np.float32) -> None:
+    """Step a weight and its sum of squares, which fades so that learning never stops."""
+    squares = pair[1] = np.float32(0.9999) * pair[1] + gradient * gradient
+    pair[0] -= step * gradient / np.sqrt(squares + np.float32(1.0))

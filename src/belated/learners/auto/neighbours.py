@@ -8,7 +8,7 @@ from belated.core.arrays import F32, F64, I32
 from belated.core.compiled import helper
 from belated.core.state import State, array
 from belated.core.steps import Tape
-from belated.learners.auto.fast import combine
+from belated.core.vectors import combine
 from belated.learners.auto.sheet import ANSWER, NEIGHBOURS, VERDICT, Sheet, take
 
 VOTERS = 8
@@ -18,7 +18,7 @@ _DOUBT = 0.5  # votes given to the class rates
 class Neighbours(State):
     count: int
     head: int
-    rows: F32 = array("place", "neighbour")
+    rows: F32 = array("place", "neighbour", aligned=True)
     half_norm: F32 = array("neighbour")
     label: I32 = array("neighbour")
     importance: F32 = array("neighbour")

@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from belated.core.arrays import F32
-from belated.core.compiled import helper, rare_helper, vector_helper
+from belated.core.compiled import helper, inline_helper, rare_helper, vector_helper
 from belated.core.random import Random, below, uniform
 from belated.core.state import State, array
 from belated.core.steps import Tape
-from belated.learners.auto.fast import combine
+from belated.core.vectors import combine
 from belated.learners.auto.memory import Memory, remember
 from belated.learners.auto.sheet import (
     ANSWER,
@@ -43,19 +43,19 @@ class Network(State):
     random: Random
     memory: Memory
     rows: F32 = array("entry", "input")  # a 1, then the places
-    first: F32 = array("copy", "input", WIDE)
-    second: F32 = array("copy", WIDE, NARROW)
-    third: F32 = array("copy", "class", NARROW)
+    first: F32 = array("copy", "input", WIDE, aligned=True)
+    second: F32 = array("copy", WIDE, NARROW, aligned=True)
+    third: F32 = array("copy", "class", NARROW, aligned=True)
 
 
 class Workspace(State):
     inputs: F32 = array(BATCH, "input")
-    wide: F32 = array(BATCH, WIDE)
-    narrow: F32 = array(BATCH, NARROW)
-    wide_error: F32 = array(BATCH, WIDE)
-    narrow_error: F32 = array(BATCH, NARROW)
+    wide: F32 = array(BATCH, WIDE, aligned=True)
+    narrow: F32 = array(BATCH, NARROW, aligned=True)
+    wide_error: F32 = array(BATCH, WIDE, aligned=True)
+    narrow_error: F32 = array(BATCH, NARROW, aligned=True)
     errors: F32 = array(BATCH, "class")
-    transposed: F32 = array(NARROW, WIDE)
+    transposed: F32 = array(NARROW, WIDE, aligned=True)
     logits: F32 = array("class")
     before: F32 = array("class")
 
@@ -114,11 +114,11 @@ def _forward(net: Network, work: Workspace, copy: int, b: int, classes: int, log
     wide, narrow = work.wide[b], work.narrow[b]
     combine(wide, work.inputs[b], net.first[copy], net.width + 1)
     for unit in range(WIDE):
-        wide[unit] = max(wide[unit], np.float32(0.0))
+        wide[unit] = _relu(wide[unit])
     wide[WIDE - 1] = 1.0
     combine(narrow, wide, net.second[copy], WIDE)
     for unit in range(NARROW):
-        narrow[unit] = max(narrow[unit], np.float32(0.0))
+        narrow[unit] = _relu(narrow[unit])
     narrow[NARROW - 1] = 4.0  # larger, so that the class rates are learned first
     logits[0] = 0.0
     for c in range(first_output(classes), classes):
@@ -168,10 +168,16 @@ def _train(net: Network, work: Workspace, classes: int) -> None:
     _adam(net.third.reshape(COPIES, -1), classes * NARROW, step, 0.0, follow)
 
 
+@inline_helper
+def _relu(value: np.float32) -> np.float32:
+    """Of `max`, LLVM makes a masked store, which some processors take 40 cycles over."""
+    return np.float32(0.5) * (value + abs(value))
+
+
 @vector_helper
 def _through_relu(errors: F32, units: F32) -> None:
     for unit in range(errors.size):
-        errors[unit] = errors[unit] if units[unit] > 0 else np.float32(0.0)
+        errors[unit] *= np.float32(units[unit] > 0)
     errors[errors.size - 1] = 0.0
 
 

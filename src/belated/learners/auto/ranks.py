@@ -6,8 +6,9 @@ from belated.core.arrays import BOOL, F32, F64, I64
 from belated.core.compiled import helper, inline_helper
 from belated.core.random import Random, below
 from belated.core.state import State, array
+from belated.core.vectors import SEARCHED, count_at_most
 
-KNOTS = 16
+KNOTS = SEARCHED
 _HORIZON = 32_768  # values that the sample stands for
 _LONGEST_WAIT = 8192  # values between two updates of the knots
 
@@ -18,20 +19,20 @@ class Ranks(State):
     due: I64 = array("place")
     values: F64 = array("place", "kept")  # a sample
     sorted: F64 = array("kept", saved=False)
-    knots: F64 = array("place", KNOTS)
+    knots: F64 = array("place", KNOTS, aligned=True)
     repeats: BOOL = array("place")  # whether many values recur, as codes and prices do
     slopes: F64 = array("place", KNOTS)
-    ties: F32 = array("place", KNOTS)  # the middle rank of the knots equal to this one
+    # The rank on a knot, which is the middle of those equal to it, and the rank just above.
+    starts: F32 = array("place", KNOTS, 2)
 
 
 @inline_helper
 def rank(ranks: Ranks, place: int, value: float) -> float:
     """From 0 to KNOTS - 1, linear between the knots."""
-    knots, at = ranks.knots[place], 0
-    for half in (8, 4, 2, 1):
-        at += half * (knots[at + half] <= value)
-    between, tied = at + (value - knots[at]) * ranks.slopes[place, at], ranks.ties[place, at]
-    return float(between if value > knots[at] else tied)
+    knots = ranks.knots[place]
+    at = max(count_at_most(knots, value) - 1, 0)
+    beyond = max(value - knots[at], 0.0)  # no branch, since ties are common and hard to foresee
+    return float(ranks.starts[place, at, np.int64(beyond > 0.0)] + beyond * ranks.slopes[place, at])
 
 
 @inline_helper
@@ -72,7 +73,7 @@ def _set_knots(ranks: Ranks, place: int, count: int) -> None:
         for other in range(KNOTS):
             lower += knots[other] < knots[k]
             equal += knots[other] == knots[k]
-        ranks.ties[place, k] = lower + (equal - 1) / 2
+        ranks.starts[place, k, 0], ranks.starts[place, k, 1] = lower + (equal - 1) / 2, k
         span = knots[k + 1] - knots[k] if k + 1 < KNOTS else np.inf
         ranks.slopes[place, k] = 1.0 / max(span, 1e-300)
 

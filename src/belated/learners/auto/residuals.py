@@ -3,10 +3,11 @@
 A tally's opinion is one Newton step on its surprises: their sum over their information.
 """
 
+import numpy as np
+
 from belated.core.arrays import F32, F64, I32
 from belated.core.compiled import helper, inline_helper
 from belated.core.state import State, array
-from belated.learners.auto.fast import rough_exp2
 from belated.learners.auto.sheet import CATEGORIES, first_output
 
 SPANS = 3
@@ -59,7 +60,7 @@ def _read(
     tally: F32, rate: F64, idle: float, doubt: float, classes: int, opinions: F32, first: int
 ) -> None:
     for span in range(SPANS):
-        fade = rough_exp2(-idle * rate[span])
+        fade = _rough_exp2(-idle * rate[span])
         for c in range(first_output(classes), classes):
             shift = fade * tally[c, span, _SURPRISE] / (fade * tally[c, span, _INFORMATION] + doubt)
             opinions[c, first + span] += min(max(shift, -3.0), 3.0)
@@ -99,7 +100,7 @@ def _add(
     residuals: Residuals, tally: F32, rate: F64, idle: float, age: float, classes: int
 ) -> None:
     for span in range(SPANS):
-        fade, weight = rough_exp2(-idle * rate[span]), rough_exp2(-age * rate[span])
+        fade, weight = _rough_exp2(-idle * rate[span]), _rough_exp2(-age * rate[span])
         for c in range(first_output(classes), classes):
             surprise, information = tally[c, span, _SURPRISE], tally[c, span, _INFORMATION]
             tally[c, span, _SURPRISE] = fade * surprise + weight * residuals.surprise[c]
@@ -109,3 +110,9 @@ def _add(
 @inline_helper
 def forget(residuals: Residuals, slot: int) -> None:
     residuals.category_tick[slot] = -1e30  # so long ago that all has faded
+
+
+@inline_helper
+def _rough_exp2(x: float) -> float:
+    """2**x for x <= 0, within 6%: exact at whole numbers and linear between."""
+    return float(np.int64((max(x, -60.0) + 1023.0) * 2.0**52).view(np.float64))

@@ -1,7 +1,7 @@
 """How `auto` divides its bytes. Each part shrinks with the budget; large experts drop out."""
 
+from belated.core.vectors import LANES
 from belated.learners.auto import Auto
-from belated.learners.auto.fast import LANES
 from belated.learners.auto.network import COPIES, NARROW, WIDE
 from belated.learners.auto.ranks import KNOTS
 from belated.learners.auto.splits import LEAVES
@@ -15,7 +15,7 @@ MOST_ENTRIES, _FEWEST_ENTRIES = 32_768, 32
 
 
 def most_places(share: int, classes: int) -> int:
-    per_place = 8 * _kept(share) + KNOTS * (28 + 8 * classes) + 8 * classes + 40
+    per_place = 8 * _kept(share) + KNOTS * (32 + 8 * classes) + 8 * classes + 40
     return min(max(int(_part(share, "places", classes) // per_place), _FEWEST_PLACES), _MOST_PLACES)
 
 

@@ -8,6 +8,7 @@ from belated.core.arrays import F32, I32, U8, U16, U32
 from belated.core.compiled import helper, vector_helper
 from belated.core.random import Random, below, uniform
 from belated.core.state import State, array
+from belated.core.vectors import COLUMNS, add_pair
 
 DEPTH = 6
 LEAVES = 1 << DEPTH
@@ -15,6 +16,7 @@ BINS = 16
 CANDIDATES = 48  # places that one tree may ask about; each level looks at half of them
 SAMPLE = 2048  # entries that one tree is fitted to
 _RIDGE = 20.0  # rows' worth, when cuts are compared
+_COPIES = 4  # of a histogram, filled in turn so that like rows do not wait on one sum
 _NEVER = 0xFFFF_FFFF
 
 
@@ -23,7 +25,9 @@ class Nursery(State):
 
     logits: F32 = array("class")
     before: F32 = array("class")
-    reached: U8 = array("tree")
+    # The trees are gone down for several rows at once.
+    keys: U32 = array("tree_place", COLUMNS, aligned=True)
+    reached: U32 = array("tree", COLUMNS, aligned=True)
     all_leaves: U32 = array("entry")
     entry: I32 = array("sample")
     gradient: F32 = array("class", "sample")
@@ -34,6 +38,8 @@ class Nursery(State):
     candidate: I32 = array(CANDIDATES)
     is_binned: U8 = array(CANDIDATES)
     edges: U32 = array(CANDIDATES, BINS)
+    pairs: F32 = array("sample", 2)  # the gradient and curvature that cuts are judged on
+    tallies: F32 = array(_COPIES * BINS * LEAVES // 2, 2)
     histogram: F32 = array(2, BINS * LEAVES // 2)
     sums: F32 = array(2, LEAVES)
 
@@ -74,6 +80,7 @@ def grow(
     for k in range(size):
         leaf[k] = 0
         curvature += nursery.curvature[c, k]
+        nursery.pairs[k, 0], nursery.pairs[k, 1] = nursery.gradient[c, k], nursery.curvature[c, k]
     ridge = np.float32(_RIDGE * curvature / size + 0.01)
     for level in range(DEPTH):
         best, best_j, best_bin = -math.inf, 0, 0
@@ -84,7 +91,7 @@ def grow(
             wanted -= 1
             if not nursery.is_binned[j]:
                 _bin(nursery, random, keys[nursery.candidate[j]], j, size, c)
-            gain, at = _best_cut(nursery, j, size, 1 << level, c, ridge)
+            gain, at = _best_cut(nursery, j, size, 1 << level, ridge)
             if gain > best:
                 best, best_j, best_bin = gain, j, at
         place[level], threshold[level] = nursery.candidate[best_j], nursery.edges[best_j, best_bin]
@@ -119,23 +126,31 @@ def _bin(nursery: Nursery, random: Random, keys: U32, j: int, size: int, c: int)
             bins[k] += (value > a) + (value > b) + (value > c) + (value > d)
 
 
+@helper
+def _fill_histogram(nursery: Nursery, j: int, size: int, leaves: int) -> None:
+    tallies, pairs, bins, leaf = nursery.tallies, nursery.pairs, nursery.bins[j], nursery.leaf
+    cells = BINS * leaves
+    copies = _COPIES if size >= _COPIES * cells else 1
+    for cell in range(copies * cells):
+        tallies[cell, 0] = tallies[cell, 1] = 0.0
+    places = nursery.gathered
+    for k in range(size):
+        places[k] = bins[k] * leaves + leaf[k] + (k & (copies - 1)) * cells
+    for k in range(size):
+        add_pair(tallies, places[k], pairs, k)
+    for copy in range(1, copies):
+        for cell in range(cells):
+            add_pair(tallies, cell, tallies, copy * cells + cell)
+    for cell in range(cells):
+        nursery.histogram[0, cell], nursery.histogram[1, cell] = tallies[cell, 0], tallies[cell, 1]
+
+
 @vector_helper
 def _best_cut(
-    nursery: Nursery, j: int, size: int, leaves: int, c: int, ridge: np.float32
+    nursery: Nursery, j: int, size: int, leaves: int, ridge: np.float32
 ) -> tuple[float, int]:
-    slope, bend, bins, leaf = (
-        nursery.histogram[0],
-        nursery.histogram[1],
-        nursery.bins[j],
-        nursery.leaf,
-    )
-    gradient, curvature, cells = nursery.gradient[c], nursery.curvature[c], BINS * leaves
-    for cell in range(cells):
-        slope[cell] = bend[cell] = 0.0
-    for k in range(size):
-        cell = bins[k] * leaves + leaf[k]
-        slope[cell] += gradient[k]
-        bend[cell] += curvature[k]
+    _fill_histogram(nursery, j, size, leaves)
+    slope, bend, cells = nursery.histogram[0], nursery.histogram[1], BINS * leaves
     for cell in range(leaves, cells):
         slope[cell] += slope[cell - leaves]
         bend[cell] += bend[cell - leaves]

@@ -7,10 +7,11 @@ are oblivious: all nodes of a level ask the same question, so a row's leaf is si
 import numpy as np
 
 from belated.core.arrays import F32, U16, U32
-from belated.core.compiled import helper, rare_helper
+from belated.core.compiled import helper, inline_helper, rare_helper
 from belated.core.random import Random, below, uniform
 from belated.core.state import State, array
 from belated.core.steps import Tape
+from belated.core.vectors import COLUMNS, compare_bits
 from belated.learners.auto import splits
 from belated.learners.auto.memory import Memory, remember
 from belated.learners.auto.sheet import (
@@ -51,13 +52,18 @@ class Trees(State):
 @helper
 def run(trees: Trees, nursery: Nursery, tape: Tape, sheet: Sheet, until: int) -> None:
     classes, memory = tape.classes, trees.memory
+    column = COLUMNS  # of this step in `nursery.reached`; past the end when that is out of date
     for i in range(take(sheet, TREES, until), until):
         if sheet.role[i] == NOTHING:
             continue
         if sheet.cleared[i] >= 0:
             _clear(trees, nursery, sheet.cleared[i], classes)
+        if column == COLUMNS:
+            _descend(trees, nursery, sheet, i, until)
+            column = 0
         logits, is_new = sheet.logits[TREES, i], False
-        _sum_trees(trees, nursery, sheet.key[i], classes, logits)
+        _sum_leaves(trees, nursery, column, classes, logits)
+        column += 1
         if sheet.role[i] != ANSWER:
             entry, is_new = remember(memory, tape, sheet, i)
             if is_new:
@@ -75,22 +81,30 @@ def run(trees: Trees, nursery: Nursery, tape: Tape, sheet: Sheet, until: int) ->
             if trees.credit >= 1.0:
                 trees.credit -= 1.0
                 _renew(trees, nursery, sheet, sheet.width[i], classes)
+                column = COLUMNS
 
 
 @helper
-def _sum_trees(trees: Trees, nursery: Nursery, key: U32, classes: int, logits: F32) -> None:
-    place, threshold, reached = trees.place, trees.threshold, nursery.reached
-    count = min(trees.grown, place.shape[0])
-    for tree in range(count):
-        leaf = 0
-        for level in range(DEPTH):
-            leaf += leaf + (key[place[tree, level]] > threshold[tree, level])
-        reached[tree] = leaf
+def _descend(trees: Trees, nursery: Nursery, sheet: Sheet, first: int, until: int) -> None:
+    """Find each tree's leaf for the next few steps that have a role."""
+    i, column, keys = first, 0, nursery.keys
+    while i < until and column < COLUMNS:
+        if sheet.role[i] != NOTHING:
+            for place in range(sheet.width[first]):
+                keys[place, column] = sheet.key[i, place]
+            column += 1
+        i += 1
+    for tree in range(min(trees.grown, trees.place.shape[0])):
+        compare_bits(nursery.reached[tree], keys, trees.place[tree], trees.threshold[tree])
+
+
+@inline_helper
+def _sum_leaves(trees: Trees, nursery: Nursery, column: int, classes: int, logits: F32) -> None:
     logits[0] = 0.0
     for c in range(first_output(classes), classes):
         total = np.float32(0.0)
-        for tree in range(count):
-            total += trees.leaves[c, tree, reached[tree]]
+        for tree in range(min(trees.grown, trees.place.shape[0])):
+            total += trees.leaves[c, tree, nursery.reached[tree, column]]
         logits[c] = total
 
 
