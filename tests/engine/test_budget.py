@@ -35,6 +35,20 @@ def test_a_finished_row_fades_to_a_fingerprint_and_then_to_nothing():
     assert (stats["corrected"], stats["too_late"], stats["label_first"]) == (1, 1, 1)
 
 
+@pytest.mark.parametrize("memory", ["90KB", "100KB", "1MB"])
+def test_a_fingerprint_is_not_taken_for_the_row_that_got_its_number(memory):
+    model = belated.Model("dogd", memory="100KB")
+    for row in range(150):
+        model.observe(row, {"x": 1.0})
+        model.label(row, 0)
+    model.resize(memory)  # which renumbers the rows
+    for row in range(150):
+        model.label(row, 1)
+    stats = model.stats()
+    assert stats["corrected"] + stats["too_late"] == 150
+    assert min(stats["corrected"], stats["too_late"]) > 20
+
+
 @quiet
 def test_a_flood_of_new_names_does_not_push_out_the_useful_ones():
     model = belated.Model("dogd", memory="200KB")

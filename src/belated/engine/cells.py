@@ -9,10 +9,11 @@ from belated.core.compiled import helper, inline_helper
 from belated.core.prefetch import prefetch
 from belated.core.state import State, array
 from belated.core.steps import Tape
+from belated.core.vectors import RUN, copy_run
 from belated.engine.inbox import Inbox
 from belated.engine.vocabulary import Vocabulary, add_to_digest, category_key, read_number
 
-BLOCK = 4
+BLOCK = RUN
 
 
 class Cells(State):
@@ -42,6 +43,8 @@ def store(cells: Cells, row: int, tape: Tape, start: int, stamp: int) -> None:
     tape_slot, tape_value, tape_raw, stop = tape.slot, tape.value, tape.raw, tape.cells
     cells.count[row], cells.stamp[row], cells.first[row] = stop - start, stamp, -1
     last = -1
+    for cell in range(stop, stop + BLOCK - 1):  # whole blocks copy fastest; the tape has room
+        tape_slot[cell], tape_value[cell], tape_raw[cell] = 0, 0.0, 0.0
     for at in range(start, stop, BLOCK):
         if cells.free_count > 0:
             cells.free_count -= 1
@@ -53,10 +56,9 @@ def store(cells: Cells, row: int, tape: Tape, start: int, stamp: int) -> None:
             cells.first[row] = block
         else:
             cells.following[last] = block
-        for k in range(BLOCK):  # a fixed length copies fastest; the last cell pads
-            cell = min(at + k, stop - 1)
-            slot[block, k] = tape_slot[cell]
-            value[block, k], raw[block, k] = tape_value[cell], tape_raw[cell]
+        copy_run(slot, BLOCK * block, tape_slot, at)
+        copy_run(value, BLOCK * block, tape_value, at)
+        copy_run(raw, BLOCK * block, tape_raw, at)
         last = block
 
 
@@ -90,9 +92,11 @@ def load(cells: Cells, row: int, vocabulary: Vocabulary, tape: Tape) -> None:
     block, cell = cells.first[row], tape.cells
     if vocabulary.last_recycled <= stamp:  # whole blocks copy fastest; the tape has room
         for at in range(cell, cell + count, BLOCK):
+            copy_run(tape_slot, at, slots, BLOCK * block)
+            copy_run(tape_value, at, value, BLOCK * block)
+            copy_run(tape_raw, at, raw, BLOCK * block)
             for k in range(BLOCK):
-                tape_slot[at + k], tape_column[at + k] = slots[block, k], columns[slots[block, k]]
-                tape_value[at + k], tape_raw[at + k] = value[block, k], raw[block, k]
+                tape_column[at + k] = columns[slots[block, k]]
             block = cells.following[block]
         tape.cells = cell + count
         return

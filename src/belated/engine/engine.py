@@ -15,8 +15,8 @@ from belated.core.units import format_size
 from belated.engine import inbox
 from belated.engine.classes import check_new_class, plain_label
 from belated.engine.events import Answers, Events, FeatureTable, Label, TimeKind
-from belated.engine.inbox import Inbox, sort_columns
 from belated.engine.join import FEATURES_DROPPED, ROWS_EVICTED, SLOTS_RECYCLED
+from belated.engine.many import ManyEvents
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings, parse_memory
 from belated.engine.single import SingleEvent
@@ -37,7 +37,7 @@ class Engine:
         self.classes: list[Label] = []
         self.time_kind: TimeKind | None = None
         self._class_numbers: dict[Label, int] = {}
-        self._event = SingleEvent()
+        self._event, self._many = SingleEvent(), ManyEvents()
         self._losses_told = 0
         timeout = settings.timeout.amount if settings.timeout else None
         self.pipeline = Pipeline(settings.learner.build(settings.seed), settings.memory, timeout)
@@ -110,16 +110,10 @@ class Engine:
         first_use[sources[::-1]] = label_events[::-1]  # the last write wins
         used = [at for at in np.argsort(first_use) if first_use[at] < events.keys.size]
         labels = [plain_label(events.labels[at]) for at in used]
-        answers = (
-            events.keys.size - label_events.size,
-            len(self.classes + self._new_classes(labels)),
-        )
-        batch = _batch(events.table, answers)
-        batch.kind, batch.key = events.is_label.view(np.uint8), events.keys
-        batch.time, batch.source = events.times, events.sources
-        batch.class_of = np.zeros(len(events.labels), np.int64)
-        if events.weights is not None:
-            batch.weight = events.weights
+        classes = len(self.classes + self._new_classes(labels))
+        self.pipeline.flush()  # steps left by an interrupt answer into the last batch
+        self._many.set_events(events, events.keys.size - label_events.size, classes)
+        batch = self._many.inbox
         if self.pipeline.spellings:
             self.pipeline.spellings.note(events.table.names, events.table.categories)
 
@@ -130,20 +124,21 @@ class Engine:
                 self.pipeline.apply(batch)
                 self._add_class(label)
             batch.class_of[at] = self._class_numbers[label]
-        return self._finish(batch)
+        return self._finish()
 
     def predict_table(self, table: FeatureTable) -> Answers:
-        rows = table.values.shape[1]
-        batch = _batch(table, (rows, len(self.classes)))
-        batch.kind, batch.source = np.full(rows, inbox.QUERY, np.uint8), np.arange(rows)
-        return self._finish(batch)
+        self.pipeline.flush()
+        self._many.set_queries(table, len(self.classes))
+        return self._finish()
 
-    def _finish(self, batch: Inbox) -> Answers:
+    def _finish(self) -> Answers:
+        batch = self._many.inbox
         batch.stop = batch.kind.size
         self.pipeline.apply(batch)
         self.pipeline.rest()
+        answers = self._many.take_answers(self.classes)
         self._warn_of_losses()
-        return Answers(list(self.classes), batch.answers, batch.known)
+        return answers
 
     def _apply_one(self, kind: int, key: int, time: float) -> None:
         event = self._event
@@ -199,11 +194,3 @@ class Engine:
             if news & loss:
                 message = f"The memory budget of {memory} is full: {text}."
                 warnings.warn(message, BudgetWarning, stacklevel=5)
-
-
-def _batch(table: FeatureTable, answers: tuple[int, int]) -> Inbox:
-    batch = Inbox()
-    batch.set_columns(sort_columns(table.names))
-    batch.is_text, batch.values, batch.answers = table.is_text, table.values, np.zeros(answers)
-    batch.known = np.zeros(answers[0], np.int16)
-    return batch

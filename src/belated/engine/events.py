@@ -1,8 +1,9 @@
 """Events as columns: the form in which replay hands a stream to a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from typing import Self
 
 from belated.core.arrays import BOOL, F64, I16, I64, U64
 
@@ -44,6 +45,16 @@ class Events:
     table: FeatureTable
     labels: Sequence[Label]  # may hold labels that no event uses; those stay unknown
     weights: F64 | None = None  # by row of `table`, as `weights.read_weight` gives them
+
+    def take(self, chosen: slice | I64) -> Self:
+        """Some of the events, over the same table."""
+        return replace(
+            self,
+            is_label=self.is_label[chosen],
+            keys=self.keys[chosen],
+            times=self.times[chosen],
+            sources=self.sources[chosen],
+        )
 
 
 @dataclass(frozen=True)

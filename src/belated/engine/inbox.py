@@ -1,6 +1,7 @@
 """The events being applied, as kernels see them. No part of a snapshot."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from belated.engine.keys import name_key
 FEATURES, LABEL, QUERY, ADVANCE = range(4)
 
 MAX_FEATURES = 100_000
+NARROW = 128  # features, up to which many layouts of a row are remembered
 NAME_BYTES = 64  # of a name, kept for display; its key covers all of it
 
 
@@ -25,6 +27,10 @@ class Columns(NamedTuple):
 
 
 def sort_columns(names: Sequence[object]) -> Columns:
+    return (_narrow_columns if len(names) <= NARROW else _wide_columns)(tuple(names))
+
+
+def _sort_columns(names: tuple[object, ...]) -> Columns:
     if len(names) > MAX_FEATURES:
         raise InputError(
             f"A row has {len(names):,} features, over the limit of {MAX_FEATURES:,}. "
@@ -38,6 +44,11 @@ def sort_columns(names: Sequence[object]) -> Columns:
     source = np.argsort(keys, kind="stable")
     encoded = np.array([name.encode("utf-8", "replace") for name in texts], f"S{NAME_BYTES}")
     return Columns(keys[source], source, encoded.view(np.uint8).reshape(-1, NAME_BYTES))
+
+
+# Two caches, so that rows with ever-new names cannot pin much memory however wide they are.
+_narrow_columns = lru_cache(64)(_sort_columns)
+_wide_columns = lru_cache(2)(_sort_columns)
 
 
 class Inbox(State):

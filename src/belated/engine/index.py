@@ -24,12 +24,12 @@ class Index(State):
 
     def rebuild(self, entries: int) -> None:
         """Make room for that many entries, keeping those that are here."""
-        used = self.values != ABSENT
-        self.refill(self.keys[used], self.values[used], entries)
+        self.refill(self.keys, self.values, max(entries, self.count))
 
     def refill(self, keys: U64, values: I32, entries: int) -> None:
+        """Hold these keys and no others, with room for `entries`, which is at least as many."""
         self.resize({"bucket": 0})
-        self.resize({"bucket": 2 * max(entries, keys.size) + 8})
+        self.resize({"bucket": 2 * entries + 8})
         self.count = 0
         _put_all(self, keys, values)
 
@@ -94,4 +94,5 @@ def remove(index: Index, key: np.uint64) -> None:
 @kernel
 def _put_all(index: Index, keys: U64, values: I32) -> None:
     for k in range(keys.size):
-        put(index, keys[k], int(values[k]))
+        if values[k] != ABSENT:
+            put(index, keys[k], int(values[k]))

@@ -100,7 +100,7 @@ def run(join: Join, events: Inbox, tape: Tape) -> int:
             if not _store_has_room(join, events):
                 return NEEDS_ROOM
             index.expect(join.rows.ids, scramble(events.key[min(at + 8, events.stop - 1)]))
-            row = index.get(join.rows.ids, _id(events))
+            row = rows.find(join.rows, _id(events))
             if not events.clock_moved:
                 if row >= 0 and _answer_repeat(join, events, tape, row):
                     events.cursor += 1

@@ -1,7 +1,9 @@
 """Runs join, learner and scores over an inbox, and gives their arrays room as they need it."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,7 @@ from belated.engine.spellings import Spellings
 _SHORT_TAPE, _SHORT_TAPE_CELLS = 32, 512  # all that a model keeps between calls
 _LONG_TAPE = 4096
 _WORTH_A_THREAD = 16_384  # events
+_SPARE_TAPES = 2  # that the join may be ahead of the learner by
 _TAPE_SHARE = 64  # a long tape takes at most about this fraction of the budget
 _CELL_BYTES = 24
 
@@ -29,7 +32,8 @@ class Pipeline:
     def __init__(self, learner: Learner, memory: int, timeout: float | None) -> None:
         self.join, self.learner, self.scores, self.tape = Join(), learner, Scores(), Tape()
         self.has_new_loss = False  # for the engine to tell of, and clear
-        self.memory, self._spare, self._tape_sized_for = memory, Tape(), 0  # events
+        self.memory, self._tape_sized_for = memory, 0  # events
+        self._spares: list[Tape] = []
         self.tape.default_class = self.scores.last_label = -1
         self.scores.window_shift = scores.FIRST_WINDOW_SHIFT
         self.join.clock.timeout = math.inf if timeout is None else timeout
@@ -100,39 +104,49 @@ class Pipeline:
             self._run_scores()
 
     def _run_ahead(self, inbox: Inbox) -> None:
-        """Join onto a spare tape while another thread learns the last, until the join must stop."""
-        spare = self._spare
-        spare.classes, spare.default_class = self.tape.classes, self.tape.default_class
-        spare.resize(self.tape.sizes)
-        run_join = bind(join.run, self.join, inbox, spare)
+        """Join onto spare tapes while another thread learns them, until the join must stop."""
+        self._spares = self._spares or [Tape() for _ in range(_SPARE_TAPES)]
+        for spare in self._spares:
+            spare.classes, spare.default_class = self.tape.classes, self.tape.default_class
+            spare.resize(self.tape.sizes)
+        turns = [(spare, bind(join.run, self.join, inbox, spare)) for spare in self._spares]
+        learning: deque[Future[None]] = deque()
         try:
             with ThreadPoolExecutor(1) as other_core:
-                learning = other_core.submit(self.flush)
-                while run_join() == join.TAPE_FULL and spare.count:
-                    learning.result()
-                    self.tape.trade(spare)
-                    learning = other_core.submit(self.flush)
-                learning.result()
-        finally:
-            self.flush()
+                for spare, run_join in cycle(turns):
+                    if len(learning) == len(turns):
+                        learning.popleft().result()
+                    is_full = run_join() == join.TAPE_FULL and spare.count > 0
+                    learning.append(other_core.submit(self._learn, spare))
+                    if not is_full:
+                        break
+            for learned in learning:
+                learned.result()
+        finally:  # after an interrupt, one tape may have been joined and not handed over
+            for spare in self._spares:
+                self._learn(spare)
+
+    def _learn(self, spare: Tape) -> None:
+        self.flush()
+        if spare.count:
             self.tape.trade(spare)
             self.flush()
 
     def _bind(self, inbox: Inbox) -> None:
         self.flush()
+        if self._inbox is None:
+            self._run_learner = self.learner.runner(self.tape)
         self._inbox = None
         self._run_join = bind(join.run, self.join, inbox, self.tape)
         self._run_scores = bind(scores.run, self.scores, self.tape, inbox)
-        self._run_learner = self.learner.runner(self.tape)
         self._inbox = inbox
 
     def rest(self) -> None:
         """Let go of a batch's working memory, unless it is little beside the rows that are held."""
         self.flush()
         if self.tape.sizes["step"] > max(_SHORT_TAPE, self.join.rows.high // 16):
-            for tape in (self.tape, self._spare):
-                tape.resize({"step": 0, "cell": 0})
-        self._bind(Inbox())
+            self.tape.resize({"step": 0, "cell": 0})
+            self._spares, self._run_learner = [], self.learner.runner(self.tape)
 
     def _size_tape(self, inbox: Inbox, events: int) -> None:
         self._tape_sized_for = events
@@ -199,6 +213,7 @@ class Pipeline:
         """Renumber rows, blocks and slots so that the arrays are no longer than their contents."""
         rows, vocabulary = self.join.rows, self.join.vocabulary
         slots = vocabulary.most_used()
+        rows.mark_fingerprints()
         kept = {
             "row": _in_use(rows.high, rows.free[: rows.free_count]),
             "block": _in_use(rows.cells.high, rows.cells.free[: rows.cells.free_count]),

@@ -11,7 +11,7 @@ from belated.engine.cells import Cells
 from belated.engine.index import Index
 
 AWAITS_LABEL, AWAITS_FEATURES, COMPLETED, DEFAULTED = range(4)
-FINGERPRINT = -2  # in `ids`, for a row that is gone
+FINGERPRINT = -2  # in place of a row that is gone
 FINGERPRINT_BYTES = 8 + index.ENTRY_BYTES
 
 
@@ -59,8 +59,15 @@ class Rows(State):
     most_revisits: int
     revisited_at: int  # the value of `opened` when no revisit was last found due
 
+    def mark_fingerprints(self) -> None:
+        """Unlink the ids of rows that are gone from their old numbers, before those change."""
+        linked = np.flatnonzero(self.ids.values >= 0)
+        is_gone = self.key[self.ids.values[linked]] != self.ids.keys[linked]
+        self.ids.values[linked[is_gone]] = FINGERPRINT
+
     def trim_fingerprints(self) -> None:
         """Forget the oldest fingerprints over the limit, and shrink the table of ids to fit."""
+        self.mark_fingerprints()
         ring = self.fingerprints
         newest = np.roll(ring.keys, -ring.oldest)[max(ring.count - ring.limit, 0) : ring.count]
         is_row = self.ids.values >= 0
@@ -75,6 +82,13 @@ class Rows(State):
 @inline_helper
 def queue_bytes(rows: Rows, queue: int) -> int:
     return int(rows.length[queue] * rows.row_bytes + rows.blocks[queue] * rows.block_bytes)
+
+
+@inline_helper
+def find(rows: Rows, key: np.uint64) -> int:
+    """A row, FINGERPRINT or ABSENT. A gone row's id keeps its number, which saves a cache miss."""
+    row = index.get(rows.ids, key)
+    return FINGERPRINT if row >= 0 and rows.key[row] != key else row
 
 
 @helper
@@ -171,18 +185,17 @@ def discard(rows: Rows, row: int) -> None:
     cells.release(rows.cells, row)
     following = rows.newer[row]  # most likely the next to go
     if following >= 0:
-        index.expect(rows.ids, rows.key[following])
         cells.expect(rows.cells, following)
     rows.free[rows.free_count] = row
     rows.free_count += 1
-    ring = rows.fingerprints
-    index.put(rows.ids, rows.key[row], FINGERPRINT)
+    ring, key = rows.fingerprints, rows.key[row]
+    rows.key[row] = ~key  # see `find`
     while ring.count >= ring.limit:
         index.remove(rows.ids, ring.keys[ring.oldest])
         ring.oldest = ring.oldest + 1 if ring.oldest + 1 < ring.keys.size else 0
         ring.count -= 1
     at = ring.oldest + ring.count
-    ring.keys[at if at < ring.keys.size else at - ring.keys.size] = rows.key[row]
+    ring.keys[at if at < ring.keys.size else at - ring.keys.size] = key
     ring.count += 1
     if ring.count == ring.limit:
         index.expect(rows.ids, ring.keys[ring.oldest])

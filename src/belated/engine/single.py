@@ -12,15 +12,10 @@ from typing import Any
 import numpy as np
 
 from belated.core.errors import InputError, shown
-from belated.engine.inbox import Inbox, sort_columns
+from belated.engine.inbox import NARROW, Inbox, sort_columns
 from belated.engine.keys import text_code
 
 _PLAIN_NUMBERS = frozenset((float, int, bool, np.float64, np.float32, np.int64, np.int32))
-_NARROW = 128
-
-# Two caches, so that rows with ever-new names cannot pin much memory however wide they are.
-_narrow_columns = lru_cache(64)(sort_columns)
-_wide_columns = lru_cache(2)(sort_columns)
 
 
 class SingleEvent:
@@ -72,7 +67,7 @@ class SingleEvent:
             self._pack(self._values, 0, *map(as_number, names, values))
 
     def _set_names(self, names: list[str]) -> None:
-        columns = (_narrow_columns if len(names) <= _NARROW else _wide_columns)(tuple(names))
+        columns = sort_columns(names)
         self._names = self._types = None  # in case of an interrupt half-way
         self.inbox.set_columns(columns)
         self._pack = struct.Struct(f"{len(names)}d").pack_into
@@ -82,7 +77,7 @@ class SingleEvent:
 
     def _set_types(self, types: list[type]) -> None:
         self._types = None
-        sort_types = _narrow_types if len(types) <= _NARROW else _sort_types
+        sort_types = _narrow_types if len(types) <= NARROW else _sort_types
         is_text, self._texts, self._nones, self._others = sort_types(tuple(types))
         self._is_text[:] = is_text
         self._types = types

@@ -87,15 +87,20 @@ def encode(
     """
     scales, values, digest = vocabulary.scales, inbox.values, np.uint64(0)
     start = cell = tape.cells
-    categories = 0  # each takes a second slot
+    categories = j = 0  # each category takes a second slot
     vocabulary.stamp += learn
     # Well-known numbers skip their bookkeeping in most rows, while no slot can be lost.
     is_sampled = scramble(np.uint64(vocabulary.stamp)) % np.uint64(scaling.SAMPLING) == 0
     is_crowded = learn and vocabulary.count + 2 * inbox.width > vocabulary.limit
-    for j in range(inbox.width if table_row % 8 == 0 else 0):
-        prefetch(values[j], table_row + 16)  # too many columns for the processor to follow
-    for j in range(inbox.width):
-        name, source = inbox.column_key[j], inbox.column_source[j]
+    for k in range(table_row % 8, inbox.width, 8):
+        prefetch(values[k], table_row + 32)  # too many columns for the processor to follow
+    while True:
+        if not (is_sampled or is_crowded):
+            j, cell, digest = _encode_settled(vocabulary, inbox, table_row, tape, j, cell, digest)
+        if j == inbox.width:
+            break
+        name, source, column = inbox.column_key[j], inbox.column_source[j], inbox.last_slot[j]
+        j += 1
         raw = read_number(values, source, table_row)
         if math.isnan(raw):
             continue
@@ -103,9 +108,8 @@ def encode(
         if is_crowded and cell - start + categories + 2 > vocabulary.limit:
             vocabulary.dropped += 1
             continue
-        column = inbox.last_slot[j]
         if column >= vocabulary.count or vocabulary.key[column] != name:
-            column = _find_column(vocabulary, inbox, j, tape, learn)
+            column = _find_column(vocabulary, inbox, j - 1, tape, learn)
             if column == ABSENT:
                 continue
         if inbox.is_text[source]:
@@ -126,6 +130,33 @@ def encode(
         cell += 1
     tape.cells = cell
     return digest
+
+
+@inline_helper
+def _encode_settled(
+    vocabulary: Vocabulary,
+    inbox: Inbox,
+    table_row: int,
+    tape: Tape,
+    j: int,
+    cell: int,
+    digest: np.uint64,
+) -> tuple[int, int, np.uint64]:
+    """Go on from column j while there are only well-known numbers. No branch tests for a gap."""
+    scales, width, slots = vocabulary.scales, inbox.width, vocabulary.count
+    while j < width:
+        name, source, slot = inbox.column_key[j], inbox.column_source[j], inbox.last_slot[j]
+        raw = inbox.values[source, table_row] + 0.0
+        if inbox.is_text[source] or slot >= slots or vocabulary.key[slot] != name:
+            break
+        if scales.seen[slot] < scaling.SETTLED or abs(raw) > _LARGEST:
+            break
+        tape.slot[cell] = tape.column[cell] = slot
+        tape.value[cell], tape.raw[cell] = scaling.scaled(scales, slot, raw), raw
+        is_present = raw == raw
+        digest ^= (digest ^ add_to_digest(digest, name, raw)) & np.uint64(-np.int64(is_present))
+        j, cell = j + 1, cell + is_present
+    return j, cell, digest
 
 
 @helper

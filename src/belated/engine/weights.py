@@ -22,11 +22,12 @@ def read_weight(weight: object) -> float:
     """NaN if none is given."""
     if weight is None:
         return math.nan
-    value: object = weight
-    if isinstance(weight, Decimal):
-        value = float(weight) if weight.is_finite() else math.nan
-    if isinstance(value, Real) and (value == 0 or (not value < LIGHTEST and value <= HEAVIEST)):
-        return float(value)
+    try:
+        value = float(weight) if isinstance(weight, Real | Decimal) else math.nan
+    except (OverflowError, ValueError):  # a huge integer, or a signalling NaN
+        value = math.nan
+    if LIGHTEST <= value <= HEAVIEST or (value == 0 and weight == 0):
+        return value
     raise InputError(
         f"The weight {shown(weight)} is not usable. Give 0, or a number from {LIGHTEST:g} to "
         f"{HEAVIEST:g}."
