@@ -32,6 +32,7 @@ def delays(spec, rows=20_000, start=0, counts_rows=False, seed=0):
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1, -10), (0.1, 0), (1e20, 0)])
+@pytest.mark.filterwarnings("ignore:.*label time before the event time")
 def test_time_then_features_then_file_order(arrivals, scale, shift):
     def times(*values):
         return [None if value is None else float(value * scale + shift) for value in values]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,14 +47,7 @@ def deliver(
 def _cut(piece: Piece, length: int) -> Iterator[Piece]:
     events, done = piece.events, 0
     for start in range(0, events.keys.size, length):
-        span = slice(start, start + length)
-        part = replace(
-            events,
-            is_label=events.is_label[span],
-            keys=events.keys[span],
-            times=events.times[span],
-            sources=events.sources[span],
-        )
+        part = events.take(slice(start, start + length))
         rows = slice(done, done + part.keys.size - int(np.count_nonzero(part.is_label)))
         yield Piece(part, piece.rows[rows], piece.outcomes[rows], piece.label_times[rows])
         done = rows.stop

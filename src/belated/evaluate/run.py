@@ -2,11 +2,13 @@
 
 import os
 import warnings
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from belated.core.ahead import one_ahead
 from belated.core.errors import InputError, InputWarning
 from belated.engine.events import TimeKind
 from belated.engine.model import Model, clock_of, feature_names
@@ -56,7 +58,7 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
         predictions = Predictions(models, labels.classes, scratch)
         is_wanted = keep_predictions or outputs.predictions is not None
         with progress_bar(", ".join(models), schedule.events, progress) as advance:
-            pieces = schedule.pieces(swapper)
+            pieces = scratch.enter_context(closing(one_ahead(schedule.pieces(swapper))))
             deliver(pieces, models, predictions if is_wanted else None, report, advance)
         predictions.add_absent(schedule.absent.drain() if is_wanted else ())
         lines = _lines(predictions, outputs.predictions, keep_predictions)

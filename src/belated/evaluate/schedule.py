@@ -1,6 +1,7 @@
 """The order of arrival: by time, then features before labels, then file order."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from belated.evaluate.spill import Cursor, Scratch, Sorter, Spool
 from belated.evaluate.swap import Swapper
 from belated.io.labels import Labels
 
+_PIECE_ROWS = 1 << 16  # few enough that the next piece is made while this one is learned
 _NO_EVENTS = pl.DataFrame(
     schema={"key": pl.UInt64, "time": pl.Float64, "told": pl.Float64, "row": pl.Int64}
     | {"code": pl.Int16, "outcome": pl.Int16}
@@ -56,7 +58,8 @@ class Schedule:
     def pieces(self, swapper: Swapper) -> Iterator[Piece]:
         label_frames = self._label_events.drain()
         labels = next(label_frames, _NO_EVENTS)
-        for rows in self._rows.drain():
+        slices = (frame.iter_slices(_PIECE_ROWS) for frame in self._rows.drain())
+        for rows in chain.from_iterable(slices):
             table = swapper.apply(feature_table(self._log.features.features(rows), rows.height))
             weights = rows["weight"].to_numpy(writable=True) if "weight" in rows else None
             times, done = rows["time"].to_numpy(), 0
