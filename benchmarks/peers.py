@@ -1,6 +1,7 @@
 """What people run today, each with one setting for all streams, under the stream's delays."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import lightgbm
@@ -71,17 +72,34 @@ def vowpal_wabbit(stream: Stream) -> Proba:
     output = "--link logistic" if is_binary else f"--oaa {stream.classes} --probabilities"
     model = vowpalwabbit.Workspace(f"--quiet --loss_function logistic {output}")
     targets = (2 * stream.labels - 1 if is_binary else stream.labels + 1).tolist()
-    numbers: dict[str, int] = {}  # VW's text format cannot take every name
-    lines = [
-        " ".join(f"n{numbers.setdefault(k, len(numbers))}:{float(v)}" for k, v in row.items())
-        for row in one_hot(stream.features)
-    ]
+    lines = _vw_features(stream)
     answers = []
     for row, arrived in stream.arrivals():
         for earlier in arrived:
             model.learn(f"{targets[earlier]} | {lines[earlier]}")
         answers.append(model.predict(f"| {lines[row]}"))
     return _both_classes(np.array(answers))
+
+
+def _vw_features(stream: Stream) -> list[str]:
+    numbers: dict[str, int] = {}  # VW's text format cannot take every name
+    return [
+        " ".join(f"n{numbers.setdefault(k, len(numbers))}:{float(v)}" for k, v in row.items())
+        for row in one_hot(stream.features)
+    ]
+
+
+def write_vw_examples(stream: Stream, path: Path) -> None:
+    """Of two classes. Each row has its label beside it, since VW's driver knows no delays."""
+    targets = ({-1: "", 0: "-1", 1: "1"}[label] for label in stream.labels.tolist())
+    lines = zip(targets, _vw_features(stream), strict=True)
+    path.write_text("".join(f"{target} | {features}\n" for target, features in lines))
+
+
+def native_vw(examples: Path, answers: Path | None) -> None:
+    """One pass of VW's own driver over a file, with no Python in the loop."""
+    flags = ["--quiet", "--loss_function", "logistic", "--link", "logistic", "-d", str(examples)]
+    vowpalwabbit.Workspace(arg_list=flags + (["-p", str(answers)] if answers else [])).finish()
 
 
 def lightgbm_refit(stream: Stream) -> Proba:

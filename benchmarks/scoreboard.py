@@ -1,6 +1,6 @@
 """Log loss beside the peers', and what each part of `auto` is worth.
 
-    python -m benchmarks.scoreboard DATA_FOLDER [--further] [--ablation] [STREAM...]
+    python -m benchmarks.scoreboard DATA_FOLDER [--further | --ablation | --trade-off] [STREAM...]
 
 The peers take about half an hour, so their figures are kept in --out and measured only if absent.
 """
@@ -9,6 +9,7 @@ import argparse
 import json
 from dataclasses import fields
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from benchmarks.streams import Stream, read_stream
 
 STREAMS = """keystroke lendingclub air_quality jit_broadleaf noaa_weather elec2 htru2 magic04
     lendingclub_2007_2011 flights hhar wisdm""".split()  # noqa: SIM905
+_DROPPED_IN_TURN = ["neighbours", "network", "trees", "residuals", "additive"]
 _FOREST_CELLS = 2_500_000  # beyond which River's forest takes hours
 
 
@@ -69,6 +71,33 @@ def ablate(streams: list[Stream]) -> None:
         print(f"| `{part.name}` | {mean} |", " | ".join(extremes), "|", flush=True)
 
 
+def trade_off(streams: list[Stream]) -> None:
+    """Turn the parts off one after another, and end with the plain linear learner."""
+    learners, off = {"`auto`": "auto"}, []
+    for part in _DROPPED_IN_TURN:
+        off.append(f"{part}=false")
+        learners[f"and without `{part}`"] = "auto:" + ",".join(off)
+    learners["`dogd`"] = "dogd"
+    print("| Learner | Speed | Log loss | Hurt most |\n|---|--:|--:|---|")
+    whole = None
+    for title, learner in learners.items():
+        figures = np.array([_seconds_and_loss(stream, learner) for stream in streams]).T
+        whole = figures if whole is None else whole
+        seconds, loss = figures / whole
+        worst = f"{streams[loss.argmax()].name}, {loss.max() - 1:+.0%}" if loss.max() > 1 else ""
+        speed, change = 1 / geometric_mean(list(seconds)), geometric_mean(list(loss)) - 1
+        print(f"| {title} | {speed:.1f}× | {change:+.1%} | {worst} |", flush=True)
+
+
+def _seconds_and_loss(stream: Stream, learner: str) -> tuple[float, float]:
+    seconds = []
+    for _ in range(2):  # the first may load code
+        began = perf_counter()
+        proba = stream.replay(learner)
+        seconds.append(perf_counter() - began)
+    return min(seconds), stream.log_loss(proba)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -76,6 +105,7 @@ def main() -> None:
     parser.add_argument("--learner", default="auto")
     parser.add_argument("--further", action="store_true", help="use the further streams")
     parser.add_argument("--ablation", action="store_true", help="on both sets, without peers")
+    parser.add_argument("--trade-off", action="store_true", help="speed against log loss")
     parser.add_argument("--out", type=Path, default=Path("results"))
     options = parser.parse_intermixed_args()
     options.out.mkdir(exist_ok=True)
@@ -84,6 +114,8 @@ def main() -> None:
         streams += other_streams(options.data)
     if options.ablation:
         ablate(streams)
+    elif options.trade_off:
+        trade_off(streams)
     else:
         compare(streams, options.learner, options.out / "peers.json")
 

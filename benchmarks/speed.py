@@ -1,14 +1,17 @@
-"""Speed on flights, as a ratio to River's linear pipeline under the same delays in the same run.
+"""Speed on flights, as ratios to River's linear pipeline and to native Vowpal Wabbit, in one run.
 
     python -m benchmarks.speed DATA_FOLDER [--learner SPEC]...
 
-Replay starts from the table for both sides, so encoding counts. The per-event loop starts from
-ready dicts for both. Each figure is the best of several runs, after compilation.
+Replay starts from the table for River and belated, so encoding counts. The per-event loop starts
+from ready dicts for both. Each figure is the best of several rounds, after compilation; all take
+their turns in each round, so that a slow spell of the machine favours none.
 """
 
 import argparse
 import gc
+import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -19,17 +22,24 @@ from benchmarks import peers
 from benchmarks.streams import TIMES, Stream, read_stream
 
 Call = tuple[bool, int, object, float]  # is it a label; the row; its features or label; the time
+Job = Callable[[], object]
+
+LEARNERS = ["auto", "dogd", "lach"]
+_TURN_SECONDS = 3.0  # a quicker job is run again within its turn
 
 
-def best_seconds(job: Callable[[], object], runs: int) -> float:
-    seconds = []
-    for _ in range(runs):
-        gc.collect()
-        gc.freeze()  # or the collector bills each contestant for the other's prepared rows
-        began = perf_counter()
-        job()
-        seconds.append(perf_counter() - began)
-    return min(seconds)
+def best_seconds(jobs: dict[tuple[str, str], Job], rounds: int) -> dict[tuple[str, str], float]:
+    best = dict.fromkeys(jobs, np.inf)
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            turn_ends = perf_counter() + _TURN_SECONDS
+            while perf_counter() < turn_ends:
+                gc.collect()
+                gc.freeze()  # or the collector bills each contestant for the others' prepared rows
+                began = perf_counter()
+                job()
+                best[name] = min(best[name], perf_counter() - began)
+    return best
 
 
 def calls_in_order(stream: Stream) -> list[Call]:
@@ -61,30 +71,39 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--learner", action="append")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    stream, runs = read_stream(options.data, "flights"), options.runs
-    rows, calls, dicts = stream.frame.height, calls_in_order(stream), peers.one_hot(stream.features)
+    stream, learners = read_stream(options.data, "flights"), options.learner or LEARNERS
+    calls, dicts = calls_in_order(stream), peers.one_hot(stream.features)
 
-    river_replay = best_seconds(lambda: peers.river_linear(stream), runs)
-    river_loop = best_seconds(
-        lambda: peers.run_river(peers.linear_pipeline(2), dicts, stream), runs
-    )
-    print("| Learner | Replay, rows/s | × River | Per event, rows/s | × River | p99.9 | Slowest |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    print(f"| River | {rows / river_replay:,.0f} | 1 | {rows / river_loop:,.0f} | 1 | | |")
-    for learner in options.learner or ["auto", "dogd", "lach"]:
-        belated.replay(stream.frame.head(1000), **TIMES, learner=learner)
-        replay = best_seconds(
-            lambda name=learner: belated.replay(stream.frame, **TIMES, learner=name), 2 * runs
-        )
-        per_event = best_seconds(lambda name=learner: loop(name, calls), runs)
-        millis = 1000 * latencies(learner, calls)
-        print(
-            f"| `{learner}` | {rows / replay:,.0f} | {river_replay / replay:.1f} "
-            f"| {rows / per_event:,.0f} | {river_loop / per_event:.2f} "
-            f"| {np.quantile(millis, 0.999):.2f} ms | {millis.max():.1f} ms |"
-        )
+    with tempfile.TemporaryDirectory() as folder:
+        examples, answers = Path(folder, "flights.vw"), Path(folder, "answers")
+        peers.write_vw_examples(stream, examples)
+        jobs: dict[tuple[str, str], Job] = {
+            ("River", "replay"): partial(peers.river_linear, stream),
+            ("River", "loop"): lambda: peers.run_river(peers.linear_pipeline(2), dicts, stream),
+            ("Native VW", "replay"): partial(peers.native_vw, examples, answers),
+            ("Native VW, giving no answers", "replay"): partial(peers.native_vw, examples, None),
+        }
+        for learner in learners:
+            belated.replay(stream.frame.head(1000), **TIMES, learner=learner)
+            replay = partial(belated.replay, stream.frame, **TIMES, learner=learner)
+            jobs |= {(learner, "replay"): replay, (learner, "loop"): partial(loop, learner, calls)}
+        seconds = best_seconds(jobs, options.rounds)
+
+    rate = {job: stream.frame.height / taken for job, taken in seconds.items()}
+    print("| | Replay, rows/s | × River | × VW | Per event, rows/s | × River | p99.9 | Slowest |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for name in dict.fromkeys(name for name, _ in jobs):
+        own = rate[name, "replay"]
+        cells = [f"`{name}`" if name in learners else name, f"{own:,.0f}"]
+        cells += (f"{own / rate[peer, 'replay']:.1f}" for peer in ("River", "Native VW"))
+        if own := rate.get((name, "loop")):
+            cells += f"{own:,.0f}", f"{own / rate['River', 'loop']:.2f}"
+        if name in learners:
+            millis = 1000 * latencies(name, calls)
+            cells += f"{np.quantile(millis, 0.999):.2f} ms", f"{millis.max():.1f} ms"
+        print("|", " | ".join(cells), "|" + " |" * (8 - len(cells)))
 
 
 if __name__ == "__main__":
