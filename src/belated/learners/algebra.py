@@ -3,7 +3,7 @@
 import math
 
 from belated.core.arrays import F64
-from belated.core.compiled import rare_helper, vector_helper
+from belated.core.compiled import vector_helper
 
 
 @vector_helper
@@ -16,7 +16,7 @@ def factorise(matrix: F64, count: int) -> None:
         line[p] = math.sqrt(max(line[p] - dot(line, line, 0, p), 1e-12 * line[p], 1e-100))
 
 
-@rare_helper
+@vector_helper
 def solve(factor: F64, vector: F64, first: int, count: int) -> None:
     """Entries `first` onwards of the solution, in place, for a vector that is 0 before them."""
     for p in range(first, count):
@@ -38,3 +38,11 @@ def dot(one: F64, other: F64, start: int, stop: int) -> float:
 def add_scaled(target: F64, scale: float, source: F64, count: int) -> None:
     for at in range(count):
         target[at] += scale * source[at]
+
+
+@vector_helper
+def add_outer(matrix: F64, scale: float, vector: F64, count: int) -> None:
+    """matrix += scale * vector vector'"""
+    for p in range(count):
+        if vector[p] != 0.0:
+            add_scaled(matrix[p], scale * vector[p], vector, count)

@@ -17,6 +17,7 @@ from belated.core.learner import Learner
 from belated.core.spec import LearnerSpec, option
 from belated.core.state import array
 from belated.core.steps import Tape
+from belated.learners.algebra import add_outer
 from belated.learners.evolving import dense, handover
 from belated.learners.evolving.dense import Dense
 from belated.learners.evolving.handover import NEW, Handover
@@ -58,6 +59,7 @@ class TwoStages(Watchful):
     weights: F64 = array("dense", "class")
     compressed: F64 = array("dense", "class")  # V, with zeros for the features that it lacks
     is_added: BOOL = array("dense")  # since the last compression
+    whole_row: F64 = array("dense", saved=False)
 
     def __init__(self, spec: OPID) -> None:
         super().__init__()
@@ -200,13 +202,16 @@ def _answer(model: TwoStages, tape: Tape, i: int) -> None:
 def _gather(model: TwoStages, tape: Tape, i: int) -> None:
     row, count = model.dense, _read_row(model, tape, i)
     is_correction = tape.kind[i] == steps.CORRECT
+    for j in range(row.high):
+        model.whole_row[j] = 0.0
     for k in range(count):
+        model.whole_row[row.present[k]] = row.values[k]
         weighted = row.values[k] * tape.importance[i]
         model.targets[row.present[k], tape.label[i]] += weighted
         if is_correction:
             model.targets[row.present[k], tape.previous[i]] -= weighted
-        for other in range(0 if is_correction else count):
-            model.gram[row.present[k], row.present[other]] += weighted * row.values[other]
+    if not is_correction:
+        add_outer(model.gram, tape.importance[i], model.whole_row, row.high)
     model.lessons += 1
     if model.lessons >= model.next_fit:
         model.request = _REFIT

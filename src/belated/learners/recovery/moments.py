@@ -9,9 +9,9 @@ sets how many rows the prior is worth. So a short overlap falls back on the surv
 import math
 
 from belated.core.arrays import BOOL, F64, I32
-from belated.core.compiled import inline_helper, rare_helper
+from belated.core.compiled import helper, inline_helper, rare_helper
 from belated.core.state import State, array
-from belated.learners.algebra import add_scaled, factorise, solve
+from belated.learners.algebra import add_outer, add_scaled, factorise, solve
 
 _PRIOR_ROWS = (0.01, 0.1, 1.0, 10.0, 100.0)
 _MEMORY = 4096.0  # rows
@@ -121,7 +121,7 @@ def fill_absent(moments: Moments, absent: int) -> None:
         moments.row[chosen[p]] = moments.mean[chosen[p]] + shift[p]
 
 
-@rare_helper
+@helper
 def learn_row(moments: Moments, may_fill: bool) -> None:
     """Take in `row`, unless it is wild or lacks more than a third of the active members."""
     farthest = clip_row(moments)
@@ -144,9 +144,7 @@ def learn_row(moments: Moments, may_fill: bool) -> None:
     for a in range(moments.high):
         offset[a] = moments.row[a] - moments.mean[a] if moments.active[a] else 0.0
         moments.mean[a] += share * offset[a]
-    for a in range(moments.high):
-        if moments.active[a]:
-            add_scaled(moments.scatter[a], moments.rows * share * offset[a], offset, moments.high)
+    add_outer(moments.scatter, moments.rows * share, offset, moments.high)
     moments.rows += weight
     moments.stale_rows += 1
 
