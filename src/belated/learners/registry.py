@@ -18,7 +18,8 @@ class _Learners(Mapping[str, type[LearnerSpec]]):
         return _by_name(public)[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(sorted(_by_name(dir(learners))))
+        specs = sorted(_by_name(dir(learners)).values(), key=lambda spec: spec.__module__)
+        return (spec.name for spec in specs)
 
     def __len__(self) -> int:
         return len(_by_name(dir(learners)))
