@@ -9,6 +9,7 @@ import belated
 from belated.core.errors import ConfigError
 from belated.learners.registry import LEARNERS, parse_learner
 from belated.live.copies import read_model
+from belated.live.lineup import Lineup
 from belated.live.options import Options
 from belated.live.settings import Member
 from belated.live.store import Store
@@ -40,6 +41,18 @@ def test_paging_changes_no_answer_and_keeps_to_the_budget(tmp_path):
             assert store.summary()["used_bytes"] <= budget
         assert store.summary()["keys_in_memory"] == 2
         assert probabilities(replies) == uninterrupted(events)[0]
+
+
+def test_upkeep_weighs_a_few_keys_at_a_time_and_all_in_turn(tmp_path, monkeypatch):
+    weighed, bytes_held = [], Lineup.bytes_held
+    monkeypatch.setattr("belated.live.shelf._WEIGHED_AT_ONCE", 2)
+    with open_store(tmp_path) as store:
+        send(store, [{"key": key, "id": 1, "label": "a"} for key in range(6)])
+        monkeypatch.setattr(Lineup, "bytes_held", lambda it: weighed.append(it) or bytes_held(it))
+        for turn in range(3):
+            store.maintain()
+            send(store, [{"key": 0, "id": turn, "features": {}}])
+        assert len(weighed) == len({*weighed}) == 6
 
 
 def test_only_an_accepted_event_makes_a_key_up_to_the_limit(tmp_path):

@@ -44,7 +44,8 @@ def plain_events(calls: Sequence[Call], times: Sequence[object]) -> Events | Non
         kinds, moments = zip(
             *[first if t is times[0] else read_time(t) for t in times], strict=True
         )
-        weights = [read_weight(call.weight) for call in calls if call.features is not None]
+        given = [call.weight for call in calls if call.features is not None]
+        weights = None if given.count(None) == len(given) else np.array([*map(read_weight, given)])
         table = _table([call.features for call in calls if call.features is not None])
     except (BelatedError, OverflowError):
         return None
@@ -54,7 +55,7 @@ def plain_events(calls: Sequence[Call], times: Sequence[object]) -> Events | Non
     sources = np.cumsum(~is_label) - 1
     sources[is_label] = [places[label] for label in labels]
     clock = np.array(moments, float)
-    return Events(is_label, keys, clock, sources, kinds[0], table, [*places], np.array(weights))
+    return Events(is_label, keys, clock, sources, kinds[0], table, [*places], weights)
 
 
 def answer_events(model: Model, events: Events) -> list[Prediction | None]:

@@ -18,8 +18,9 @@ from belated.learners.registry import parse_learner
 from belated.live.errors import StateError
 from belated.live.folder import Folder, files_of, sync
 from belated.live.journal import Journal
-from belated.live.lineup import Lineup, key_named, moment_of
+from belated.live.keys import key_named
 from belated.live.records import KeyRecord, Receipt
+from belated.live.recovery import recover
 from belated.live.timing import Moment
 
 _log = logging.getLogger("belated")
@@ -45,7 +46,7 @@ def read_journal(state: Path) -> Iterator[Entry]:
             for number, step in enumerate(run.steps, run.first):
                 answer = receipts[number].answer if number in receipts else None
                 event, key = msgspec.to_builtins(step.event), names[run.key]
-                yield Entry(number, key, event, moment_of(step), answer or None, step.memory)
+                yield Entry(number, key, event, step.moment, answer or None, step.memory)
 
 
 def read_model(state: Path, key: str = "", learner: str | None = None) -> Model:
@@ -64,7 +65,7 @@ def read_model(state: Path, key: str = "", learner: str | None = None) -> Model:
             remedy = f"Give a --key that it has, such as {some}." if some else "It is empty."
             raise ConfigError(f"{state} has no model for {key_named(key)}. {remedy}")
         alone = replace(settings, members=(members[wanted],))
-        return Lineup.recover(records[key], alone, folder, journal).answering
+        return recover(records[key], alone, folder, journal).answering
 
 
 def export_model(state: Path, target: Path, key: str, learner: str | None) -> None:
@@ -106,7 +107,7 @@ def back_up(state: Path, target: Path) -> None:
             shutil.rmtree(draft.path, ignore_errors=True)
         for name, record in damaged.items():
             try:
-                Lineup.recover(record, journal.settings(), folder, journal)
+                recover(record, journal.settings(), folder, journal)
             except StateError as error:
                 raise StateError(
                     f"{target} was written, but cannot restore {key_named(name)}, whose files in "

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Self
 
+from belated.core.errors import shown
 from belated.live.journal import Journal
 from belated.live.records import KeyRecord
 
@@ -15,7 +16,6 @@ class Key:
     backlog: int = 0  # the weight of its runs since its newest snapshot
     reserve: int = 0  # and of those before, which are kept for a fallback
     held: int = 0  # bytes, when they were last counted
-    unweighed: int = 0  # the weight of its runs since then
     is_ahead: bool = False  # its models have had entries that are not committed yet
     owes_snapshot: bool = False  # it was paged out while ahead, when it could not have one
     needs_repair: bool = False  # one of its snapshots is damaged
@@ -29,3 +29,7 @@ class Key:
         last, backlog = journal.extent(record.number, newest)
         _, whole = journal.extent(record.number, record.trimmed)
         return cls(record, last=last, backlog=backlog, reserve=whole - backlog)
+
+
+def key_named(name: str) -> str:
+    return f"the key {shown(name)}" if name else "the default key"

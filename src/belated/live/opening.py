@@ -11,8 +11,9 @@ from belated.live.errors import StateError
 from belated.live.folder import Folder, digest
 from belated.live.journal import Journal
 from belated.live.options import Options
+from belated.live.reconcile import reconcile, settings_of_saved
 from belated.live.records import Generation, KeyRecord
-from belated.live.settings import Settings, reconcile, settings_of_saved
+from belated.live.settings import Settings
 
 _LABELS: dict[type, list[Label]] = {str: ["a", "b", "c"], int: [0, 1, 2], bool: [False, True]}
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from belated.live.events import Event
-from belated.live.timing import Pace
+from belated.live.timing import Moment, Pace, parse
 
 
 class Step(Struct, array_like=True, gc=False):
@@ -14,6 +14,11 @@ class Step(Struct, array_like=True, gc=False):
     event: Event | None
     time: int | float | str | None = None  # for an event, only if it is not the event's own
     memory: int | None = None
+
+    @property
+    def moment(self) -> Moment:
+        """Its time as the models get it."""
+        return parse(self.event.time if self.event and self.time is None else self.time)
 
 
 class Run(NamedTuple):

@@ -1,7 +1,8 @@
 """Which keys are in memory, and when each gets a snapshot."""
 
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
+from itertools import islice
 from operator import attrgetter
 
 from belated.live.errors import PassingError, StateError
@@ -10,11 +11,13 @@ from belated.live.journal import Journal
 from belated.live.keys import Key
 from belated.live.lineup import Lineup
 from belated.live.records import Run
+from belated.live.recovery import recover
 from belated.live.settings import Settings
 from belated.live.snapshots import Snapshots
 
 _WORTH_A_SNAPSHOT = 200  # fewer entries are quicker to replay
-_WORTH_WEIGHING = 256
+_WORTH_WEIGHING = 256  # entries
+_WEIGHED_AT_ONCE = 32  # keys with fewer, in one turn of upkeep
 _KEYS_A_LIMIT = 250  # more get a longer journal, or snapshots would come ever more often
 _DAMAGE_REMEMBERED = 10.0  # seconds
 
@@ -35,6 +38,7 @@ class Shelf:
         self.keys = {record.name: Key.stored(record, journal) for record in journal.records()}
         self.resident: OrderedDict[Key, Lineup] = OrderedDict()  # the idlest first
         self.held = self.loads = self.fallbacks = 0
+        self._unweighed: Counter[Key] = Counter()  # the weight of runs since `held` was counted
         self._blank: Lineup | None = None
         self._urgent: dict[Key, None] = {}  # may need a snapshot whatever the journal's length
         snapshots.backlog = sum(key.backlog for key in self.keys.values())
@@ -59,7 +63,7 @@ class Shelf:
         if key.damage and time.monotonic() < key.damage[0]:
             raise StateError(key.damage[1])
         try:
-            lineup = Lineup.recover(key.record, self.settings, self._folder, self._journal)
+            lineup = recover(key.record, self.settings, self._folder, self._journal)
         except StateError as error:
             pause = 0 if isinstance(error, PassingError) else _DAMAGE_REMEMBERED
             key.damage = (time.monotonic() + pause, str(error))
@@ -81,12 +85,12 @@ class Shelf:
             self.keys[key.record.name] = key
             key.last, key.is_ahead, key.heard_at = run.last, False, time.monotonic()
             key.backlog += run.weight
-            key.unweighed += run.weight
+            self._unweighed[key] += run.weight
             self._snapshots.backlog += run.weight
             if key.backlog >= self._snapshot_every:
                 self._urgent[key] = None
         for key, _ in runs:  # only now, since paging can fail
-            if key.unweighed >= _WORTH_WEIGHING and key in self.resident:
+            if self._unweighed[key] >= _WORTH_WEIGHING and key in self.resident:
                 self._weigh(key)
 
     def drop(self, key: Key) -> None:
@@ -101,7 +105,9 @@ class Shelf:
             self.drop(key)
 
     def weigh_changed(self) -> None:
-        for key in [key for key in self.resident if key.unweighed]:
+        """A few, those that have waited longest."""
+        for key in [*islice(self._unweighed, _WEIGHED_AT_ONCE)]:
+            del self._unweighed[key]
             if key in self.resident:
                 self._weigh(key)
 
@@ -154,7 +160,8 @@ class Shelf:
     def _weigh(self, key: Key) -> None:
         held = self.resident[key].bytes_held()
         self.held += held - key.held
-        key.held, key.unweighed = held, 0
+        key.held = held
+        del self._unweighed[key]
         while self.held > self.total_memory and len(self.resident) > 1:
             idlest = next(other for other in self.resident if other is not key)
             if idlest.backlog >= _WORTH_A_SNAPSHOT:

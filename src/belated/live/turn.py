@@ -35,7 +35,7 @@ class Turn:
 
     def take(self, step: Step) -> None:
         """An entry that no sender made."""
-        self._lineup.take(step)
+        self._lineup.take([step], self._lineup.models)
         self._entries.add_own()
         self._steps.append(step)
         self._kind, self._clock = self._lineup.clock

@@ -14,6 +14,7 @@ from belated.live.sources.kafka import Kafka
 from belated.live.sources.link import OutageError
 from belated.live.sources.nats import Nats
 from belated.live.store import Store
+from tests.live.feeding import open_store
 
 
 def ids(records):
@@ -42,6 +43,20 @@ def test_each_event_is_learned_once_across_runs(broker, site_on):
     assert site.learned("label") == list(range(50))
     assert len({it["origin"] for it in site.predictions()}) == 60
     assert set(max(site.predictions(), key=lambda it: it["id"])["proba"]) == {"a", "b"}
+
+
+def test_a_position_as_format_1_stores_it_is_resumed(broker, site_on):
+    site = site_on(broker)
+    site.send_rows(range(5))
+    topic = site.topics.features
+    if broker.address.startswith("kafka"):
+        position = {f"kafka/{topic}/0": '{"next":3}'}
+    else:
+        position = {f"nats/{topic.split('.')[0].upper()}/{topic}": '{"next":4}'}
+    with open_store(site.folder) as store:
+        store.write([], position)
+    site.drain()
+    assert site.learned() == [3, 4]
 
 
 def test_bad_messages_become_dead_letters_and_spoil_nothing(broker, site_on):

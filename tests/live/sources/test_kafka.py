@@ -7,6 +7,7 @@ from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 from belated import BelatedError
 from belated.live.sources import kafka as source
+from belated.live.sources import kafka_client
 from benchmarks.local_brokers import REAL_KAFKA, wait_until
 from benchmarks.stream_faults import link_to
 
@@ -25,8 +26,10 @@ def refuse_writes(cluster, *codes):
 
 def test_a_partition_that_appears_is_read_from_its_start(kafka, site_on, monkeypatch, caplog):
     # The mock cluster cannot add a partition, so two are hidden at first.
-    shown, real = [1], source.Kafka._partitions
-    monkeypatch.setattr(source.Kafka, "_partitions", lambda *it: sorted(real(*it))[: shown[0]])
+    shown, real = [1], kafka_client.Client.partitions
+    monkeypatch.setattr(
+        kafka_client.Client, "partitions", lambda *it: sorted(real(*it))[: shown[0]]
+    )
     site = site_on(kafka, partitions=3)
     site.send_rows(range(9))
     site.start()
@@ -68,7 +71,7 @@ def test_the_group_shows_where_a_run_ended(kafka, site_on, monkeypatch):
 
 @pytest.mark.slow
 def test_a_commit_does_not_keep_a_run_from_ending_in_an_outage(mock_kafka, site_on, monkeypatch):
-    monkeypatch.setattr(source, "_PATIENCE", 2.0)
+    monkeypatch.setattr(kafka_client, "_PATIENCE", 2.0)
     monkeypatch.setenv("BELATED_KAFKA_GROUP_ID", "ours")
     site = site_on(mock_kafka)
     site.send_rows(range(7))
@@ -99,11 +102,11 @@ def test_transactions_leave_no_false_gap(kafka, site_on):
 def test_a_partition_whose_leader_is_down_holds_up_the_others(
     mock_kafka, site_on, monkeypatch, is_reported
 ):
-    def on_error(link, error, real=source.Kafka._on_error):
+    def on_error(link, error, real=kafka_client.Client._on_error):
         if is_reported or error.code() != KafkaError._TRANSPORT:
             real(link, error)
 
-    monkeypatch.setattr(source.Kafka, "_on_error", on_error)
+    monkeypatch.setattr(kafka_client.Client, "_on_error", on_error)
     site = site_on(mock_kafka)
     for topic in site.topics:
         leader = 2 if topic == site.topics.labels else 1
@@ -186,7 +189,7 @@ def test_a_message_over_the_limit_for_events_is_a_dead_letter(mock_kafka, site_o
 def test_wrong_settings_are_named_without_secrets(
     mock_kafka, site_on, write, capfd, caplog, monkeypatch, settings, problem
 ):
-    monkeypatch.setattr(source, "_PATIENCE", 2.0)
+    monkeypatch.setattr(kafka_client, "_PATIENCE", 2.0)
     site = site_on(mock_kafka)
     site.client_file = write(settings)
     with pytest.raises(BelatedError, match=problem) as caught:
