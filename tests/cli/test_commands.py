@@ -44,7 +44,7 @@ def test_the_table_has_learners_baselines_and_counts(run):
 
 def test_a_rehearsed_swap_is_found_and_shown(run):
     out = run("replay orders.csv --ignore t --learner fesl-c --swap 300:overlap=50,noise=0").stdout
-    assert out.split()[-5:] == ["swap1_1", "250", "amount", "300", "100%"]
+    assert "swap1_1 came at row 250; amount went at row 300; 100% of the lost" in out
 
 
 def test_json_and_predictions_are_those_of_the_library(run):

@@ -75,7 +75,7 @@ def run(
         option("N", "Serve Prometheus metrics on loopback.", min=1, max=65535),
     ] = None,
 ) -> None:
-    """Learn from standard input, Kafka or NATS JetStream, and lose nothing if killed."""
+    """Learn from standard input, Kafka or NATS, losing nothing when killed."""
     from belated.live.sources.broker import name_broker
 
     if source == _STDIN:
@@ -109,8 +109,8 @@ def run(
 
 def _pipe(folder: Path, dead_letters: str | None, is_new: bool) -> "Link":
     require_state_extra("serve", "prometheus_client")
-    from belated.live.sources.pipe import Pipe
     from belated.live.sources.dead_letters import DEAD_LETTERS
+    from belated.live.sources.pipe import Pipe
 
     return Pipe(folder, Path(dead_letters) if dead_letters else folder / DEAD_LETTERS, is_new)
 

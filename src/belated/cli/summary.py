@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from belated.cli.terminal import print_table, write
+from belated.cli.terminal import inert, print_table, write
 from belated.core.units import format_size
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ _SCORES = {
 _BASELINES = {"majority": "(majority class)", "last_label": "(last label)"}
 _SETTINGS = ("clock", "timeout", "default_label", "memory", "seed")
 _SHOWN_AT_ZERO = ("scored", "completed", "pending")
+_TITLES = {"features": "features and categories", "pending_features": "of which lack features"}
 _NAMED = 3  # features in a line
 
 
@@ -45,31 +46,33 @@ def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
     print_table(
         ["count", *metrics],
         (
-            [key.replace("_", " "), *(_count(key, its[key]) for its in counts)]
+            [_TITLES.get(key, key.replace("_", " ")), *(_count(key, its[key]) for its in counts)]
             for key in counts[0]
             if key in _SHOWN_AT_ZERO or any(its[key] for its in counts)
         ),
     )
     watched = (its["stats"]["feature_changes"] for its in metrics.values())
     if changes := next(filter(None, watched), None):
-        write("\n")
-        header = ["features came", "at row", "features went", "at row", "recovered"]
-        print_table(header, map(_change, changes), prose=True)
+        write("".join(f"\n{inert(_told(change))}" for change in changes) + "\n")
 
 
-def _change(change: Mapping[str, Any]) -> list[str]:
-    cells = []
+def _told(change: Mapping[str, Any]) -> str:
+    parts = []
     for verb in ("came", "went"):
-        names, row = change[verb], change[f"{verb}_at"]
-        more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-        cells += [", ".join(names[:_NAMED]) + more, "" if row is None else f"{row:,}"]
-    shares = change["recovered"].values()
-    return [*cells, f"{sum(shares) / len(shares):.0%}" if shares else ""]
+        if names := change[verb]:
+            more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+            parts.append(
+                f"{', '.join(names[:_NAMED])}{more} {verb} at row {change[f'{verb}_at']:,}"
+            )
+    if shares := change["recovered"].values():
+        parts.append(f"{sum(shares) / len(shares):.0%} of the lost variance is recovered")
+    return f"Features changed: {'; '.join(parts)}."
 
 
 def _counts(metrics: Mapping[str, Any]) -> dict[str, int]:
     stats = metrics["stats"]
     counts = {key: n for key, n in stats.items() if type(n) is int and key not in _SETTINGS}
+    del counts["pending_labels"]  # the rest of those pending
     return counts | {"scored": metrics["scored"], "unanswered": metrics["unanswered"]}
 
 
