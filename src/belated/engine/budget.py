@@ -8,7 +8,7 @@ from belated.core.state import State
 from belated.core.units import format_size
 from belated.engine.histograms import RESOLUTIONS
 from belated.engine.index import ENTRY_BYTES
-from belated.engine.join import Join
+from belated.engine.join_state import Join
 from belated.engine.rows import FINGERPRINT_BYTES
 from belated.engine.scores import Scores
 

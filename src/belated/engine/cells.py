@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from belated.core.arrays import F32, F64, I32, I64, U64
-from belated.core.compiled import helper, inline_helper
+from belated.core.compiled import helper, inline_helper, rare_helper
 from belated.core.prefetch import prefetch
 from belated.core.state import State, array
 from belated.core.steps import Tape
@@ -147,7 +147,7 @@ def adds_nothing(
     return True
 
 
-@helper
+@rare_helper
 def merge(cells: Cells, row: int, vocabulary: Vocabulary, tape: Tape, start: int) -> int:
     """Append the union of a row's stored cells and the tape's from `start` on, which win.
 

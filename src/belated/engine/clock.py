@@ -40,11 +40,11 @@ def follow(clock: Clock, time: float, ordinal: int) -> int:
     Returns the ordinal from which rows opened during a jump that is now confirmed.
     """
     misdated = ordinal
-    if _is_huge(clock, time) and clock.witnesses == _WITNESSES - 1:
+    if is_huge(clock, time) and clock.witnesses == _WITNESSES - 1:
         clock.jumped_to = min(clock.claimed, time)
         set_time(clock, clock.jumped_to)
         clock.witnesses, misdated = 0, clock.doubted_from
-    if not _is_huge(clock, time):
+    if not is_huge(clock, time):
         clock.jumps_ignored += clock.witnesses > 0
         clock.witnesses = 0
         set_time(clock, time)
@@ -60,14 +60,14 @@ def follow(clock: Clock, time: float, ordinal: int) -> int:
 def vouch(clock: Clock, time: float, ordinal: int) -> int:
     """Like `follow`, for a time that the user stands by."""
     set_time(clock, time)
-    if clock.witnesses == 0 or _is_huge(clock, clock.claimed):
+    if clock.witnesses == 0 or is_huge(clock, clock.claimed):
         return ordinal
     clock.witnesses, clock.jumped_to = 0, clock.claimed
     return clock.doubted_from
 
 
 @helper
-def _is_huge(clock: Clock, time: float) -> bool:
+def is_huge(clock: Clock, time: float) -> bool:
     if math.isfinite(clock.timeout):
         return clock.ticks > 0 and time - clock.now > _HUGE * clock.timeout
     return clock.ticks >= _SETTLED and time - clock.now > _HUGE * (clock.now - clock.began)

@@ -15,7 +15,7 @@ from belated.core.units import format_size
 from belated.engine import inbox
 from belated.engine.classes import check_new_class, plain_label
 from belated.engine.events import Answers, Events, FeatureTable, Label, TimeKind
-from belated.engine.join import FEATURES_DROPPED, ROWS_EVICTED, SLOTS_RECYCLED
+from belated.engine.join_state import FEATURES_DROPPED, ROWS_EVICTED, SLOTS_RECYCLED
 from belated.engine.many import ManyEvents
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings, parse_memory

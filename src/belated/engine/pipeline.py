@@ -16,7 +16,7 @@ from belated.core.steps import Tape
 from belated.engine import cells, histograms, index, join, scores
 from belated.engine.budget import Budget, share_out
 from belated.engine.inbox import Inbox
-from belated.engine.join import Join
+from belated.engine.join_state import STEPS_PER_EVENT, Join, cells_per_event
 from belated.engine.scores import Scores
 from belated.engine.spellings import Spellings
 
@@ -150,11 +150,11 @@ class Pipeline:
 
     def _size_tape(self, inbox: Inbox, events: int) -> None:
         self._tape_sized_for = events
-        worst = join.cells_per_event(self.join, inbox)
+        worst = cells_per_event(self.join, inbox)
         step_bytes = self.tape.nbytes({"step": 1, "cell": 0}) + _CELL_BYTES * inbox.width
         steps = min(2 * events, _LONG_TAPE, self.memory // _TAPE_SHARE // step_bytes)
         # A later event on the same tape could give a slot another name.
-        steps = join.STEPS_PER_EVENT if self.learner.reads_names else max(steps, _SHORT_TAPE)
+        steps = STEPS_PER_EVENT if self.learner.reads_names else max(steps, _SHORT_TAPE)
         usual = steps * inbox.width if steps > _SHORT_TAPE else _SHORT_TAPE_CELLS
         self.tape.resize({"step": steps, "cell": usual + worst})
 

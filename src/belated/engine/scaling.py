@@ -8,7 +8,7 @@ starts afresh if it has become far too wide.
 import math
 
 from belated.core.arrays import F64, I32
-from belated.core.compiled import helper, inline_helper
+from belated.core.compiled import helper, inline_helper, rare_helper
 from belated.core.state import State, array
 
 CLIP = 6.0
@@ -80,7 +80,7 @@ def _new_block(scales: Scales, slot: int) -> None:
     scales.lowest[slot], scales.highest[slot] = math.inf, -math.inf
 
 
-@helper
+@rare_helper
 def _warm_up(scales: Scales, slot: int, raw: float) -> None:
     first, count = scales.first[slot], scales.seen[slot]
     if count == _WARM_UP:  # constant so far: the first change sets the scale

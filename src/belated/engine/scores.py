@@ -6,7 +6,7 @@ import numpy as np
 
 from belated.core import steps
 from belated.core.arrays import BOOL, F32, F64, I32
-from belated.core.compiled import helper, inline_helper, kernel
+from belated.core.compiled import helper, inline_helper, kernel, rare_helper
 from belated.core.state import State, array
 from belated.core.steps import Tape
 from belated.engine.inbox import Inbox
@@ -170,7 +170,7 @@ def _merge_windows(scores: Scores) -> None:
     _merge_pairs(scores.window_ranks.reshape(windows, -1))
 
 
-@helper
+@rare_helper
 def _merge_pairs(table: F64) -> None:
     for window in range(table.shape[0]):
         for k in range(table.shape[1]):

@@ -63,7 +63,7 @@ def class_column(classes: Sequence[Label], codes: I16 | I64) -> pl.Series:
         column = pl.Series(values.to_numpy().take(codes, mode="clip"), dtype=values.dtype)
     else:  # gathering is several times as slow with nulls about, so they go in afterwards
         column = values.gather(pl.Series(np.maximum(codes, 0).astype(np.uint32)))
-    return blank_out(column, pl.Series(codes < 0))
+    return blank_out(column, pl.Series(codes < 0)) if codes.min(initial=0) < 0 else column
 
 
 def answer_columns(answers: Answers) -> dict[str, pl.Series]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from belated.core.arrays import F64, I32, I64, U8, U64
-from belated.core.compiled import helper, inline_helper
+from belated.core.compiled import helper, inline_helper, rare_helper
 from belated.core.prefetch import prefetch
 from belated.core.random import scramble
 from belated.core.state import State, array
@@ -192,7 +192,7 @@ def _touch(vocabulary: Vocabulary, slot: int) -> None:
     vocabulary.credit[slot] += vocabulary.credit[slot] < 255
 
 
-@helper
+@rare_helper
 def _admit(vocabulary: Vocabulary, key: np.uint64, tape: Tape) -> int:
     slot = vocabulary.count
     if slot < vocabulary.limit:
