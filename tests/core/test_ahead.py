@@ -14,14 +14,13 @@ def test_items_come_in_order_and_then_their_error():
         raise OSError("full")
 
     found = []
-    with pytest.raises(OSError, match="full"):
-        found.extend(ahead.one_ahead(items()))
+    with pytest.raises(OSError, match="full"), ahead.one_ahead(items()) as early:
+        found.extend(early)
     assert found == list(range(5))
 
 
 def test_no_more_than_one_item_is_made_in_vain():
     items = iter(range(5))
-    early = ahead.one_ahead(items)
-    next(early)
-    early.close()
+    with ahead.one_ahead(items) as early:
+        next(early)
     assert next(items) <= 2

@@ -41,7 +41,7 @@ def _plan(stream: "pl.DataFrame", report: Path) -> "Plan":
     """What `replay` would make of the two time columns, but with a heading for the report."""
     from belated.evaluate.columns import Columns
     from belated.evaluate.delays import Simulation
-    from belated.evaluate.models import Settings, named_learners
+    from belated.evaluate.models import ModelOptions, named_learners
     from belated.evaluate.plan import Outputs, Plan
     from belated.io.conventions import Conventions
     from belated.io.source import Layout
@@ -53,7 +53,7 @@ def _plan(stream: "pl.DataFrame", report: Path) -> "Plan":
         columns=Columns("label", event_time="event_time", label_time="label_time"),
         simulation=Simulation(delay=None, label_rate=1.0, late_features=0.0, seed=0),
         swaps=[],
-        settings=Settings(memory=None, timeout=None, default_label=None, seed=0),
+        settings=ModelOptions(memory=None, timeout=None, default_label=None, seed=0),
         learners=named_learners(["auto", "dogd", "lach"]),
         resume=None,
         outputs=Outputs.checked(None, None, report, inputs=[], resume=None),

@@ -1,7 +1,8 @@
-"""Work on the next item of an iterator while the caller is busy with the last."""
+"""Work on the next item of an iterator while the caller is busy with something else."""
 
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from belated.core.cores import has_second_core
@@ -9,14 +10,17 @@ from belated.core.cores import has_second_core
 _Item = TypeVar("_Item")
 
 
-def one_ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
-    """Close the result before anything that `items` uses. No item may be None."""
+@contextmanager
+def one_ahead(items: Iterator[_Item]) -> Iterator[Iterator[_Item]]:
+    """The same items, of which none may be None. Work on the first starts at once."""
     if not has_second_core():
-        yield from items
+        yield items
         return
-    with ThreadPoolExecutor(1) as other_core:
-        item = next(items, None)
-        while item is not None:
+
+    def in_turn(coming: Future[_Item | None]) -> Iterator[_Item]:
+        while (item := coming.result()) is not None:
             coming = other_core.submit(next, items, None)
             yield item
-            item = coming.result()
+
+    with ThreadPoolExecutor(1) as other_core:
+        yield in_turn(other_core.submit(next, items, None))

@@ -6,9 +6,9 @@ from typing import Any
 
 from belated.core.errors import shown
 from belated.evaluate.clock import Clock
-from belated.evaluate.join import IdCounts
 from belated.evaluate.leaks import leak_note
 from belated.evaluate.logs import Log
+from belated.evaluate.pairing import IdCounts
 from belated.evaluate.schedule import Schedule
 from belated.io.labels import Label, Labels
 

@@ -52,7 +52,7 @@ def saved_model(resume: str | os.PathLike[str] | Model) -> Model:
 
 
 @dataclass(frozen=True)
-class Settings:
+class ModelOptions:
     """What the user asked of a model; None leaves it to the default, or to the saved model."""
 
     memory: str | int | None

@@ -10,7 +10,7 @@ from belated.core.spec import LearnerSpec
 from belated.engine.model import Model
 from belated.evaluate.columns import Columns
 from belated.evaluate.delays import Simulation
-from belated.evaluate.models import Settings, check_can_be_saved
+from belated.evaluate.models import ModelOptions, check_can_be_saved
 from belated.evaluate.swap import Swap
 from belated.io.conventions import Conventions
 from belated.io.read import Source
@@ -48,7 +48,7 @@ class Plan:
     columns: Columns
     simulation: Simulation
     swaps: list[Swap]
-    settings: Settings
+    settings: ModelOptions
     learners: dict[str, LearnerSpec]
     resume: str | os.PathLike[str] | Model | None
     outputs: Outputs

@@ -8,7 +8,7 @@ from belated.engine.events import Label
 from belated.engine.model import Model
 from belated.evaluate.columns import Columns
 from belated.evaluate.delays import DelaySpec, Simulation
-from belated.evaluate.models import Learners, Settings, named_learners
+from belated.evaluate.models import Learners, ModelOptions, named_learners
 from belated.evaluate.plan import Outputs, Plan
 from belated.evaluate.result import ReplayResult
 from belated.evaluate.run import run
@@ -103,7 +103,7 @@ def replay(
         columns=Columns(label, id, event_time, label_time, feature_time, weight, ignored),
         simulation=Simulation(delay, label_rate, late_features, seed),
         swaps=parse_swaps(swap),
-        settings=Settings(memory, timeout, default_label, seed),
+        settings=ModelOptions(memory, timeout, default_label, seed),
         # With `resume`, the default learner stands for whichever one was saved.
         learners={} if resume is not None and learner == "auto" else named_learners(learner),
         resume=resume,

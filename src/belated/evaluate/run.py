@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import polars as pl
 from belated.core.ahead import one_ahead
 from belated.core.errors import InputError, InputWarning
 from belated.engine.events import TimeKind
-from belated.engine.model import Model, clock_of, feature_names
+from belated.engine.model import Model, clock_of, feature_names, rows_opened, settings_of
 from belated.evaluate.clock import Clock, settle_clock
 from belated.evaluate.deliver import deliver, progress_bar
 from belated.evaluate.findings import file_notes, findings
@@ -40,11 +39,12 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
             rows, labels = logs[0].height, logs[-1].labels.settle(saved.classes if saved else [])
             clock = _clock(plan, logs, saved)
             models = _models(plan, saved, labels, clock.kind)
-            start = saved.stats()["rows"] if saved else 0
+            start = rows_opened(saved) if saved else 0
             draws = plan.simulation.draws(labels.classes, start, clock.kind is TimeKind.ROWS)
             swapper = Swapper(plan.swaps, logs[0].features.layout, rows, plan.settings.seed)
             schedule = Schedule(logs, labels, clock, draws, start, scratch)
-        default = next(iter(models.values())).stats()["default_label"]
+        pieces = scratch.enter_context(one_ahead(schedule.pieces(swapper)))
+        default = settings_of(next(iter(models.values()))).default_label
         found = findings(logs, labels, clock, schedule, default)
         for note in found["notes"]:
             warnings.warn(note, InputWarning, stacklevel=3)
@@ -58,7 +58,6 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
         predictions = Predictions(models, labels.classes, scratch)
         is_wanted = keep_predictions or outputs.predictions is not None
         with progress_bar(", ".join(models), schedule.events, progress) as advance:
-            pieces = scratch.enter_context(closing(one_ahead(schedule.pieces(swapper))))
             deliver(pieces, models, predictions if is_wanted else None, report, advance)
         predictions.add_absent(schedule.absent.drain() if is_wanted else ())
         lines = _lines(predictions, outputs.predictions, keep_predictions)

@@ -13,15 +13,17 @@ from belated.engine.keys import position_keys
 from belated.engine.tables import feature_table
 from belated.evaluate.clock import Clock
 from belated.evaluate.delays import Draws, arrivals
-from belated.evaluate.join import IdCounts, Join, count_duplicates
 from belated.evaluate.leaks import LeakSample
 from belated.evaluate.logs import Log
+from belated.evaluate.pairing import IdCounts, Pairing, count_duplicates
 from belated.evaluate.piece import Piece
 from belated.evaluate.spill import Cursor, Scratch, Sorter, Spool
 from belated.evaluate.swap import Swapper
 from belated.io.labels import Labels
 
-_PIECE_ROWS = 1 << 16  # few enough that the next piece is made while this one is learned
+# Few enough that the next piece is made while this one is learned. With a power of two, all of a
+# row's columns would compete for one place in the processor's cache.
+_PIECE_ROWS = 60_000
 _NO_EVENTS = pl.DataFrame(
     schema={"key": pl.UInt64, "time": pl.Float64, "told": pl.Float64, "row": pl.Int64}
     | {"code": pl.Int16, "outcome": pl.Int16}
@@ -96,29 +98,29 @@ class Schedule:
         self.counts.duplicate_ids = count_duplicates(by_key)
 
     def _sort_two_logs(self, label_log: Log, scratch: Scratch) -> None:
-        join, waiting = Join(scratch), Spool(scratch)
+        pairing, waiting = Pairing(scratch), Spool(scratch)
         for at, frame in _numbered(self._log.drain()):
             event = self._times(self._log, frame, "event")
-            join.add_rows(frame.select("key", at=_positions(frame, at), time=event))
+            pairing.add_rows(frame.select("key", at=_positions(frame, at), time=event))
             waiting.add(frame.with_columns(event=event))
         for at, frame in _numbered(label_log.drain()):
             codes = self._codes(frame)
             time = self._times(label_log, frame, "known") if "known" in frame else 0.0
             delay, is_first = self._draws.of(codes, at)
             drawn = {"time": time, "code": codes, "delay": delay, "is_first": is_first}
-            join.add_labels(frame.select("key", at=_positions(frame, at), **drawn))
-        join.run(label_log.has_label_times)
-        self.counts = join.counts
-        for frame in join.labels.drain():
+            pairing.add_labels(frame.select("key", at=_positions(frame, at), **drawn))
+        pairing.run(label_log.has_label_times)
+        self.counts = pairing.counts
+        for frame in pairing.labels.drain():
             self._add_labels(frame.drop("at"))
-        facts = Cursor(join.rows.drain())
+        facts = Cursor(pairing.rows.drain())
         for at, frame in _numbered(waiting.drain()):
             its = {column.name: column.to_numpy() for column in facts.take(frame.height)}
             event = frame["event"].to_numpy()
             self._look_at(frame, at, its["outcome"], event, its["recorded"])
             ready = self._ready(frame, event, its["shift"])
             self._add_rows(frame, at, time=ready, outcome=its["outcome"], told=its["told"])
-        join.rows.clear()
+        pairing.rows.clear()
 
     def _look_at(self, frame: pl.DataFrame, at: int, outcomes: I16, event: F64, known: F64) -> None:
         self.leaks.add(frame, at, outcomes, event, known)

@@ -28,7 +28,7 @@ def count_duplicates(by_key: Sorter) -> int:
     return count
 
 
-class Join:
+class Pairing:
     """Takes all rows, then all labels, and gives each of them what the others say of it."""
 
     def __init__(self, scratch: Scratch) -> None:
