@@ -25,6 +25,11 @@ def test_sizes(given, expected):
     assert parse_size(given, "memory") == expected
 
 
+def test_less_than_a_byte_is_no_size():
+    with pytest.raises(BelatedError, match="not a size"):
+        parse_size("0.5", "memory")
+
+
 @pytest.mark.parametrize("parse", [parse_duration, parse_size])
 @pytest.mark.parametrize("given", ["", "-3", "1,5", "3 moons", "1e999", 10**400, True, None, "3M"])
 def test_nonsense_is_refused_by_the_option_name(parse, given):

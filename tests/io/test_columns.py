@@ -237,6 +237,27 @@ def test_times_as_features_are_seconds_in_any_spelling():
     assert feature(text("01/02/1970", other=["01/13/1970"])) == [DAY]
 
 
+@pytest.mark.parametrize("cells", [("10.1.12", "9.3.11", "10.2.0"), ("11.11.11", "22.04.1")])
+def test_versions_are_no_dates(cells):
+    assert feature(text(*cells)) == feature(text(*cells), time_format="dmy") == list(cells)
+
+
+def test_what_could_be_a_version_is_a_date_if_anything_says_so():
+    day = datetime(2012, 1, 10, tzinfo=UTC).timestamp()
+    for other in ("10.01.12", "10.1.2012", "10.1.12 00:00", "2012-01-10"):
+        assert feature(text("10.1.12", other)) == [day, day]
+    assert feature(text("10.1.12"), time_format="x=dmy") == [day]
+    assert times(text("10.1.12")) == ("naive", [day])
+
+
+def test_dates_taken_for_versions_get_a_note():
+    dialect = Dialect(Conventions())
+    FeatureReader(dialect).read(text("1.2.24"), "x")
+    dialect.settle()
+    (note,) = dialect.notes()
+    assert "row 2, column 'x': '1.2.24' could be a version or a date" in note
+
+
 def test_label_spellings():
     assert labels(text("1", "0.0", " 1,0", "", "NA", "None")) == "[1, 0, 1, None, None, None]"
     assert labels(text("+1", "-1", "\u22121")) == "[1, -1, -1]"

@@ -51,7 +51,7 @@ def parse_size(value: object, name: str) -> int:
     """Read a number of bytes, or text such as "256MB". `name` is the option, for errors."""
     amount, unit = _quantity(value)
     amount *= _BYTES.get(unit, math.nan)
-    if not 0 < amount < 2**62:
+    if not 1 <= amount < 2**62:
         raise ConfigError(
             f"{name} is {shown(value)}, which is not a size. Give a positive number of bytes, "
             'alone or with one of the units KB, MB, GB, KiB, MiB and GiB, such as "256MB".'

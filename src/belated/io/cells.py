@@ -1,6 +1,6 @@
 """The cells of a text file: their distinct spellings, and those that stand for no value."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ _SPREADSHEET_ERRORS = (
 )
 # Among labels that are words, these are classes: "None" beside "Mild", "-" beside "+".
 MISSING_OR_CLASS = ("none", "nil", "missing", "undefined", "-", "--", "\u2013", "\u2014", ".")
-MISSING = (*_BLANKS, *_NOT_NUMBERS, *_ZERO_DATES, *_SPREADSHEET_ERRORS, *MISSING_OR_CLASS)
+MISSING = {*_BLANKS, *_NOT_NUMBERS, *_ZERO_DATES, *_SPREADSHEET_ERRORS, *MISSING_OR_CLASS}
 TEXT_FORMULA = r'^="([^"]*)"$'  # how exports keep a spreadsheet from changing 007
 _NO_BREAK_SPACES = "[\u00a0\u202f]"
 _FEW_VALUES = 1000
@@ -63,7 +63,7 @@ class Words:
     def without(self, mask: pl.Series) -> "Words":
         return replace(self, values=blank_out(self.values, mask))
 
-    def spelled(self, spellings: Sequence[str]) -> pl.Series:
+    def spelled(self, spellings: Collection[str]) -> pl.Series:
         """Whether each value is one of the lower-case `spellings`, in any case."""
         return self.values.str.to_lowercase().is_in(list(spellings)).fill_null(False)
 

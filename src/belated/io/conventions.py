@@ -70,6 +70,9 @@ class Conventions:
         """The column's own come first."""
         return _for_column(self._time_formats, column)
 
+    def has_own_time_format(self, column: str) -> bool:
+        return any(name and folded(name) == folded(column) for name, _ in self._time_formats)
+
 
 def _by_column(spec: object) -> list[tuple[str, str]]:
     """From "VALUE" or "COLUMN=VALUE", a collection of them, or values by column."""

@@ -13,12 +13,15 @@ from belated.io.moments import Moments, by_pattern, like_the_first, readings
 
 _NO_ORDER = "none"  # for codes such as 20-10-05, which are dates only by chance
 _FAR_WIDER = 3
+_VERSION = r"^\d\d?\.\d\d?\.\d\d?$"
+_PADDED_AS_A_DATE = r"^(0\d\.\d|\d\d\.0)\d\.\d\d$"
 
 
 class DateReader:
     """One column's dates. Their order is a guess until `settle` has seen every chunk."""
 
-    def __init__(self, formats: Sequence[str]) -> None:
+    def __init__(self, formats: Sequence[str], are_expected: bool) -> None:
+        self.are_expected = are_expected  # as the user has said that the column holds times
         self.pattern = next((text for text in formats if "%" in text), None)
         self._given = next(filter(None, map(_order_of, formats)), None)
         self._settled: str | None = None
@@ -26,6 +29,8 @@ class DateReader:
         self._doubts: dict[tuple[str, str], Cell] = {}  # by two orders that read it differently
         self._spans: dict[str, list[int]] = {}
         self._is_dotted = True
+        self._version: Cell | None = None  # such as 10.1.12
+        self._versions = 0  # among `found`
         self._used: set[str] = set()
         self.found = self.others = 0  # cells that are dates, and words that are not
 
@@ -40,6 +45,7 @@ class DateReader:
         self.found += words.count(is_date)
         self.others += words.count(~is_date)
         is_sure = (read["dmy"] == read["mdy"]) & (read["dmy"] == read["ymd"])
+        is_sure &= ~self._note_versions(words, is_date)
         needs_order = is_date & ~is_sure.fill_null(False)
         if needs_order.any():
             self._note(words, read, needs_order)
@@ -54,6 +60,25 @@ class DateReader:
         if self._used:
             self._settled = self._order(orders_in_file)
         return bool(self._used - {self._settled})
+
+    def notes(self) -> list[str]:
+        if self._version is None or not self._are_versions or self.found <= self.others:
+            return []
+        return [
+            f"{self._version.place}: {shown(self._version.text)} could be a version or a date, and "
+            "is read as a category. For dates, give their order, as in --time-format COLUMN=dmy."
+        ]
+
+    @property
+    def _are_versions(self) -> bool:
+        return self._versions == self.found and not self.are_expected
+
+    def _note_versions(self, words: Words, is_date: pl.Series) -> pl.Series:
+        spelled = words.values.str
+        is_version = is_date & spelled.contains(_VERSION) & ~spelled.contains(_PADDED_AS_A_DATE)
+        self._version = self._version or words.first(is_version)
+        self._versions += words.count(is_version)
+        return is_version
 
     def _note(self, words: Words, read: pl.DataFrame, needs_order: pl.Series) -> None:
         for order in ORDERS:
@@ -79,7 +104,7 @@ class DateReader:
         return orders
 
     def _order(self, orders_in_file: set[str]) -> str:
-        if self.found <= self.others:
+        if self.found <= self.others or self._are_versions:
             return _NO_ORDER
         if self._given is not None:
             if misfit := self._misfits.get(self._given):
@@ -107,7 +132,8 @@ class DateReader:
     @staticmethod
     def orders(readers: Iterable["DateReader"]) -> set[str]:
         """Those that the columns of dates among `readers` are sure to have."""
-        found = (its._possible() for its in readers if its._used and its.found > its.others)
+        dated = (its for its in readers if its.found > its.others and not its._are_versions)
+        found = (its._possible() for its in dated if its._used)
         return {orders[0] for orders in found if len(orders) == 1}
 
 

@@ -15,7 +15,7 @@ class ColumnDialect:
         self.missing = conventions.missing_in(name)
         self.time_formats = conventions.time_formats_of(name)
         self.numbers = NumberReader(conventions.decimal)
-        self.dates = DateReader(self.time_formats)
+        self.dates = DateReader(self.time_formats, conventions.has_own_time_format(name))
         self.countries = CountryReader()
 
 
@@ -41,5 +41,9 @@ class Dialect:
         return any(map(any, misread))
 
     def notes(self) -> list[str]:
-        columns = self._columns.values()
-        return [note for its in columns for note in (*its.numbers.notes(), *its.countries.notes())]
+        return [
+            note
+            for its in self._columns.values()
+            for reader in (its.numbers, its.dates, its.countries)
+            for note in reader.notes()
+        ]

@@ -1,15 +1,12 @@
 """Feature columns as numbers and categories."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
 
 import polars as pl
 
 from belated.core.arrays import I64
-from belated.core.errors import shown
 from belated.io.cells import (
     MISSING,
     Cell,
@@ -22,19 +19,14 @@ from belated.io.cells import (
 )
 from belated.io.dialect import ColumnDialect, Dialect
 from belated.io.moments import in_seconds, times_of_day
-from belated.io.names import folded
 from belated.io.table import Table
+from belated.io.tally import Tally
 from belated.io.times import seconds
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 # Three parts, or a time of day. Two parts, as in 2011-12, are more often a season or a range.
 _MAY_BE_A_TIME = r"[0-9]\w*[-/., ]+\w+[-/., ]+[0-9]|^\w+\W+[0-9]+\w*\W+[0-9]|[0-9]:[0-9]{2}"
 _NOTED_COLUMNS = 5
-_FEW_WORDS = 200
-_MANY_NUMERALS = 20  # fewer are likely codes
-_NUMERAL = re.compile(r"\s*[+-]?(0|[1-9][0-9]*)([.,][0-9]+)*\s*")
-
-_MEASURE = re.compile(r"[+-]?[0-9][0-9.,]*+ ?([^\d\s]{1,10})")
 
 
 class Categories(NamedTuple):
@@ -54,68 +46,17 @@ class Feature(NamedTuple):
     categories: Categories | None
 
 
-@dataclass
-class _Tally:
-    number_key: str
-    text_key: str
-    numbers: int = 0
-    texts: int = 0
-    first_word: Cell | None = None
-    words: dict[str, None] = field(default_factory=dict)  # in order, until there are too many
-    strings: list[str] = field(default_factory=list)  # the first of a typed column
-
-    def add_words(self, words: Words) -> None:
-        self.first_word = self.first_word or words.first(words.values.is_not_null())
-        if len(self.words) <= _FEW_WORDS:
-            distinct_words = words.values.drop_nulls().unique(maintain_order=True)
-            self.words |= dict.fromkeys(distinct_words.head(_FEW_WORDS + 1))
-
-    def add_strings(self, strings: pl.Series) -> None:
-        if room := _FEW_WORDS - len(self.strings):
-            self.strings += strings.drop_nulls().head(room).to_list()
-
-    def note(self, name: str) -> str | None:
-        numerals = {text for text in self.strings if _NUMERAL.fullmatch(text)}
-        if len(numerals) >= max(_MANY_NUMERALS, 0.8 * len(set(self.strings))):
-            return (
-                f"The column {shown(name)} holds numbers as strings, so each is a category. "
-                "If their size matters, cast the column to numbers."
-            )
-        if (word := self.first_word) and self.texts <= self.numbers:
-            return (
-                f"{word.place}: {shown(word.text)} is no number, unlike {self.numbers:,} of the "
-                f"column's {self.numbers + self.texts:,} values, so it is read as a category. "
-                "If it stands for a missing value, name it with --missing."
-            )
-        units = Counter(found[1] for found in map(_MEASURE.fullmatch, self.words) if found)
-        for unit, count in units.most_common(1):
-            if count >= max(_MANY_NUMERALS, 0.8 * len(self.words)):
-                return (
-                    f"The column {shown(name)} holds numbers with the unit {shown(unit)}, so each "
-                    "is a category. If their size matters, write them without it."
-                )
-        firsts: dict[str, str] = {}
-        for text in self.words if len(self.words) <= _FEW_WORDS else ():
-            first = firsts.setdefault(folded(text).rstrip("."), text)
-            if first != text and len(text) > 1:  # single letters may well differ by case
-                return (
-                    f"In the column {shown(name)}, {shown(first)} and {shown(text)} are two "
-                    "categories. If they are one, spell them alike."
-                )
-        return None
-
-
 class FeatureReader:
     """Turns the chunks of one input into frames. A feature has a column of floats there, one of
     strings, or both, under short keys: polars would take a name such as "*" for a pattern."""
 
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        self._tallies: dict[str, _Tally] = {}
+        self._tallies: dict[str, Tally] = {}
 
     def read(self, table: Table, name: str) -> dict[str, pl.Series]:
         at = len(self._tallies)
-        tally = self._tallies.setdefault(name, _Tally(f"n{at}", f"t{at}"))
+        tally = self._tallies.setdefault(name, Tally(f"n{at}", f"t{at}"))
         column, dialect = table.columns[name], self._dialect.of(name)
         numbers = texts = None
         if table.is_text and column.dtype == pl.String:

@@ -106,8 +106,7 @@ def slices(table: Table, rows: int) -> Iterator[Table]:
 
 
 def first_true(mask: pl.Series) -> int | None:
-    rows = mask.arg_true()
-    return int(rows[0]) if len(rows) else None
+    return mask.arg_max() if mask.any() else None
 
 
 def row_error(source: str, line: int, message: str) -> InputError:

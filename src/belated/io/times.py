@@ -31,6 +31,7 @@ class TimeReader:
 
     def __init__(self, dialect: Dialect, name: str) -> None:
         self._dialect, self._zone = dialect.of(name), dialect.conventions.time_zone
+        self._dialect.dates.are_expected = True
         self.given_unit = next((its for its in self._dialect.time_formats if its in UNITS), None)
         self._firsts: dict[Form, Cell] = {}
         self.low, self.high = math.inf, -math.inf  # of numbers
@@ -140,9 +141,8 @@ class TimeReader:
         return numbers
 
     def _note(self, form: Form, table: Table, name: str, mask: pl.Series) -> None:
-        if form not in self._firsts and mask.any():
-            row = mask.arg_max() or 0
-            self._firsts[form] = Cell(table.place(name, row), str(table.columns[name][row]))
+        if form not in self._firsts and (first := Cell.first(table, name, mask)):
+            self._firsts[form] = first
 
     def _check_one_form(self) -> None:
         if len(self._firsts) < 2:

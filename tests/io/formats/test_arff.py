@@ -51,6 +51,7 @@ def test_nominal_digits_stay_categories(write):
     [
         ("", "2024-04-03T14:05:06", datetime(2024, 4, 3, 14, 5, 6)),
         ('"dd/MM/yyyy HH:mm"', '"03/04/2024 14:05"', datetime(2024, 4, 3, 14, 5)),
+        ("yyyy%MM", "2024%04", datetime(2024, 4, 1)),
         ("'d MMM yy h a'", "'3 Apr 24 2 PM'", datetime(2024, 4, 3, 14)),
         ("\"yyyy-MM-dd'T'HHZ\"", "2024-04-03T14+0200", datetime(2024, 4, 3, 12, tzinfo=UTC)),
     ],

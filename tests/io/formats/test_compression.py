@@ -18,9 +18,9 @@ CELLS = {"a": [str(n * n) for n in range(300)], "b": ["x"] * 300}
 CSV = pl.DataFrame(CELLS).write_csv().encode()
 
 
-def zipped(content, *others):
+def zipped(content, *others, method=zipfile.ZIP_DEFLATED):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer, "w", method) as archive:
         for name in ("export/table", *others):
             archive.writestr(name, content)
     return buffer.getvalue()
@@ -70,6 +70,12 @@ def test_a_zip_holds_one_table(write):
     assert cells(write(zipped(CSV, "__MACOSX/._table", "README.txt", "export/"))) == CELLS
     with pytest.raises(InputError, match=r"holds 2 files, 'export/table', 'more.csv'"):
         cells(write(zipped(CSV, "more.csv")))
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_that_cannot_be_unpacked_a_little_at_a_time_is_refused(write, method):
+    with pytest.raises(InputError, match="Unpack it first"):
+        cells(write(zipped(CSV, method=method)))
 
 
 def test_what_is_no_table_is_called_by_its_name(write):

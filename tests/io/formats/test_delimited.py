@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from belated import InputWarning
 from belated.core.errors import ConfigError, InputError
 from belated.io.formats import delimited
+from belated.io.formats.body import body_table
 from belated.io.source import Layout
 from tests.io.reading import cells, chunks, lines
 
@@ -89,6 +90,21 @@ def test_without_a_header_columns_are_numbered(write, above, content):
     assert cells(write(above + content)) == {
         f"column_{at + 1}": [row[at] for row in rows] for at in range(3)
     }
+
+
+@pytest.mark.parametrize("gap", ["\\N", "NaT", "(null)", "#DIV/0!"])
+def test_a_missing_value_makes_no_header_or_comment_of_the_first_row(write, gap):
+    assert lines(write(f"{gap},2\n3,4\n5,6\n")) == [1, 2, 3]
+
+
+def test_short_notes_in_a_wide_table_take_no_room(write, monkeypatch):
+    header, row = ",".join(f"x{at}" for at in range(50)), ",".join(["1"] * 50)
+    path = write(f"{header}\n{row}\n" + "# note\n" * 20_000 + f"{row}\n")
+    spread = []
+    monkeypatch.setattr(delimited, "body_table", lambda *a: spread.append(a[-1]) or body_table(*a))
+    with pytest.warns(InputWarning, match="row 3 seems"):
+        assert lines(path) == [2, 20_003]
+    assert [its.tolist() for its in spread] == [[2, 3, 20_003]]
 
 
 def test_a_spreadsheets_title_may_stand_over_no_header(write):

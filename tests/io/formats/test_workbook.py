@@ -85,9 +85,17 @@ def test_a_flag_chooses_among_tables(path):
 
 def test_a_far_stray_cell_is_refused_before_it_exhausts_memory(path):
     with workbook(path) as book:
-        add_sheet(book, TABLE).write("XFD1048576", "stray")
+        sheet = add_sheet(book, TABLE)
+        sheet.write("XFD1048576", "stray")
+        sheet._write_dimension = lambda: None  # not every program declares a sheet's size
     with pytest.raises(InputError, match="stray cells"):
         cells(path)
+
+
+def test_a_far_cell_with_only_a_format_is_no_obstacle(path):
+    with workbook(path) as book:
+        add_sheet(book, TABLE).write_blank("XFD1048576", None, book.add_format({"bold": True}))
+    assert cells(path) == CELLS
 
 
 def test_empty_and_damaged_workbooks_are_refused(path):

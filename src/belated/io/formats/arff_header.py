@@ -111,4 +111,4 @@ def _date_format(java: str) -> str:
                 return directive
         raise ValueError(f"the date format {shown(java)} cannot be read. Use ISO 8601 dates.")
 
-    return re.sub(r"'[^']*+'|([a-zA-Z])\1*+", translated, java)
+    return re.sub(r"'[^']*+'|([a-zA-Z])\1*+", translated, java.replace("%", "%%"))

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from belated.core.arrays import BOOL, I64
+from belated.io.cells import MISSING
 from belated.io.formats.file import InputFile
-from belated.io.formats.header import GAPS, Header, is_value
+from belated.io.formats.header import Header, is_value
 from belated.io.table import Table, row_error
 
 _TOTAL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
@@ -88,7 +89,7 @@ def _not_data(table: Table, header: Header) -> I64:
     blank = count(cells == "")
     in_place = count(cells == pl.Series(names).gather(np.arange(len(names)).repeat(len(places))))
     anywhere = count(cells.is_in(names) & (cells != ""))
-    wordless = count(cells.str.contains(r"^\W*\d") | cells.is_in(GAPS))
+    wordless = count(cells.str.contains(r"^\W*\d") | cells.is_in(MISSING))
     # Categories may be spelled like columns, but only a header has words in place of all numbers.
     is_mostly_names = (anywhere > len(names) / 2) & (wordless == 0) & header.is_over_values
     is_dropped = (blank == len(names)) | (in_place == len(names))

@@ -24,7 +24,7 @@ _MAGIC = {
 _SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".zip")
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
 _FED_BYTES = 1 << 10  # zstd takes no limit on its output, and makes at most 32 MB of these
-_DAMAGE = (
+DAMAGE = (
     EOFError,
     OSError,
     ValueError,
@@ -44,7 +44,7 @@ def compression_of(name: str, path: Path) -> str | None:
         try:
             with zipfile.ZipFile(path) as archive:
                 return None if _WORKBOOK_PARTS.intersection(archive.namelist()) else kind
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise _damaged(name, "zip archive or workbook") from error
     return kind
 
@@ -70,7 +70,7 @@ def unpacked(name: str, path: Path, compression: str | None, size: int) -> Itera
                 yield from _evenly(_streams(file, _DECOMPRESSORS[compression]), size)
         except InputError:
             raise
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise _damaged(name, f"{compression} file") from error
 
 
@@ -82,6 +82,9 @@ def _only_table(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
         raise InputError(f"{name} holds {len(members)} files{listed}. Unpack the table you mean.")
     if members[0].flag_bits & 1:
         raise InputError(f"{name} is locked with a password. Unpack it first.")
+    # zipfile puts no limit on what one read of bzip2 or LZMA unpacks, and lacks the other methods.
+    if members[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError(f"{name} is zipped by a method other than Deflate. Unpack it first.")
     return members[0]
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from belated.core.errors import InputError
+from belated.io.cells import MISSING
 from belated.io.formats.file import InputFile
 from belated.io.table import empty_error, row_error
 
@@ -18,7 +19,6 @@ _VALUE = re.compile(
     r"(?:[eET][-+\d.:]++Z?)?[%)$€£\s]*+|[-+]?inf"
 )
 _RULE = re.compile(r"(?=.*[-=]{3})[-=:|]+")  # a row that underlines the header
-GAPS = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _FLAG = "Give the row of the column names with --header N, or --header 0 if there is none."
 
 
@@ -108,7 +108,7 @@ def _usual_width(rows: Sequence[Row]) -> int:
 
 
 def is_comment(row: Row) -> bool:
-    return row.cells[0].startswith(("#", "//", "% ")) and row.cells[0].lower() not in GAPS
+    return row.cells[0].startswith(("#", "//", "% ")) and row.cells[0].lower() not in MISSING
 
 
 def _is_remark(row: Row, width: int) -> bool:
@@ -195,7 +195,7 @@ def _is_units(names: list[str], rows: Sequence[Row]) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return cell.lower() not in GAPS and not cell.startswith("#") and not is_value(cell)
+    return cell.lower() not in MISSING and not cell.startswith("#") and not is_value(cell)
 
 
 def _holds_values(column: list[str]) -> bool:

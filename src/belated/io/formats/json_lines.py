@@ -34,9 +34,16 @@ def _as_polars_spells(number: str) -> str:
     return np.format_float_positional(float(number), trim="-")
 
 
+def _as_polars_spells_whole(number: str) -> str:
+    return "0" if number == "-0" else number
+
+
 # An object becomes a tuple of pairs.
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=tuple, parse_float=_as_polars_spells, parse_int=str, parse_constant=str
+    object_pairs_hook=tuple,
+    parse_float=_as_polars_spells,
+    parse_int=_as_polars_spells_whole,
+    parse_constant=str,
 )
 
 

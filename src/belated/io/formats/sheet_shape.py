@@ -3,15 +3,18 @@
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from belated.core.errors import InputError, shown
+from belated.io.formats.compression import DAMAGE
 
 _MAX_CELLS = 50_000_000  # loading takes 32 bytes for each, even an empty one
-_AREA = re.compile(rb'(mergeCell|dimension) ref="([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})"')
+_MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})"')
+# The size that a sheet declares may be absent or wrong, and counts cells that have only a format.
+_FILLED = re.compile(rb"""\sr=["']([A-Za-z]{1,9})(\d{1,19})["'][^<>]*+(?<!/)>""")
+_LONGEST_TAG = 1 << 10
 
 
 class Area(NamedTuple):
@@ -25,22 +28,27 @@ class Area(NamedTuple):
 
 def merged_areas(source: str, content: bytes, sheet: str) -> list[Area]:
     """Refuses a sheet that is too large to load."""
-    merged = []
+    merged, width, height = [], 0, 0
     try:
-        for tag, area in _areas(content, sheet):
-            if tag == b"mergeCell":
-                merged.append(area)
-            elif (area.right - area.left + 1) * (area.bottom - area.top + 1) > _MAX_CELLS:
-                raise InputError(
-                    f"{source}: the sheet {shown(sheet)} spans more than {_MAX_CELLS:,} cells. "
-                    "Delete any stray cells far from the table, or save it as CSV."
-                )
-    except (KeyError, EOFError, zlib.error, zipfile.BadZipFile, ElementTree.ParseError) as error:
+        for text in _pieces(content, sheet):
+            for left, top, right, bottom in _MERGE.findall(text):
+                merged.append(Area(_column(left), int(top) - 1, _column(right), int(bottom) - 1))
+            if cells := _FILLED.findall(text):
+                columns, rows = map(set, zip(*cells, strict=True))
+                width = max(width, 1 + max(map(_column, columns)))
+                height = max(height, *map(int, rows))
+    except (*DAMAGE, LookupError, ElementTree.ParseError) as error:
         raise InputError(f"{source} is a damaged workbook. Save it again.") from error
+    if width * height > _MAX_CELLS:
+        raise InputError(
+            f"{source}: the sheet {shown(sheet)} spans more than {_MAX_CELLS:,} cells. "
+            "Delete any stray cells far from the table, or save it as CSV."
+        )
     return merged
 
 
-def _areas(content: bytes, sheet: str) -> Iterator[tuple[bytes, Area]]:
+def _pieces(content: bytes, sheet: str) -> Iterator[bytes]:
+    """The sheet's XML, cut between tags."""
     if not content.startswith(b"PK"):
         return
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -49,9 +57,8 @@ def _areas(content: bytes, sheet: str) -> Iterator[tuple[bytes, Area]]:
         with archive.open(_part_of(archive, sheet)) as xml:
             held = b""
             while piece := xml.read(1 << 20):
-                text, _, held = (held + piece).rpartition(b"<")
-                for tag, left, top, right, bottom in _AREA.findall(text):
-                    yield tag, Area(_column(left), int(top) - 1, _column(right), int(bottom) - 1)
+                text, _, held = (held[:_LONGEST_TAG] + piece).rpartition(b"<")
+                yield text
 
 
 def _part_of(archive: zipfile.ZipFile, sheet: str) -> str:
@@ -68,4 +75,4 @@ def _part_of(archive: zipfile.ZipFile, sheet: str) -> str:
 
 
 def _column(letters: bytes) -> int:
-    return sum((letter - 64) * 26**at for at, letter in enumerate(reversed(letters))) - 1
+    return sum((letter - 64) * 26**at for at, letter in enumerate(reversed(letters.upper()))) - 1

@@ -22,14 +22,14 @@ _SAMPLED_CELLS = 200_000
 _EXCEL_LINE = re.compile(rb'"?sep=([\t -!#-~])"?[,;\t ]*\n', re.IGNORECASE)
 
 
-class Dialect(NamedTuple):
+class Structure(NamedTuple):
     separator: str
     header: Header
     width: int  # the cells in most rows of data, which may end in spare separators
     start: int  # the line of the header, or else of the first row
 
 
-def sniff(file: InputFile, layout: Layout) -> Dialect:
+def sniff(file: InputFile, layout: Layout) -> Structure:
     separator = layout.separator or ("\t" if layout.format == "tsv" else None)
     sample = _sample(file, layout.encoding, 1)
     if stated := _EXCEL_LINE.match(sample.text):
@@ -42,7 +42,7 @@ def sniff(file: InputFile, layout: Layout) -> Dialect:
     width = mode(
         [len(row.cells) for row in rows if row.line >= header.first_line] or [len(header.names)]
     )
-    return Dialect(separator, header, width, header.line or header.first_line)
+    return Structure(separator, header, width, header.line or header.first_line)
 
 
 def lines_from(block: Block, line: int) -> Block:
