@@ -79,7 +79,7 @@ def test_arrays_that_do_not_fit_together_are_refused(saved):
 def test_an_option_that_is_unknown_here_is_not_called_damage(saved):
     header, arrays = snapshot.unpack(saved.read_bytes(), "")
     header["options"]["base"] = "elsewhere"
-    assert_refused(saved, snapshot.pack(header, arrays), "cannot be opened here. The option base")
+    assert_refused(saved, snapshot.pack(header, arrays), "cannot be opened here.*elsewhere")
 
 
 def test_a_failed_save_leaves_the_old_file_and_no_litter(saved, monkeypatch):
@@ -149,9 +149,10 @@ def test_a_frozen_model_is_not_changed_by_later_events():
         [["a", "<f8", [1], [[0, 8]]]],
         [["a", "<f8", [1], [[8, 0]]]],
         [["a", "<f8", "x", 1]],
+        [["a", "<f8", [10**400], []]],
         7,
     ],
 )
 def test_a_sealed_file_with_nonsense_inside_is_refused(saved, arrays):
-    contents = json.dumps({"header": {}, "arrays": arrays}).encode()
+    contents = json.dumps({"header": {"memory": 10**6}, "arrays": arrays}).encode()
     assert_refused(saved, snapshot.seal([len(contents).to_bytes(4, "little"), contents]), "decoded")

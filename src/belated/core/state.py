@@ -211,9 +211,18 @@ class State:
         for name in ("sizes", *(field.name for field in self._arrays)):
             mine[name], theirs[name] = theirs[name], mine[name]
 
-    def lengths(self, axis: str) -> set[int]:
-        """The lengths that an axis has, here and in nested states."""
-        return {state.sizes[axis] for _, state in self._walk() if axis in state.sizes}
+    def axes(self) -> set[tuple[str, int]]:
+        """Each axis with each length that it has, here and in nested states."""
+        return {size for _, state in self._walk() for size in state.sizes.items()}
+
+    def references(self) -> list[tuple[str, NDArray[Any], str]]:
+        """Each array that holds positions: its dotted path, itself, and the axis it `refers` to."""
+        return [
+            (path + field.name, getattr(state, field.name), field.refers)
+            for path, state in self._walk()
+            for field in state._arrays
+            if field.refers
+        ]
 
     def nbytes(self, sizes: Mapping[str, int]) -> int:
         """The bytes of all arrays, if the axes in `sizes` had those lengths."""

@@ -10,7 +10,8 @@ hold the interpreter's lock over whole copies of an old one.
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import index
 from typing import IO, Any
 
 import numpy as np
@@ -42,17 +43,20 @@ def pieces(header: Mapping[str, Any], arrays: Arrays) -> list[bytes | memoryview
     return [len(contents).to_bytes(4, "little"), contents, *data]
 
 
-def read(stream: IO[bytes]) -> tuple[dict[str, Any], Arrays]:
-    """Raises KeyError, TypeError or ValueError if the stream is not one of these."""
+def read(stream: IO[bytes], most_bytes: Callable[[Any], float]) -> tuple[dict[str, Any], Arrays]:
+    """Raises if the stream is not one of these, or its arrays outgrow `most_bytes(header)`."""
     length = int.from_bytes(stream.read(4), "little")
     contents = json.loads(stream.read(min(length, _LONGEST_CONTENTS)))
-    arrays = {}
+    arrays, room = {}, most_bytes(contents["header"])
     for name, code, shape, ranges in contents["arrays"]:
+        if (room := room - math.prod(map(index, shape)) * _TYPES[code].itemsize) < 0:
+            raise ValueError(f"{name} is too large")
         values = arrays[name] = np.zeros(shape, _TYPES[code])
-        flat = _bytes_of(values)
+        flat, done = _bytes_of(values), 0
         for start, stop in ranges:
-            if stream.readinto(flat[start:stop]) != stop - start:  # type: ignore[attr-defined]
-                raise ValueError(f"{name} is cut short")
+            if start < done or stream.readinto(flat[start:stop]) != stop - start:  # type: ignore[attr-defined]
+                raise ValueError(f"{name} is cut short, or out of order")
+            done = stop
     if stream.read(1):
         raise ValueError("it goes on after its last array")
     return contents["header"], arrays

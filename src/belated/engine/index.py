@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from belated.core.arrays import I32, U64
+from belated.core.arrays import I32, I64, U64
 from belated.core.compiled import helper, inline_helper, kernel
 from belated.core.prefetch import prefetch
 from belated.core.state import State, array
@@ -32,6 +32,10 @@ class Index(State):
         self.resize({"bucket": 2 * entries + 8})
         self.count = 0
         _put_all(self, keys, values)
+
+    def homes(self, keys: U64) -> I64:
+        """`_home` of each key."""
+        return ((keys >> 32) * self.keys.size >> 32).astype(np.int64)
 
 
 @inline_helper

@@ -5,16 +5,15 @@ from importlib import metadata
 from typing import Any
 
 from belated.core.errors import BelatedError, ConfigError, SnapshotError, shown
-from belated.core.units import Duration
-from belated.engine import array_file, snapshot
-from belated.engine.classes import plain_label
+from belated.engine import array_file, snapshot, soundness
+from belated.engine.classes import MAX_CLASSES, plain_label
 from belated.engine.engine import Engine
 from belated.engine.events import TimeKind
 from belated.engine.settings import Settings
 from belated.learners.registry import LEARNERS
 
-# Axes whose length the parts must agree on, or a kernel would index past an array's end.
-_SHARED_AXES = ("row", "slot", "class")
+# Capacities may pass the budget a little, and one row by as much as it is wide.
+_ROOM_TO_GROW, _ROOM_FOR_A_WIDE_ROW = 4, 1 << 28
 
 
 def to_pieces(engine: Engine) -> list[bytes | memoryview]:
@@ -46,12 +45,12 @@ def to_pieces(engine: Engine) -> list[bytes | memoryview]:
 
 
 def from_bytes(content: bytes, source: str) -> Engine:
-    header, arrays = snapshot.unpack(content, source)
+    header, arrays = snapshot.unpack(content, source, _most_bytes)
     try:
         return _rebuild(header, arrays)
     except ConfigError as error:  # such as a network that this program has not registered
         raise SnapshotError(f"{source} cannot be opened here. {error}") from error
-    except (BelatedError, AttributeError, KeyError, TypeError, ValueError) as error:
+    except (BelatedError, *snapshot.MISFITS) as error:
         # A release may add a learner or an option without a new format.
         if isinstance(header, dict) and (release := header.get("release")) not in (
             None,
@@ -73,24 +72,33 @@ def _release() -> str | None:
         return None
 
 
+def _most_bytes(header: dict[str, Any]) -> float:
+    """Zeros take no room in the file, so its own length bounds nothing."""
+    return _ROOM_TO_GROW * float(header["memory"]) + _ROOM_FOR_A_WIDE_ROW
+
+
 def _rebuild(header: dict[str, Any], arrays: array_file.Arrays) -> Engine:
-    timeout, time_kind = header["timeout"], header["time_kind"]
-    engine = Engine(
-        Settings(
-            LEARNERS[header["learner"]](**header["options"]),
-            int(header["memory"]),
-            Duration(*timeout) if timeout else None,
-            header["default_label"],
-            int(header["seed"]),
-        )
-    )
-    for part, state in engine.pipeline.parts.items():
+    engine = Engine(_settings(header))
+    pipeline = engine.pipeline
+    when_new = soundness.axis_lengths(pipeline.parts.values())
+    for part, state in pipeline.parts.items():
         members = {name.partition(".")[2]: a for name, a in arrays.items() if name.startswith(part)}
         state.restore(members)
-    classes = [plain_label(label) for label in header["classes"]]
+    classes, time_kind = [*map(plain_label, header["classes"])], header["time_kind"]
+    is_a_set = len(set(classes)) == len(classes) <= MAX_CLASSES and len({*map(type, classes)}) < 2
+    if not is_a_set or classes[: len(engine.classes)] != engine.classes:  # the default is first
+        raise ValueError("wrong classes")
+    soundness.check(pipeline, len(classes), when_new)
     engine.resume(classes, TimeKind[time_kind] if time_kind else None)
-    for axis in _SHARED_AXES:
-        states = (*engine.pipeline.parts.values(), engine.pipeline.tape)
-        if len(set().union(*(state.lengths(axis) for state in states))) > 1:
-            raise ValueError(f"its arrays differ in their number of {axis} entries")
     return engine
+
+
+def _settings(header: dict[str, Any]) -> Settings:
+    """Checked as a user's are."""
+    learner, timeout = LEARNERS[header["learner"]](**header["options"]), header["timeout"]
+    if timeout is not None:
+        amount, has_unit = timeout
+        timeout = f"{amount}s" if has_unit else amount
+    return Settings.parse(
+        learner, header["memory"], timeout, header["default_label"], header["seed"]
+    )

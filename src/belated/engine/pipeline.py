@@ -60,6 +60,10 @@ class Pipeline:
         self.budget = self.share_out(classes)
         self.tape.classes = classes
         self.tape.resize({"class": self.budget.classes})
+        saved = self._limits()
+        self._set_limits()
+        if self._limits() != saved:  # as when a release shares the budget out in another way
+            self._live_within(self.budget)
 
     def add_class(self) -> None:
         self.flush()
@@ -167,6 +171,11 @@ class Pipeline:
         self.join.rows.trim_fingerprints()
         self._set_sizes()
         self.apply(Inbox())  # notes the losses
+
+    def _limits(self) -> tuple[int, ...]:
+        rows, slots = self.join.rows, self.join.vocabulary.limit
+        queues = self.join.pending_limit, self.join.finished_limit
+        return *queues, rows.row_bytes, rows.block_bytes, rows.fingerprints.limit, slots
 
     def _set_limits(self) -> None:
         budget, rows = self.budget, self.join.rows

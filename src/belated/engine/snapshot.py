@@ -11,9 +11,10 @@ A later format may change everything after the version.
 
 import hashlib
 import io
+import math
 import os
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ from belated.engine import array_file
 from belated.engine.array_file import Arrays
 
 FORMAT_VERSION = 1
+# What Python raises when JSON or an array is not of the kind that the code expects.
+MISFITS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _MAGIC = b"\x89BELATED"
 _LEAD, _PREFIX = struct.Struct("<8sI"), struct.Struct("<8sIQ32s")
 
@@ -46,8 +49,10 @@ def seal(pieces: Iterable[bytes | memoryview]) -> bytes:
     return file.getvalue()
 
 
-def unpack(snapshot: bytes, source: str) -> tuple[dict[str, Any], Arrays]:
-    """`source` names the snapshot in errors."""
+def unpack(
+    snapshot: bytes, source: str, most_bytes: Callable[[Any], float] = lambda _: math.inf
+) -> tuple[dict[str, Any], Arrays]:
+    """`source` names the snapshot in errors. Its arrays may take `most_bytes(header)`."""
     version, length, checksum = _read_prefix(snapshot, source)
     body = memoryview(snapshot)[_PREFIX.size :]
     if len(body) < length:
@@ -56,12 +61,12 @@ def unpack(snapshot: bytes, source: str) -> tuple[dict[str, Any], Arrays]:
         raise damaged(source, "its checksum does not match")
     try:
         with zstandard.ZstdDecompressor().stream_reader(body) as frame:
-            return array_file.read(io.BufferedReader(frame))
+            return array_file.read(io.BufferedReader(frame), most_bytes)
     except MemoryError as error:
         raise SnapshotError(
             f"{source} needs more memory than this machine will give. Open it on a larger one."
         ) from error
-    except (zstandard.ZstdError, KeyError, RecursionError, TypeError, ValueError) as error:
+    except (zstandard.ZstdError, *MISFITS) as error:
         raise damaged(source, "its contents cannot be decoded") from error
 
 
