@@ -4,7 +4,7 @@ BIN := .venv/bin
 # --inexact keeps what another target, or the developer, has installed.
 SYNC := $(UV) sync --quiet --locked --inexact --python .uv/bin/python
 
-.PHONY: demo test test-slow lint spark bench-env torch lach sf2el
+.PHONY: demo test test-slow lint fuzz spark bench-env torch lach sf2el
 
 demo: $(UV)
 	$(SYNC) --no-default-groups --extra demo
@@ -24,6 +24,11 @@ lint: $(UV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make fuzz SECONDS=600 TARGETS="arff events"
+fuzz: $(UV)
+	$(SYNC) --group fuzz
+	$(BIN)/python -m fuzz $(or $(SECONDS),60) $(TARGETS)
 
 # Needs Java 17 or later.
 spark: $(UV)

@@ -1,0 +1,137 @@
+"""Snapshots, changed behind the checksum and sealed again. An input is a list of edits.
+
+One that loads must predict, learn and save. The counts, positions and weights that are a learner's
+own are not checked on loading, so a file in which those were changed is only loaded.
+"""
+
+import json
+import pickle
+import random
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from belated import BelatedError, Model
+from belated.engine import array_file, snapshot
+from fuzz.tables import pick
+
+_LEARNERS = ["dogd", "auto", "lach", "sf2el"]
+_EDIT_BYTES = 6
+_NUMBERS = [0, 1, -1, -2, 2, 7, 64, 255, 10**6, 2**31 - 1, -(2**31), 2**40, 2**63 - 1, -(2**63)]
+_FLOATS = [0.0, -1.0, 1e-30, 1e30, -1e30, float("inf"), float("nan")]
+_VALUES = [*_NUMBERS, *_FLOATS, 10**400, None, True, "", "a", "ROWS", "lach", [], {}, [1, 2], [[]]]
+_TYPES = ["|b1", "<i4", "<i8", "<u8", "<f4", "<f8"]
+
+SEEDS = [bytes([at]) for at in range(len(_LEARNERS))]
+SEEDS += [random.Random(seed).randbytes(1 + _EDIT_BYTES) for seed in range(100)]
+WORDS = [b"\0", b"\xff"]
+
+
+class _Draft:
+    """A snapshot taken apart. Each edit takes two numbers for where, and one for what."""
+
+    def __init__(self, learner: str) -> None:
+        self.header, self.arrays = pickle.loads(_parts(learner))
+        self.listing_edits: list[tuple[int, int]] = []
+        self.may_run = True
+
+    def edit_header(self, where: int, _: int, what: int) -> None:
+        self.may_run &= "options" not in _edit_json(self.header, where, what)
+
+    def edit_listing(self, where: int, _: int, what: int) -> None:
+        self.listing_edits.append((where, what))
+        self.may_run = False
+
+    def edit_shape(self, where: int, axis: int, what: int) -> None:
+        name = self._name(where, "")
+        values = self.arrays[name]
+        if what % 4 == 0:
+            self.arrays[name] = values.astype(_TYPES[axis % len(_TYPES)])
+        else:
+            shape = list(values.shape)
+            shape[axis % len(shape)] = [0, 1, shape[axis % len(shape)] + 1][what % 4 - 1]
+            self.arrays[name] = np.resize(values, shape)
+
+    def edit_engine(self, where: int, at: int, what: int) -> None:
+        self._edit_entry(self._name(where, ("join", "scores")), at, what)
+
+    def edit_learner(self, where: int, at: int, what: int) -> None:
+        self._edit_entry(self._name(where, "learner"), at, what)
+
+    def sealed(self) -> bytes:
+        _, listing, *data = array_file.pieces(self.header, self.arrays)
+        contents = json.loads(bytes(listing))
+        for where, what in self.listing_edits:
+            _edit_json(contents["arrays"], where, what)
+        listing = json.dumps(contents).encode()
+        return snapshot.seal([len(listing).to_bytes(4, "little"), listing, *data])
+
+    def _name(self, where: int, parts: str | tuple[str, ...]) -> str:
+        names = [name for name in self.arrays if name.startswith(parts)]
+        self.may_run &= not names[where % len(names)].startswith("learner")
+        return names[where % len(names)]
+
+    def _edit_entry(self, name: str, at: int, what: int) -> None:
+        if (flat := self.arrays[name].reshape(-1)).size:
+            at, old = at % flat.size, flat[at % flat.size]
+            near = [old + 1, old - 1, flat[at - 1]] if flat.dtype != bool else []
+            choices = near * 3 + (_FLOATS if flat.dtype.kind == "f" else _NUMBERS)
+            flat[at] = np.array(choices[what % len(choices)]).astype(flat.dtype)
+
+
+_EDITS = [_Draft.edit_header, _Draft.edit_listing, _Draft.edit_shape, _Draft.edit_learner]
+_EDITS += [_Draft.edit_engine] * 6
+
+
+def check(data: bytes) -> None:
+    learner, data = pick(_LEARNERS, data)
+    draft = _Draft(learner)
+    for start in range(0, min(len(data), 3 * _EDIT_BYTES), _EDIT_BYTES):
+        edit, rest = pick(_EDITS, data[start : start + _EDIT_BYTES])
+        edit(draft, int.from_bytes(rest[:2]), int.from_bytes(rest[2:4]), int.from_bytes(rest[4:]))
+    model = Model.__new__(Model)
+    model.__setstate__(draft.sealed())
+    if draft.may_run:
+        _play(model, range(100, 220))
+        model.stats()
+        model.resize("90KB")
+        try:
+            pickle.loads(pickle.dumps(model))
+        except BelatedError as error:
+            raise AssertionError(f"it loads, but what it saves does not: {error}") from None
+
+
+def _play(model: Model, rows: range) -> None:
+    """Enough to fill the budget, with rows of every kind."""
+    for row in rows:
+        features = {"x": row % 7, "y": row / 3, "z": 1, "shop": f"s{row % 5}", f"rare {row}": 1.0}
+        model.observe(row, features, row)
+        model.label(row + (3, -2, -30, -70, 10**6)[row % 5], "abc"[row % 3], row)
+    model.predict(features)
+
+
+@cache
+def _parts(learner: str) -> bytes:
+    model = Model(learner, "100KB", timeout=40, default_label="a")
+    _play(model, range(120))
+    return pickle.dumps(snapshot.unpack(model.__getstate__(), "The seed"))
+
+
+def _edit_json(tree: Any, where: int, what: int) -> list[Any]:
+    """Replace or remove one node, and give its path."""
+    nodes: list[tuple[Any, list[Any]]] = []
+
+    def visit(parent: Any, path: list[Any]) -> None:
+        for key in parent if isinstance(parent, dict) else range(len(parent)):
+            nodes.append((parent, [*path, key]))
+            if isinstance(parent[key], dict | list):
+                visit(parent[key], [*path, key])
+
+    visit(tree, [])
+    parent, path = nodes[where % len(nodes)]
+    if what % 8 == 0:
+        del parent[path[-1]]
+    else:
+        parent[path[-1]] = json.loads(json.dumps(_VALUES[what % len(_VALUES)]))
+    return path
