@@ -3,8 +3,12 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 # --inexact keeps what another target, or the developer, has installed.
 SYNC := $(UV) sync --quiet --locked --inexact --python .uv/bin/python
+# To run fewer tests: make test TESTS="tests/core tests/io"
+QUICK := -m "not slow" -n 2 --dist loadfile $(TESTS)
+# Where test-python and test-lowest keep their environments.
+VENVS ?= .
 
-.PHONY: demo test test-slow lint fuzz spark bench-env torch lach sf2el
+.PHONY: demo test test-slow test-bounds test-python test-lowest lint fuzz spark bench-env torch lach sf2el
 
 demo: $(UV)
 	$(SYNC) --no-default-groups --extra demo
@@ -12,11 +16,30 @@ demo: $(UV)
 
 test: $(UV)
 	$(SYNC)
-	$(BIN)/pytest -m "not slow" -n 2 --dist loadfile
+	$(BIN)/pytest $(QUICK)
 
 test-slow: $(UV)
 	$(SYNC)
 	$(BIN)/pytest -m slow
+
+# With every index in compiled code checked. The variable does the same for any other target.
+test-bounds:
+	NUMBA_BOUNDSCHECK=1 $(MAKE) test
+
+# On another Python: make test-python PYTHON=python3.13
+test-python: VENV = $(VENVS)/.venv-$(shell $(PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
+test-python: $(UV)
+	UV_PROJECT_ENVIRONMENT=$(VENV) $(UV) sync --quiet --locked --python $(PYTHON)
+	$(VENV)/bin/pytest $(QUICK)
+
+# With the oldest release of each dependency that pyproject.toml allows. uv.lock plays no part.
+test-lowest: VENV = $(VENVS)/.venv-lowest
+test-lowest: $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(VENV)
+	$(UV) pip compile --quiet --python $(VENV) --resolution lowest-direct pyproject.toml \
+		$(addprefix --extra=,demo kafka nats river serve sklearn) > $(VENV)/lowest.txt
+	$(UV) pip install --quiet --python $(VENV) --constraints $(VENV)/lowest.txt --group test -e .
+	$(VENV)/bin/pytest $(QUICK)
 
 lint: $(UV)
 	$(SYNC) --group lint
