@@ -162,3 +162,11 @@ def test_a_network_may_have_long_inputs_and_a_name_that_reads_as_a_value():
     model = belated.Model("dogd:base=on")
     model.observe(0, dict.fromkeys(names, 1.0))
     assert model.stats()["learner_stats"]["features_unplaced"] == 0
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_model_for_a_missing_device_warns_and_runs_on_the_cpu():
+    learner, script = "dogd:base=conv1d,length=8", awkward_script(0, rows=40)
+    with pytest.warns(belated.InputWarning, match="no cuda device"):
+        model = copy.deepcopy(belated.Model(f"{learner},device=cuda"))
+    assert play(model, script) == play(belated.Model(learner), script)

@@ -43,6 +43,7 @@ class GradientSpec(LearnerSpec):
     hidden: int = option(32, "units in each dense layer of a network", low=1, high=1024)
     channels: int = option(1, "channels in a convolution's input", low=1, high=1024)
     length: int = option(128, "steps in conv1d's input, or the side of conv2d's", low=1, high=4096)
+    device: str = option("cpu", "where a torch network runs", choices=("cpu", "cuda", "mps"))
     scaled: bool = option(True, "scale numbers online; off, they are used as given")
     intercept: bool = option(True, "give each class a bias")
 

@@ -6,6 +6,7 @@ A vector's `rest` holds the module's parameters, then for each class its weights
 
 import copy
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 
 from belated.core.arrays import F32, F64, I32
 from belated.core.compiled import inline_helper, kernel
-from belated.core.errors import ConfigError
+from belated.core.errors import ConfigError, InputWarning
 from belated.core.state import array
 from belated.core.steps import Tape
 from belated.learners.bases.convolutions import convolutional
@@ -36,6 +37,7 @@ class TorchNetwork(Network):
             spec.base, spec.channels, spec.length, spec.hidden, seed
         )
         self._inputs = math.prod(self._blueprint.shape)
+        self._device = _usable(spec.device)
         try:
             self._adopt_module()
         except (AttributeError, RuntimeError, TypeError, ValueError) as error:
@@ -46,14 +48,14 @@ class TorchNetwork(Network):
 
     def _adopt_module(self) -> None:
         """Copy the module, and make its parameters views of one tensor."""
-        self._module = copy.deepcopy(self._blueprint.module).to("cpu", torch.float32).eval()
+        self._module = copy.deepcopy(self._blueprint.module).to(self._device, torch.float32).eval()
         self._parameters = [p for p in self._module.parameters() if p.requires_grad]
         self._weights = torch.cat([p.detach().flatten() for p in self._parameters])
         parts = self._weights.split([p.numel() for p in self._parameters])
         for parameter, part in zip(self._parameters, parts, strict=True):
             parameter.data = part.view_as(parameter)
         self.resize({"module_parameter": self._weights.numel()})
-        self.origin[:] = self._weights.numpy()
+        self.origin[:] = self._weights.cpu().numpy()
         self._width: int = self._extract(np.zeros((2, self._inputs), np.float32)).shape[1]
 
     def shape(self, classes: int) -> dict[str, int]:
@@ -110,7 +112,7 @@ class TorchNetwork(Network):
         return self._features @ head[:, :-1].T + head[:, -1]
 
     def _extract(self, inputs: F32) -> Any:
-        batch = torch.from_numpy(inputs.reshape(-1, *self._blueprint.shape))
+        batch = torch.from_numpy(inputs.reshape(-1, *self._blueprint.shape)).to(self._device)
         return self._module(batch).reshape(len(inputs), -1)
 
     def _head(self, vector: int) -> F64:
@@ -118,9 +120,18 @@ class TorchNetwork(Network):
         return weights.reshape(-1, self._width + 1)[: self.classes]
 
 
+def _usable(device: str) -> str:
+    """No error, or a model trained on a GPU could not be opened without one."""
+    if getattr(torch, device).is_available():
+        return device
+    message = f"torch has no {device} device here, so the network runs on the CPU."
+    warnings.warn(message, InputWarning, stacklevel=2)
+    return "cpu"
+
+
 def _finite(tensor: Any) -> F64:
     bounded = tensor.detach().nan_to_num(0.0, _LARGEST, -_LARGEST)
-    return np.asarray(bounded.numpy(), np.float64)
+    return np.asarray(bounded.cpu().numpy(), np.float64)
 
 
 @kernel
