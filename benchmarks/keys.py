@@ -1,9 +1,9 @@
 """The store's CPU time and memory at ten times the keys, without HTTP.
 
-    python -m benchmarks.keys [--learner dogd] [--keys 10 100 1000] [--total-memory SIZE]
+    python -m benchmarks.keys [--learners dogd auto] [--keys 10 100 1000] [--total-memory 8GB]
 
 Each event goes to a key drawn at random, in durable groups of 1,000. Every key first gets 200
-events; then 100,000 more are timed. Each line has a process of its own.
+events; then --events more are timed. Each line has a process of its own.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import random
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -42,7 +43,7 @@ class Traffic:
         return [self.event(self._draw.randrange(len(self._sent))) for _ in range(_GROUP)]
 
 
-def measure(learner: str, keys: int, total_memory: str | None, events: int) -> str:
+def measure(learner: str, keys: int, total_memory: str, events: int) -> str:
     traffic, process = Traffic(keys), psutil.Process()
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -68,16 +69,16 @@ def measure(learner: str, keys: int, total_memory: str | None, events: int) -> s
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--learner", default="dogd")
+    parser.add_argument("--learners", nargs="+", default=["dogd", "auto"])
     parser.add_argument("--keys", type=int, nargs="+", default=[10, 100, 1000])
-    parser.add_argument("--total-memory")
-    parser.add_argument("--events", type=int, default=100_000)
+    parser.add_argument("--total-memory", default="8GB")
+    parser.add_argument("--events", type=int, default=50_000)
     given = parser.parse_args()
     print("| Learner | Keys | In memory | CPU, µs an event | Counted, MB | Process's growth, MB |")
     print("|---|--:|--:|--:|--:|--:|")
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
-        for keys in given.keys:
-            line = fresh.submit(measure, given.learner, keys, given.total_memory, given.events)
+        for learner, keys in product(given.learners, given.keys):
+            line = fresh.submit(measure, learner, keys, given.total_memory, given.events)
             print(line.result(), flush=True)
 
 

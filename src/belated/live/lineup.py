@@ -17,7 +17,7 @@ from belated.live.timing import Moment, Pace
 
 _log = logging.getLogger("belated")
 _PYTHON_BYTES = 100_000  # about what a model takes besides its arrays
-_WORTH_A_BATCH = 64  # events
+_WORTH_A_BATCH = 32  # events
 
 Result = Prediction | BelatedError | None  # None for a label that was taken
 
