@@ -97,6 +97,13 @@ def _aligned(values: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
+def _element_type(hint: Any) -> np.dtype[Any]:
+    """The last and innermost argument: how deep `NDArray` nests it depends on NumPy's version."""
+    while arguments := get_args(hint):
+        hint = arguments[-1]
+    return np.dtype(hint)  # type: ignore[no-any-return]
+
+
 def _scalar(kind: type, word: int) -> property:
     def write(state: "State", value: Any) -> None:
         (state._floats if kind is float else state._ints)[word] = value
@@ -132,7 +139,7 @@ class State:
         word = 0
         for name, hint in get_type_hints(cls).items():
             if declared := cls._declared.get(name):
-                dtype = np.dtype(get_args(get_args(hint)[-1])[0])
+                dtype = _element_type(hint)
                 field = replace(declared, name=name, dtype=dtype, word=word)
                 cls._arrays.append(field)
                 setattr(cls, name, field)
