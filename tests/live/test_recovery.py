@@ -291,3 +291,17 @@ def test_a_backup_that_cannot_restore_a_key_is_an_error(tmp_path):
     with pytest.raises(StateError, match="cannot restore the key 'lost'"):
         back_up(state, tmp_path / "partial")
     assert read_model(tmp_path / "partial").stats() == uninterrupted(events)[1][""].stats()
+
+
+def test_a_backup_that_a_read_error_left_without_snapshots_is_an_error(tmp_path, monkeypatch):
+    in_three_runs(tmp_path / "state", stream())
+    errors, read = [SnapshotError("Input/output error.")] * 2, snapshot.read
+
+    def fail_twice(path):
+        if errors:
+            raise errors.pop()
+        return read(path)
+
+    monkeypatch.setattr(snapshot, "read", fail_twice)
+    with pytest.raises(StateError, match="cannot restore the default key"):
+        back_up(tmp_path / "state", tmp_path / "copy")

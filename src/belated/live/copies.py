@@ -107,11 +107,11 @@ def back_up(state: Path, target: Path) -> None:
             shutil.rmtree(draft.path, ignore_errors=True)
         for name, record in damaged.items():
             try:
-                recover(record, journal.settings(), folder, journal)
+                recover(record, journal.settings(), Folder(target), journal)
             except StateError as error:
                 raise StateError(
                     f"{target} was written, but cannot restore {key_named(name)}, whose files in "
-                    f"{state} are damaged. Keep an earlier backup, and check the disk."
+                    f"{state} are damaged or unreadable. Keep an earlier backup; check the disk."
                 ) from error
 
 

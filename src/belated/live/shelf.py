@@ -73,6 +73,7 @@ class Shelf:
         if lineup.fell_back and not key.needs_repair:
             self.fallbacks += 1
             key.needs_repair = True
+        if key.needs_repair:
             self._urgent[key] = None
         if key.owes_snapshot:  # or else each load would replay more than the one before
             key.owes_snapshot = False
