@@ -7,6 +7,7 @@ import pytest
 
 import belated
 from belated.adapters.spark import Fleet, read_checkpoint, replay, stream
+from belated.learners.bases.modules import BASES
 
 GOOD = {"shop": "'a'", "id": "id", "x": "1.0", "t": "id", "label": "id % 2"}
 
@@ -77,6 +78,12 @@ def test_frames_of_the_wrong_kind_are_refused(spark, tmp_path):
     }.items():
         with pytest.raises(belated.BelatedError, match=message):
             call()
+
+
+def test_a_network_that_executors_lack_is_refused(spark, monkeypatch):
+    monkeypatch.setitem(BASES, "own", object())
+    with pytest.raises(belated.BelatedError, match="only on the driver"):
+        replay(rows(spark), "shop", "id", learner="lach:base=own")
 
 
 def test_a_missing_extra_is_named():

@@ -14,6 +14,7 @@ from belated.engine.events import Label
 from belated.engine.model import Model
 from belated.engine.settings import Settings
 from belated.io.labels import as_label
+from belated.learners.bases.modules import BASES
 
 _SPARK_TYPES = {str: "string", int: "long", bool: "boolean"}
 
@@ -21,7 +22,12 @@ _SPARK_TYPES = {str: "string", int: "long", bool: "boolean"}
 def model_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a call's arguments that are for `Model`, checked before any data is read."""
     settings = {name: arguments[name] for name in inspect.signature(Model).parameters}
-    Settings.parse(**settings)
+    learner = Settings.parse(**settings).learner
+    if BASES.get(base := getattr(learner, "base", "")) is not None:
+        raise ConfigError(
+            f"The network {base} is registered only on the driver, so executors cannot make it. "
+            "Choose one of belated's own base models."
+        )
     return settings
 
 
