@@ -1,19 +1,16 @@
-"""Runs join, learner and scores over an inbox, and gives their arrays room as they need it."""
+"""Runs join, learner and scores over an inbox, within a budget."""
 
 import math
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle
 
-import numpy as np
-from numpy.typing import NDArray
-
 from belated.core.compiled import bind
 from belated.core.cores import has_second_core
 from belated.core.learner import Learner
 from belated.core.state import State
 from belated.core.steps import Tape
-from belated.engine import cells, histograms, index, join, scores
+from belated.engine import capacity, histograms, join, scores
 from belated.engine.budget import Budget, share_out
 from belated.engine.inbox import Inbox
 from belated.engine.join_state import STEPS_PER_EVENT, Join, cells_per_event
@@ -88,9 +85,10 @@ class Pipeline:
             was_empty = self.tape.count == 0
             self.flush()
             if outcome == join.NEEDS_ROOM:
-                self._grow(inbox.width, (inbox.stop - inbox.cursor) // 2)
+                coming = (inbox.stop - inbox.cursor) // 2
+                capacity.grow(self.join, self.parts.values(), self.budget, inbox.width, coming)
             elif outcome == join.NEEDS_COMPACTION:
-                self._compact()
+                capacity.compact(self.join, self.parts.values())
             elif outcome == join.NEW_LOSS:
                 self.has_new_loss = True
             elif was_empty or self._tape_sized_for < inbox.stop - inbox.cursor:
@@ -167,7 +165,7 @@ class Pipeline:
         self._set_limits()
         self.join.rows.trim_fingerprints()
         self.apply(Inbox())  # evicts what no longer fits
-        self._compact()
+        capacity.compact(self.join, self.parts.values())
         self.join.rows.trim_fingerprints()
         self._set_sizes()
         self.apply(Inbox())  # notes the losses
@@ -189,57 +187,3 @@ class Pipeline:
         self.learner.adopt(self.budget.learner_plan)
         for state in (*self.parts.values(), self.tape):
             state.resize({"class": self.budget.classes})
-
-    def _grow(self, width: int, coming: int) -> None:
-        """Make room for one more event, and some for the `coming` rows of its batch."""
-        factor = min(max(1 + coming // (self.join.rows.ids.count + 1), 2), 64)
-        budget, rows, vocabulary = self.budget, self.join.rows, self.join.vocabulary
-        room, widest = budget.pending + budget.finished, cells.blocks_for(width + self.join.widest)
-        # Rows and blocks share their bytes, so each may expect its present part of them.
-        held = rows.high * budget.row_bytes + rows.cells.high * budget.block_bytes
-        fullness = max(held, 1) / room
-        wanted = {
-            "row": (rows.high - rows.free_count + 1, rows.high / fullness),
-            "block": (rows.cells.high - rows.cells.free_count + widest, rows.cells.high / fullness),
-            "slot": (min(vocabulary.count + 2 * width, budget.slots), budget.slots),
-        }
-        sizes = rows.sizes | rows.cells.sizes | vocabulary.sizes
-        for axis, (needed, most) in wanted.items():
-            if needed > sizes[axis]:
-                size = needed * 5 // 4 if axis == "slot" else min(factor * needed, int(most) + 1)
-                size = max(size, needed + needed // 16)
-                for state in self.parts.values():
-                    state.resize({axis: min(size, budget.slots) if axis == "slot" else size})
-        if vocabulary.sizes["slot"] != sizes["slot"]:
-            vocabulary.reindex()
-        ids, ring = rows.ids.count + 1, rows.fingerprints
-        if not index.has_room(rows.ids, 1):
-            rows.ids.rebuild(max(min(factor * ids, budget.fingerprints + sizes["row"]), ids))
-        if ring.keys.size < min(ids, ring.limit):
-            ring.reserve(min(factor * ids, ring.limit))
-
-    def _compact(self) -> None:
-        """Renumber rows, blocks and slots so that the arrays are no longer than their contents."""
-        rows, vocabulary = self.join.rows, self.join.vocabulary
-        slots = vocabulary.most_used()
-        rows.mark_fingerprints()
-        kept = {
-            "row": _in_use(rows.high, rows.free[: rows.free_count]),
-            "block": _in_use(rows.cells.high, rows.cells.free[: rows.cells.free_count]),
-            "slot": slots,
-        }
-        lengths = rows.sizes | rows.cells.sizes | vocabulary.sizes
-        for axis, positions in kept.items():
-            for state in self.parts.values():
-                state.keep(axis, positions, lengths[axis])
-        rows.high, rows.cells.high = kept["row"].size, kept["block"].size
-        rows.free_count = rows.cells.free_count = 0
-        if slots.size < vocabulary.count:
-            vocabulary.recycled += vocabulary.count - slots.size
-            vocabulary.stamp += 1
-            vocabulary.count, vocabulary.last_recycled = slots.size, vocabulary.stamp
-        vocabulary.reindex()
-
-
-def _in_use(high: int, free: NDArray[np.int32]) -> NDArray[np.int64]:
-    return np.setdiff1d(np.arange(high), free, assume_unique=True)
