@@ -17,7 +17,7 @@ from belated.core.steps import REVISIT_AGES
 from belated.engine.budget import class_capacity
 from belated.engine.cells import BLOCK
 from belated.engine.index import ABSENT, Index
-from belated.engine.join import Join
+from belated.engine.join_state import Join
 from belated.engine.pipeline import Pipeline
 from belated.engine.rows import AWAITS_LABEL, DEFAULTED, FINGERPRINT, Rows
 from belated.engine.scaling import WARM_UP
