@@ -80,6 +80,7 @@ def _ids(_: Dialect, chunks: Iterator[Table]) -> list[Any]:
 
 _ROLES = [_features, _times, _labels, _ids]
 SEEDS = [bytes([role, 0]) + cells.encode() for role in range(len(_ROLES)) for cells in _COLUMNS]
+SEEDS += [b"\1\0041e8\n4e9"]
 
 
 def check(data: bytes) -> None:

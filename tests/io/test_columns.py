@@ -377,6 +377,13 @@ def test_unclear_times_are_refused(cells, message):
         times(text(*cells))
 
 
+def test_times_beyond_any_calendar_are_refused():
+    with pytest.raises(InputError, match=r"row 3.*too large for a serial number"):
+        times(text("45000", "4e9"), time_format="serial")
+    with pytest.raises(InputError, match="never came in Europe/Berlin"):
+        times(text("+262142-12-31 23:59"), time_format="%Y-%m-%d %H:%M", time_zone="Europe/Berlin")
+
+
 def test_a_date_that_the_given_order_rules_out_is_refused():
     with pytest.raises(InputError, match=r"row 3.*no date in the order mdy"):
         times(text("01/02/2024", "13/02/2024"), time_format="mdy")

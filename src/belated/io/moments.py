@@ -37,6 +37,7 @@ _MOMENT = (
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?)?")
 _YEAR_1000 = -30_610_224_000_000_000
+_FARTHEST = 10**18  # some 30,000 years from 1970; polars panics well beyond that
 _LAST_SHORT_YEAR = 68  # 68 is 2068 and 69 is 1969, as in POSIX
 _SECOND = 1_000_000
 
@@ -104,7 +105,7 @@ def in_seconds(micros: pl.Series) -> pl.Series:
 
 def from_zone(micros: pl.Series, zone: str) -> pl.Series:
     """Local times in UTC. In an hour that comes twice, the first; null in one that is skipped."""
-    local = micros.cast(pl.Datetime("us"))
+    local = blank_out(micros, ~micros.is_between(-_FARTHEST, _FARTHEST)).cast(pl.Datetime("us"))
     return local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").to_physical()
 
 

@@ -9,6 +9,7 @@ from belated.io.moments import from_zone, in_seconds, midnight
 EPOCH_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # to a second
 _EPOCH_SECONDS = (1e8, 4.2e9)  # from 1973 to 2103
 _SERIAL_1970, _SERIAL_2100 = 25_569, 73_051
+LAST_SERIAL = 2_958_466  # the end of the year 9999
 _COMPACT_DAYS = (1900_00_00, 2100_00_00)
 _CLOCK_DIGITS = 1_00_00_00
 _ROUNDING = 0.05  # seconds, in a day written to six decimals

@@ -14,7 +14,7 @@ from belated.io.conventions import UNITS
 from belated.io.dialect import Dialect
 from belated.io.moments import Moments, from_zone, in_seconds, times_of_day
 from belated.io.table import Table
-from belated.io.time_units import are_compact_dates, day_fractions, unit_by_size
+from belated.io.time_units import LAST_SERIAL, are_compact_dates, day_fractions, unit_by_size
 
 Form: TypeAlias = Literal["number", "naive", "aware"]
 
@@ -129,6 +129,10 @@ class TimeReader:
         numbers = self._dialect.missing.blank_numbers(numbers.fill_nan(None))
         if endless := Cell.first(table, name, numbers.is_infinite()):
             raise endless.error("is infinite. Leave the cell empty for never.")
+        if self.given_unit == "serial" and (
+            far := Cell.first(table, name, numbers.abs() > LAST_SERIAL)
+        ):
+            raise far.error("is too large for a serial number. Check the cell and --time-format.")
         if numbers.count():
             self._note("number", table, name, numbers.is_not_null())
             known = numbers.drop_nulls().to_numpy()
