@@ -37,7 +37,7 @@ def deliver(
                 report.before(piece)
             answers = {name: apply_events(model, piece.events) for name, model in models.items()}
             if report is not None:
-                report.after(piece, answers)
+                report.after(answers)
             if predictions is not None:
                 predictions.add(piece, answers)
             if advance is not None:

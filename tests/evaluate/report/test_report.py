@@ -138,7 +138,7 @@ def piece_of(start, count, names=("x",)):
 
 def feed(report, model, piece):
     report.before(piece)
-    report.after(piece, {"dogd": apply_events(model, piece.events)})
+    report.after({"dogd": apply_events(model, piece.events)})
 
 
 def test_memory_does_not_grow_with_the_stream(monkeypatch):

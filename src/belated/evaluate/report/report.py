@@ -52,7 +52,7 @@ class Report:
             for importance in self._importances.values():
                 importance.add(probe)
 
-    def after(self, piece: Piece, answers: Mapping[str, Answers]) -> None:
+    def after(self, answers: Mapping[str, Answers]) -> None:
         """Take each model's answers to that piece."""
         rows, self._rows = self._rows, None
         assert rows is not None

@@ -70,12 +70,11 @@ def _instant_labels(rows: Rows) -> Events:
         np.arange(is_row.size), (is_row | rows.is_stray).astype(int) + (taught >= 0)
     )
     is_added = np.diff(origins, prepend=-1) == 0
+    copied = events.take(origins)
     return replace(
-        events,
-        is_label=events.is_label[origins] | is_added,
-        keys=events.keys[origins],
-        times=events.times[origins],
-        sources=np.where(is_added, len(events.labels) + taught[origins], events.sources[origins]),
+        copied,
+        is_label=copied.is_label | is_added,
+        sources=np.where(is_added, len(events.labels) + taught[origins], copied.sources),
         labels=[*events.labels, *rows.classes],
     )
 
