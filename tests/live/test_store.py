@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-from pathlib import Path
 
 import pytest
 
@@ -12,9 +11,7 @@ from belated.live.arrivals import Envelope
 from belated.live.copies import read_journal
 from belated.live.errors import StateError
 from belated.live.events import canonical, digests, read_event
-from belated.live.options import Options
 from belated.live.outcomes import Status
-from belated.live.store import Store
 from tests.live.feeding import (
     crash,
     model_stats,
@@ -216,18 +213,3 @@ def test_a_newer_or_foreign_journal_is_refused(tmp_path, change, problem):
     database.close()
     with pytest.raises(StateError, match=problem):
         open_store(tmp_path)
-
-
-def test_a_journal_of_format_1_can_still_be_used(tmp_path):
-    database = sqlite3.connect(tmp_path / "journal.sqlite")
-    database.executescript(Path(__file__).with_name("format_1.sql").read_text())
-    database.close()
-    with Store(Options(tmp_path)) as store:  # its snapshots are left out, so it replays
-        stats = store.stats()
-        assert (stats["rows"], stats["completed"], stats["memory"]) == (2, 1, 3_000_000)
-        assert (stats["challengers"]["lach"]["rows"], store.stats("k")["clock"]) == (2, 5)
-        assert store.positions() == {"topic/0": "4"}
-        assert [output.is_dead_letter for output in store.unsent()[1]] == [False, False, True]
-        events = [{"id": 1, "features": {"a": 1.5}}, {"id": 1, "label": "fraud", "event_id": "e"}]
-        first, second = store.write(raw(events))
-        assert (first.body, second.is_retry) == (b'{"id":1,"label":"ok","proba":{"ok":1.0}}', True)

@@ -1,0 +1,221 @@
+"""Snapshots and state folders from each format so far open, answer as they did, and go on."""
+
+import json
+import math
+import os
+import shutil
+from statistics import fmean
+
+import numpy as np
+import pytest
+
+import belated
+from belated.engine import snapshot
+from belated.engine.model import to_snapshot
+from belated.learners.bases.modules import BASES
+from belated.learners.registry import LEARNERS
+from belated.live.copies import export_model
+from belated.live.options import Options
+from belated.live.store import Store
+from tests.compatibility.samples import (
+    FOLDER,
+    ROWS,
+    SAMPLES,
+    SNAPSHOTS,
+    STATE,
+    STORED,
+    give,
+    id_of,
+    lasting,
+    line_of,
+    piped_events,
+    probabilities,
+    register_own_network,
+    run_on_pipe,
+    tail_events,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::belated.BudgetWarning")
+MAKE = "python -m tests.compatibility.store"
+
+
+def each(name, pattern):
+    paths = sorted(STORED.glob(pattern))
+    return pytest.mark.parametrize(name, paths, ids=lambda it: f"{it.parent.name}/{it.stem}")
+
+
+each_model, each_folder = each("path", "*/*.belated"), each("path", "*/state")
+
+
+def expected_of(path):
+    return json.loads(path.with_suffix(".json").read_text("utf-8"))
+
+
+def assert_holds(found, expected, where="stats"):
+    """A later release may add keys."""
+    if isinstance(expected, dict):
+        for key, inner in expected.items():
+            assert_holds(found[key], inner, f"{where}.{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for one, inner in zip(found, expected, strict=True):
+            assert_holds(one, inner, where)
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, abs=1e-6, rel=0), where
+    else:
+        assert (found, type(found)) == (expected, type(expected)), where
+
+
+@pytest.fixture
+def sample(path):
+    sample, before = SAMPLES[path.stem], dict(BASES)
+    if sample.needs_torch:
+        if "CI" not in os.environ:
+            pytest.importorskip("torch", reason="needs torch: make torch")
+        register_own_network()
+    yield sample
+    BASES.clear()
+    BASES.update(before)
+
+
+@pytest.fixture
+def model(path, sample):
+    return belated.load(path)
+
+
+def test_each_learner_and_base_model_is_stored_in_this_format():
+    stored = {path.stem for path in SNAPSHOTS.glob("*.belated")}
+    assert {*LEARNERS, *SAMPLES} - stored == set(), f"Run: {MAKE}"
+    assert STATE.exists(), f"Run: {MAKE}"
+    learners = " ".join(sample.learner for sample in SAMPLES.values())
+    assert [base for base in BASES if f"base={base}" not in learners] == ["linear"]
+
+
+@each_model
+def test_a_snapshot_opens_whole_and_predicts_as_it_did(path, sample, model):
+    expected = expected_of(path)
+    stats = model.stats()
+    assert_holds(lasting(stats), expected["stats"])
+    assert all(stats[it] for it in ("pending_labels", "pending_features", "completed", "corrected"))
+    if sample.swaps and stats["feature_changes"] is not None:
+        assert stats["feature_changes"][0]["went"] == ["x0", "x1", "x2"]
+    predictions = [probabilities(model.predict(row)) for row in sample.queries()]
+    assert_holds(predictions, expected["predictions"], "predict")
+
+
+@each_model
+def test_its_waiting_rows_are_completed_and_its_finished_ones_known(path, sample, model):
+    before, now = model.stats(), sample.time(ROWS - 1)
+    pending, label_first, finished = ROWS - 2, ROWS - 1, ROWS - 10
+    answer = model.observe(id_of(pending), sample.row(pending)[0], now)
+    assert_holds(probabilities(answer), expected_of(path)["first_answer"], "the stored answer")
+    model.label(id_of(pending), sample.row(pending)[1], now)
+    model.observe(id_of(label_first), sample.row(label_first)[0], now)
+    model.label(id_of(finished), sample.row(finished, drifted=True)[1], now)
+    gains = {"rows": 0, "repeats": 1, "completed": 2, "corrected": 1, "pending_features": -1}
+    after = model.stats()
+    assert {name: after[name] - before[name] for name in gains} == gains
+    assert after["metrics"]["scored"] == before["metrics"]["scored"] + 1
+
+
+@each_model
+def test_it_goes_on_learning(sample, model):
+    def loss():
+        rows = (sample.row(number, drifted=True) for number in range(5000, 5050))
+        return fmean(-math.log(max(model.predict(x).proba[y], 1e-6)) for x, y in rows)
+
+    before = loss()
+    for number in range(ROWS, ROWS + 400):
+        features, label = sample.row(number, drifted=True)
+        model.observe(id_of(number), features, sample.time(number))
+        model.label(id_of(number), label, sample.time(number))
+    assert loss() < 0.8 * before
+
+
+@each("path", f"{SNAPSHOTS.name}/*.belated")
+def test_a_new_layout_has_a_new_format(path, model):
+    """Or an older release would take the new files for damaged ones, or misread them."""
+    remedy = "The layout of a snapshot has changed: see docs/compatibility.md"
+    header, arrays = snapshot.unpack(path.read_bytes(), path.name)
+    new_header, new_arrays = snapshot.unpack(to_snapshot(model), path.name)
+    assert (new_header.keys(), new_arrays.keys()) == (header.keys(), arrays.keys()), remedy
+    for name, values in arrays.items():
+        np.testing.assert_array_equal(new_arrays[name], values, f"{remedy} ({name})", strict=True)
+
+
+@pytest.fixture
+def state(path, tmp_path):
+    return shutil.copytree(path, tmp_path / "state")
+
+
+def counts(stats):
+    """What a key's journal must come to, however a later release learns from it."""
+    scored = {"scored": stats["metrics"]["scored"]}
+    challengers = {name: counts(it) for name, it in stats.get("challengers", {}).items()}
+    return stats | {"metrics": scored} | ({"challengers": challengers} if challengers else {})
+
+
+@each_folder
+def test_a_folder_opens_whole_and_predicts_as_it_did(path, state):
+    expected = expected_of(path)
+    with Store(Options(state)) as store:
+        assert [key["key"] for key in store.list_keys()] == [
+            "",
+            "busy",
+            "quiet",
+            "stamped",
+            "young",
+        ]
+        for key, stats in expected["stats"].items():
+            has_tail = key in ("busy", "stamped", "young")
+            assert_holds(lasting(store.stats(key)), counts(stats) if has_tail else stats, key)
+        queries = [line_of({"key": "quiet", "features": row}) for row in FOLDER.queries()]
+        answers = [json.loads(store.predict(query).body) for query in queries]
+        assert_holds(answers, expected["predictions"], "predict")
+        assert store.summary()["snapshot_fallbacks"] == 0
+
+
+@each_folder
+def test_its_journal_is_learned_on_top_of_its_snapshots(path, state, tmp_path):
+    def exported(key):
+        export_model(state, tmp_path / "exported", key, None)
+        return belated.load(tmp_path / "exported")
+
+    settings = FOLDER.settings | {"memory": expected_of(path)["stats"]["young"]["memory"]}
+    # "quiet" had the events of "busy" up to their snapshots, and none after.
+    twins = {"busy": exported("quiet"), "young": belated.Model("dogd", seed=3, **settings)}
+    twins["busy"].resize(settings["memory"])
+    for event in tail_events():
+        give(twins[event.pop("key")], {name: event[name] for name in event.keys() - {"event_id"}})
+    for key, twin in twins.items():
+        model = exported(key)
+        for row in FOLDER.queries():
+            assert_holds(model.predict(row).proba, twin.predict(row).proba, key)
+
+
+@each_folder
+def test_it_knows_retries(path, state):
+    expected = expected_of(path)
+    with Store(Options(state)) as store:
+        first, *tail = store.write([*map(line_of, [piped_events()[0], *tail_events()])])
+        assert all(outcome.is_retry for outcome in (first, *tail))
+        assert json.loads(first.body).items() < expected["first_printed"].items()
+        assert [outcome.body.decode() for outcome in tail[-5:]] == expected["last_replies"]
+        (clash,) = store.write([line_of(tail_events()[0] | {"id": "other"})])
+        assert "event_id" in clash.reason
+
+
+@each_folder
+def test_it_publishes_what_was_left_and_reads_on_from_its_position(path, state):
+    label = {"key": "busy", "id": "a", "label": "lost", "time": FOLDER.time(100)}
+    row = {"key": "busy", "id": "next", "features": {"x0": 1}, "time": FOLDER.time(100)}
+    with Store(Options(state)) as store:
+        before = store.stats("busy")
+        *left, answer = run_on_pipe(store, [*piped_events(), label, row])
+    stored = [json.loads(reply) for reply in expected_of(path)["last_replies"][-2:]]
+    assert left == [reply | {"origin": f"topic/0/{n}"} for n, reply in enumerate(stored)]
+    assert json.loads((state / "dead-letters.jsonl").read_text("utf-8"))["message"] == "junk"
+    assert answer["proba"]["lost"] > stored[-1]["proba"]["lost"]
+    with Store(Options(state)) as store:
+        after = store.stats("busy")
+    assert (after["completed"], after["rows"]) == (before["completed"] + 1, before["rows"] + 1)
