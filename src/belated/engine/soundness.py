@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from belated.core.arrays import BOOL, I32, I64, U64
+from belated.core.arrays import I32, I64, U64
 from belated.core.state import State
 from belated.core.steps import REVISIT_AGES
 from belated.engine.budget import class_capacity
@@ -111,19 +111,19 @@ def _check_cells(join: Join, rows: I64) -> None:
     blocks = _in_use(cells.high, cells.free, cells.free_count, "blocks")
     left, block = _blocks(join.rows, rows), cells.first[rows]
     _require(left.sum() == blocks.size, "number of blocks")
-    # Rows that are no older than the last recycling are loaded with no look at their slots.
-    is_recent = cells.stamp[rows] >= vocabulary.last_recycled
-    is_reached, is_trusted = np.zeros((2, cells.free.size), bool)
-    while (goes_on := left > 0).any():
-        left, block, is_recent = left[goes_on] - 1, block[goes_on], is_recent[goes_on]
+    owner, walking = np.full(cells.free.size, -1, np.int32), np.arange(rows.size, dtype=np.int32)
+    for step in range(left.max(initial=0)):
+        if not (goes_on := left > step).all():
+            left, block, walking = left[goes_on], block[goes_on], walking[goes_on]
         _require(block.min() >= 0, "block chains")
-        is_reached[block], is_trusted[block] = True, is_recent
-        block = cells.following[block]
-    _require(is_reached[blocks].all(), "block chains")
+        owner[block] = walking
+        block = cells.following.take(block)
+    _require(_within(owner := owner.take(blocks), 0, rows.size), "block chains")
     _require(cells.slot[: cells.high].max(initial=0) < max(vocabulary.count, 1), "slots of cells")
     has_column = vocabulary.column[: vocabulary.count] >= 0
     if cells.slot[: cells.high].min(initial=0) < 0 or not has_column.all():
-        slots = cells.slot[is_trusted]
+        # Rows that are no older than the last recycling are loaded with no look at their slots.
+        slots = cells.slot[blocks[cells.stamp[rows[owner]] >= vocabulary.last_recycled]]
         _require(_within(slots, 0, vocabulary.count), "slots of cells")
         _require(has_column[slots[slots > 0]].all(), "slots of cells")  # 0 pads a row's last block
 
@@ -142,19 +142,21 @@ def _check_scores(scores: Scores, rows: I64, ordinals: I64, classes: int) -> Non
 
 def _check_index(index: Index, positions: I64, keys: U64, fingerprints: U64) -> None:
     """It holds just these, each where a search would find it, and a bucket to end a search."""
-    is_used: BOOL = index.values != ABSENT
-    buckets = np.flatnonzero(is_used)
-    held, values = index.keys[buckets], index.values[buckets]
-    _require(index.count == buckets.size < index.keys.size, "index count")
+    buckets, size = np.flatnonzero(index.values != ABSENT), index.keys.size
+    held, values = index.keys.take(buckets), index.values.take(buckets)
+    _require(index.count == buckets.size < size, "index count")
     _require(_within(values, FINGERPRINT, keys.size), "index entries")
-    is_gone = values == FINGERPRINT
-    is_gone[~is_gone] = keys[values[~is_gone]] != held[~is_gone]  # see `rows.find`
-    _require(np.array_equal(np.sort(values[~is_gone]), positions), "index entries")
-    _require(np.array_equal(np.sort(held[is_gone]), np.sort(fingerprints)), "fingerprints")
-    steps = (buckets - index.homes(held)) % index.keys.size  # that a search takes
+    is_here = values >= 0
+    if is_here.any():
+        is_here &= keys.take(values, mode="clip") == held  # see `rows.find`
+    _require(np.array_equal(np.sort(values.compress(is_here)), positions), "index entries")
+    _require(np.array_equal(np.sort(held.compress(~is_here)), np.sort(fingerprints)), "index keys")
+    steps = buckets - index.homes(held)  # that a search takes; negative if it wraps round the end
+    moved = np.flatnonzero(steps)
+    steps = steps.take(moved)
     # So many used buckets back, one is as many buckets back only if none between is empty.
-    earlier = buckets.take(np.arange(buckets.size) - np.minimum(steps, buckets.size), mode="wrap")
-    _require(((buckets - earlier) % index.keys.size == steps).all(), "index order")
+    earlier = moved - np.minimum(np.where(steps < 0, steps + size, steps), buckets.size)
+    _require((buckets.take(moved) - buckets.take(earlier) == steps).all(), "index order")
 
 
 def _blocks(stored: Rows, rows: I64) -> I32:
