@@ -17,7 +17,7 @@ from belated.io.dialect import Dialect
 from belated.io.features import FeatureReader, read_numbers
 from belated.io.ids import IdReader, settle_ids
 from belated.io.labels import LabelReader
-from belated.io.source import TableSource
+from belated.io.read import TableSource
 from belated.io.table import Table, first_true
 from belated.io.times import TimeReader
 

@@ -13,8 +13,8 @@ from belated.evaluate.spill import Scratch, Spool
 from belated.io.conventions import Conventions
 from belated.io.dialect import Dialect
 from belated.io.features import FeatureReader
-from belated.io.read import Source, open_table
-from belated.io.source import Layout, TableSource
+from belated.io.read import Source, TableSource, open_table
+from belated.io.source import Layout
 
 _ANSWER_CELLS = 1 << 22
 

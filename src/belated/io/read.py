@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any, Protocol, TypeAlias
+from typing import IO, Any, Protocol, Self, TypeAlias
 
 import polars as pl
 
@@ -17,7 +17,7 @@ from belated.io.formats.file import InputFile
 from belated.io.frames import frame_reader
 from belated.io.names import Names, folded
 from belated.io.paths import find_files
-from belated.io.source import CHUNK_BYTES, Layout, TableSource
+from belated.io.source import CHUNK_BYTES, Layout
 from belated.io.table import Table
 
 
@@ -27,6 +27,42 @@ class ArrowStream(Protocol):
 
 Source: TypeAlias = str | os.PathLike[str] | IO[Any] | pl.DataFrame | pl.LazyFrame | ArrowStream
 _Reader: TypeAlias = Callable[[], Iterator[Table]]
+
+
+class TableSource:
+    """A table that is read a chunk at a time, as often as needed."""
+
+    def __init__(
+        self,
+        name: str,
+        files: list[InputFile],
+        read: _Reader,
+        known: Iterable[str],
+        cleanup: ExitStack,
+    ) -> None:
+        self.name, self._read, self._known, self._cleanup = name, read, list(known), cleanup
+        self._files = files
+
+    def chunks(self) -> Iterator[Table]:
+        """The rows in order, in at least one table of bounded size. Each call starts again.
+
+        Chunks may differ in their columns, and in a column's type: in JSON Lines, LIBSVM and
+        several files, a column can first appear anywhere.
+        """
+        names = Names(self._known)
+        for table in self._read():
+            respelled = names.respell(list(table.columns))
+            yield replace(table, columns=dict(zip(respelled, table.columns.values(), strict=True)))
+
+    def warned(self) -> list[str]:
+        """The warnings that reading it has given so far."""
+        return [note for file in self._files for note in file.warned.values()]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
 
 
 def open_table(
@@ -56,7 +92,7 @@ def open_table(
                 f"{name} cannot be copied to a temporary file: {error.strerror or error}. "
                 "Set TMPDIR to a folder with room for it."
             ) from error
-        return _Opened(name, files, read, known, cleanup.pop_all())
+        return TableSource(name, files, read, known, cleanup.pop_all())
 
 
 def _read_files(files: list[InputFile], layout: Layout, chunk_bytes: int) -> Iterator[Table]:
@@ -80,28 +116,3 @@ def _read_files(files: list[InputFile], layout: Layout, chunk_bytes: int) -> Ite
 
 def _is_file_object(source: object) -> bool:
     return callable(getattr(source, "read", None)) and not hasattr(source, "__arrow_c_stream__")
-
-
-class _Opened(TableSource):
-    def __init__(
-        self,
-        name: str,
-        files: list[InputFile],
-        read: _Reader,
-        known: Iterable[str],
-        cleanup: ExitStack,
-    ) -> None:
-        self.name, self._read, self._known, self._cleanup = name, read, list(known), cleanup
-        self._files = files
-
-    def chunks(self) -> Iterator[Table]:
-        names = Names(self._known)
-        for table in self._read():
-            respelled = names.respell(list(table.columns))
-            yield replace(table, columns=dict(zip(respelled, table.columns.values(), strict=True)))
-
-    def warned(self) -> list[str]:
-        return [note for file in self._files for note in file.warned.values()]
-
-    def close(self) -> None:
-        self._cleanup.close()

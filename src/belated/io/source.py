@@ -1,12 +1,8 @@
-"""A table that is read a chunk at a time, as often as needed."""
+"""How a source is to be read: what the user says of it, and the size of its chunks."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 from belated.core.errors import ConfigError, shown
-from belated.io.table import Table
 
 FORMATS = ("csv", "tsv", "parquet", "jsonl", "json", "xlsx", "arff", "libsvm")
 # The text in one chunk. Typed chunks have a cell for every two of these bytes, as text has at most.
@@ -63,28 +59,3 @@ def _one_character(separator: str) -> str:
 
 def rows_per_chunk(chunk_bytes: int, width: int) -> int:
     return max(1, chunk_bytes // (2 * max(width, 1)))
-
-
-class TableSource(ABC):
-    name: str
-
-    @abstractmethod
-    def chunks(self) -> Iterator[Table]:
-        """The rows in order, in at least one table of bounded size. Each call starts again.
-
-        Chunks may differ in their columns, and in a column's type: in JSON Lines, LIBSVM and
-        several files, a column can first appear anywhere.
-        """
-
-    @abstractmethod
-    def warned(self) -> list[str]:
-        """The warnings that reading it has given so far."""
-
-    def close(self) -> None:  # noqa: B027 (most hold nothing)
-        """Remove any temporary files."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

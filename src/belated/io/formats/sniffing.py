@@ -15,7 +15,7 @@ from belated.io.formats.records import Records, split_any
 from belated.io.source import Layout
 from belated.io.table import row_error
 
-MAX_COLUMNS = 100_000
+_MAX_COLUMNS = 100_000
 _SEPARATORS = ",;\t|"
 _SAMPLED_BYTES = 1 << 18
 _SAMPLED_CELLS = 200_000
@@ -87,9 +87,9 @@ def _rows(file: InputFile, sample: Block, separator: str, strict: bool = True) -
 
 def _listed(file: InputFile, records: Records) -> list[Row]:
     chosen = np.flatnonzero(records.filled)[:SAMPLED_ROWS]
-    if chosen.size and (widest := int(records.counts[chosen].max())) > MAX_COLUMNS:
+    if chosen.size and (widest := int(records.counts[chosen].max())) > _MAX_COLUMNS:
         raise InputError(
-            f"{file.name} has {widest:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            f"{file.name} has {widest:,} columns, and the limit is {_MAX_COLUMNS:,}. "
             "Save so wide a table as LIBSVM."
         )
     if chosen.size:
