@@ -4,6 +4,10 @@ import sys
 
 import pytest
 
+import belated
+from belated.core import compiled
+from belated.learners.auto.passes import _LATER_PASSES
+
 ELSEWHERE = """
 import os, sys
 from numba.core import event
@@ -26,3 +30,17 @@ def test_a_second_process_hands_over_its_code_or_is_done_without(fate, compiled_
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache")}
     output = subprocess.check_output([sys.executable, "-c", ELSEWHERE, fate], env=environment)
     assert output.strip() == compiled_here
+
+
+def test_a_first_run_does_its_own_share_before_it_waits_for_the_rest(monkeypatch):
+    asked, original = [], compiled._compile
+
+    def noting(kernel, types):
+        asked.append(kernel)
+        return original(kernel, types)
+
+    monkeypatch.setattr(compiled, "_compile", noting)
+    belated.Model().observe(0, {"x": 1})
+    is_elsewhere = [kernel in _LATER_PASSES for kernel in dict.fromkeys(asked)]
+    assert is_elsewhere == sorted(is_elsewhere)
+    assert sum(is_elsewhere) == len(_LATER_PASSES)

@@ -136,11 +136,11 @@ class Pipeline:
 
     def _bind(self, inbox: Inbox) -> None:
         self.flush()
-        if self._inbox is None:
-            self._run_learner = self.learner.runner(self.tape)
-        self._inbox = None
+        was_bound, self._inbox = self._inbox is not None, None
         self._run_join = bind(join.run, self.join, inbox, self.tape)
         self._run_scores = bind(scores.run, self.scores, self.tape, inbox)
+        if not was_bound:  # last, since it may wait for another process to finish compiling
+            self._run_learner = self.learner.runner(self.tape)
         self._inbox = inbox
 
     def rest(self) -> None:
