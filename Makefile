@@ -7,6 +7,8 @@ SYNC := $(UV) sync --quiet --locked --inexact --python .uv/bin/python
 QUICK := -m "not slow" -n 2 --dist loadfile $(TESTS)
 # Where test-python and test-lowest keep their environments.
 VENVS ?= .
+# Some images set this, and each process that a test starts would then parse the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-bounds test-python test-lowest lint fuzz spark bench-env torch lach sf2el
 

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,13 @@ def pytest_addoption(parser):
         metavar="DIR",
         help="the folder of benchmark data sets (default: $BELATED_DATA)",
     )
+
+
+def pytest_sessionstart(session):
+    """Compile `auto` before parallel workers start, or each of them would."""
+    if session.config.getoption("numprocesses", None):
+        use_auto = "import belated; belated.Model().observe(0, {})"
+        subprocess.run([sys.executable, "-c", use_auto], check=True)
 
 
 def pytest_make_parametrize_id(val, argname):
