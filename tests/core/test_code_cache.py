@@ -2,6 +2,7 @@
 
 import json
 import os
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -118,6 +119,15 @@ def test_a_read_only_install_runs_with_any_cache(install, tmp_path):
 
     make_read_only(cache)
     assert finish(start(install, cache, prefix=prefix)) == ("1", "")
+
+
+@pytest.mark.slow
+def test_an_install_without_sources_keeps_no_code(install, tmp_path):
+    source = install / "belated" / "probe.py"
+    py_compile.compile(source, source.with_suffix(".pyc"))
+    source.unlink()
+    assert finish(start(install, tmp_path / "cache"))[0] == "1"
+    assert not (tmp_path / "cache").exists()
 
 
 @pytest.mark.slow
