@@ -34,7 +34,7 @@ def test_every_state_on_the_way_loads_unchanged():
         assert pickle.loads(pickle.dumps(model)).__getstate__() == model.__getstate__()
 
 
-@pytest.mark.parametrize("wrong", [-7, 10**6])
+@pytest.mark.parametrize("wrong", [-7, 2**31 - 1])
 @pytest.mark.parametrize(
     "name",
     [
@@ -43,6 +43,7 @@ def test_every_state_on_the_way_loads_unchanged():
         *(f"join.rows.cells.{name}" for name in ("high", "first", "following", "slot", "count")),
         *(f"join.rows.fingerprints.{name}" for name in ("count", "oldest", "keys")),
         *(f"join.vocabulary.{name}" for name in ("count", "column", "last_used", "lookup.values")),
+        *(f"join.vocabulary.scales.{name}" for name in ("seen", "gathered")),
         *("join.widest", "scores.window_shift", "scores.known", "scores.first"),
     ],
 )

@@ -62,7 +62,8 @@ def _check_vocabulary(vocabulary: Vocabulary) -> None:
     _require(_within(vocabulary.last_used[:count], 0, stamp + 1), "feature stamps")
     _require(_within(vocabulary.column[:count], -1, count), "feature columns")
     seen, gain = scales.seen[:count], scales.gain[:count]
-    _require(_within(seen, 0, 2**30) and (seen[gain == 0] <= WARM_UP).all(), "scales")
+    _require(_within(seen, 0, 2**30) and _within(scales.gathered[:count], 0, 2**30), "scales")
+    _require((seen[gain == 0] <= WARM_UP).all(), "scales")
     _check_index(vocabulary.lookup, np.arange(count), vocabulary.key, np.empty(0, np.uint64))
 
 
