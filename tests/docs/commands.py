@@ -42,6 +42,6 @@ def check_belated(line):
     assert unused == [], line
 
 
-def benchmark_file(command):
+def module_file(command):
     path = ROOT.joinpath(*words_of(command)[2].split("."))
     return path / "__main__.py" if path.is_dir() else path.with_suffix(".py")

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.docs.commands import benchmark_file, check_belated
+from tests.docs.commands import check_belated, module_file
 from tests.docs.pages import ROOT
 
 
@@ -29,7 +29,7 @@ def _makefile_makes_one(command):
 
 def _benchmark_exists(command):
     """A slow test also imports it, and gives its parser the arguments."""
-    assert benchmark_file(command).exists(), command
+    assert module_file(command).exists(), command
 
 
 def _unit_starts_belated(unit):

@@ -8,7 +8,7 @@ from functools import partialmethod
 from importlib.machinery import ModuleSpec
 from unittest.mock import MagicMock
 
-from tests.docs.commands import benchmark_file, words_of
+from tests.docs.commands import module_file, words_of
 
 _NOT_INSTALLED_FOR_TESTS = {"lightgbm", "matplotlib", "py4j", "pyspark", "vowpalwabbit"}
 
@@ -43,7 +43,7 @@ if __name__ == "__main__":
     for command in sys.argv[1:]:
         print(command, flush=True)
         sys.argv = words_of(command)[2:]
-        has_parser = "ArgumentParser" in benchmark_file(command).read_text("utf-8")
+        has_parser = "ArgumentParser" in module_file(command).read_text("utf-8")
         assert has_parser or len(sys.argv) == 1, "it takes no arguments"
         with suppress(_AcceptedError):
             runpy.run_module(sys.argv[0], run_name="__main__" if has_parser else None)

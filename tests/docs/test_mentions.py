@@ -8,11 +8,12 @@ from urllib.parse import unquote
 
 import pytest
 
-from tests.docs.commands import BELATED, check_belated, commands_of, flags_of, lines_of
+from tests.docs.commands import BELATED, check_belated, commands_of, flags_of, lines_of, module_file
 from tests.docs.exceptions import COMMANDS, exception_for
 from tests.docs.pages import PAGES, ROOT, Page, Role
 
 FLAGS = flags_of(BELATED).union(*map(flags_of, BELATED.commands.values()))
+FOLDERS = r"(?:src|tests|benchmarks|examples|docs|fuzz|\.ci)"
 OTHER_PROGRAMS_FLAGS = {"--archives", "--py-files"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -58,10 +59,10 @@ def test_every_flag_is_in_the_reference():
 @each_page
 def test_names_and_files_exist(page):
     for code in page.inline_code:
-        if path := re.match(
-            r"(?:\S*python )?((src|tests|benchmarks|examples|docs|\.ci)/[\w./]*)$", code
-        ):
+        if path := re.match(rf"(?:\S*python |pytest )?({FOLDERS}/[\w./]*)($| -)", code):
             assert (ROOT / path[1]).exists(), code
+        elif re.match(rf"\S*python -m {FOLDERS}\b", code):
+            assert module_file(code).exists(), code
         elif name := re.match(r"belated(?!\.adapters\.spark)(\.\w+)+", code):
             pkgutil.resolve_name(name[0])
 
