@@ -1,4 +1,7 @@
-"""Your River model beside belated's, on the same events with the same delays. Needs River."""
+"""Your River model beside belated's, on the same events with the same delays.
+
+Needs the extra `river`: `pip install ".[river]"` in a clone.
+"""
 
 import numpy as np
 import polars as pl
