@@ -25,6 +25,7 @@ _TYPES = ["|b1", "<i4", "<i8", "<u8", "<f4", "<f8"]
 
 SEEDS = [bytes([at]) for at in range(len(_LEARNERS))]
 SEEDS += [random.Random(seed).randbytes(1 + _EDIT_BYTES) for seed in range(100)]
+SEEDS += [b"\xcf/\xfb\xab\x12\xbc."]
 WORDS = [b"\0", b"\xff"]
 
 

@@ -61,6 +61,16 @@ def test_a_tally_that_is_no_count_is_refused(full):
         loaded(header, arrays)
 
 
+def test_a_settled_scale_that_loses_its_gain_stays_within_its_slot(full):
+    header, arrays = snapshot.unpack(full, "")
+    arrays["join.vocabulary.scales.seen"][:], arrays["join.vocabulary.scales.gain"][:] = 20, 0
+    before = arrays["join.vocabulary.scales.first"].tobytes()
+    model = loaded(header, arrays)
+    model.observe("new", {"x0": -1e9}, 0)
+    _, after = snapshot.unpack(model.__getstate__(), "")
+    assert after["join.vocabulary.scales.first"].tobytes() == before
+
+
 def test_a_learners_references_are_checked(full):
     header, arrays = snapshot.unpack(full, "")
     arrays["learner.lessons.places.column"][0] = 10**6

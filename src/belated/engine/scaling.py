@@ -14,7 +14,7 @@ from belated.core.state import State, array
 CLIP = 6.0
 SETTLED = 1024  # values after which a scale learns from a sample of the rows
 SAMPLING = 8  # one row in so many
-WARM_UP = 7  # values that the median is taken over
+_WARM_UP = 7  # values that the median is taken over
 _BLOCK = 32  # values gathered for one update, so that most cost no division
 _HORIZON = 8192  # values that the scale remembers
 _WILD = 1e3  # deviations beyond which a value teaches nothing
@@ -29,7 +29,7 @@ class Scales(State):
     gain: F64 = array("slot")  # 1 / deviation; 0 until two different values have come
     seen: I32 = array("slot")
     flat: I32 = array("slot")  # values in a row of flat blocks
-    first: F64 = array("slot", WARM_UP)  # sorted
+    first: F64 = array("slot", _WARM_UP)  # sorted
     # The current block.
     gathered: I32 = array("slot")
     wild: I32 = array("slot")
@@ -48,7 +48,7 @@ def scaled(scales: Scales, slot: int, raw: float) -> float:
 def learn(scales: Scales, slot: int, raw: float, value: float) -> None:
     """Take in one number; `value` is what `scaled` made of it."""
     seen = scales.seen[slot]
-    if seen < WARM_UP or scales.gain[slot] == 0.0:
+    if seen < _WARM_UP or scales.gain[slot] == 0.0:
         _warm_up(scales, slot, raw)
     elif abs(value) == CLIP and abs(raw - scales.centre[slot]) * scales.gain[slot] > _WILD:
         scales.wild[slot] += 1
@@ -83,7 +83,7 @@ def _new_block(scales: Scales, slot: int) -> None:
 @rare_helper
 def _warm_up(scales: Scales, slot: int, raw: float) -> None:
     first, count = scales.first[slot], scales.seen[slot]
-    if count == WARM_UP:  # constant so far: the first change sets the scale
+    if count >= _WARM_UP:  # constant so far: the first change sets the scale
         if raw != scales.centre[slot]:
             scales.gain[slot] = 2.0 / max(abs(raw - scales.centre[slot]), 1e-300)
         return

@@ -20,7 +20,6 @@ from belated.engine.index import ABSENT, Index
 from belated.engine.join_state import Join
 from belated.engine.pipeline import Pipeline
 from belated.engine.rows import AWAITS_LABEL, DEFAULTED, FINGERPRINT, Rows
-from belated.engine.scaling import WARM_UP
 from belated.engine.scores import Scores
 from belated.engine.vocabulary import Vocabulary
 
@@ -61,9 +60,8 @@ def _check_vocabulary(vocabulary: Vocabulary) -> None:
     _require(0 <= vocabulary.hand < _MOST and 0 <= vocabulary.recycled < _MOST, "recycling")
     _require(_within(vocabulary.last_used[:count], 0, stamp + 1), "feature stamps")
     _require(_within(vocabulary.column[:count], -1, count), "feature columns")
-    seen, gain = scales.seen[:count], scales.gain[:count]
-    _require(_within(seen, 0, 2**30) and _within(scales.gathered[:count], 0, 2**30), "scales")
-    _require((seen[gain == 0] <= WARM_UP).all(), "scales")
+    for counts in (scales.seen, scales.gathered):
+        _require(_within(counts[:count], 0, 2**30), "scales")
     _check_index(vocabulary.lookup, np.arange(count), vocabulary.key, np.empty(0, np.uint64))
 
 
