@@ -41,8 +41,8 @@ def import_code(code: Mapping[str, bytes]) -> None:
 
 def tell_of_compiling() -> None:
     warn_once(
-        "belated is compiling for this machine, which takes up to half a minute. Later runs reuse "
-        "the code."
+        "belated is compiling for this machine, which takes about half a minute for auto and "
+        "less for each other learner. Later runs reuse the code."
     )
 
 
