@@ -49,7 +49,6 @@ def counts(result):
 @pytest.mark.parametrize("settings", [{}, {"timeout": "20m", "default_label": "ok"}])
 def test_replay_equals_the_same_events_one_by_one(monkeypatch, seed, settings):
     monkeypatch.setattr("belated.evaluate.deliver._EVENTS_A_CALL", 7)
-    monkeypatch.setattr("belated.evaluate.schedule._PIECE_ROWS", 11)
     frame = stream(seed)
     result = replay(frame, id="id", **TIMES, **settings)
 

@@ -21,6 +21,7 @@ class Learner(State, ABC):
     revisits: ClassVar[bool] = False  # whether the learner wants WAIT steps
     # Whether it calls `tape.name_of`; a tape then holds one event. A class or an instance may set
     # it. An annotation would make it a member of the state, which starts false.
+    longest_tape: ClassVar[int] = 2048  # steps; a short one stays in the processor's cache
     reads_names = False
     labels: Sequence[str | int | bool] = ()  # the classes as the user gave them, by number
 

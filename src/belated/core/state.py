@@ -23,7 +23,7 @@ from belated.core.array_type import ForwardArray
 from belated.core.arrays import I64
 from belated.core.struct_type import StructType
 
-_CACHE_LINE = 64
+_CACHE_LINE, _SMALL = 64, 2048  # bytes
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 
 
@@ -43,9 +43,10 @@ class _Array:
         return tuple([sizes[axis] if isinstance(axis, str) else axis for axis in self.axes])
 
     def blank(self, sizes: Mapping[str, int]) -> NDArray[Any]:
+        values = _zeros(self.shape(sizes), self.dtype)
         if self.fill:
-            return np.full(self.shape(sizes), self.fill, self.dtype)
-        return np.zeros(self.shape(sizes), self.dtype)  # takes no memory until it is written
+            values.fill(self.fill)
+        return values
 
     def __set__(self, state: "State", value: NDArray[Any]) -> None:
         if value.dtype != self.dtype or value.ndim != len(self.axes):
@@ -86,6 +87,14 @@ def array(
     one starts on a cache line, or each vector load from it would cost two.
     """
     return _Array(axes, fill, refers, saved, packed, aligned)
+
+
+def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A small array shares no cache line, or two threads that wrote to neighbours would crawl."""
+    size = math.prod(shape) * dtype.itemsize
+    if 0 < size <= _SMALL:
+        return np.ndarray(shape, dtype, np.zeros(size + 2 * _CACHE_LINE, np.uint8), _CACHE_LINE)
+    return np.zeros(shape, dtype)  # takes no memory until it is written
 
 
 def _aligned(values: NDArray[Any]) -> NDArray[Any]:
@@ -167,7 +176,7 @@ class State:
         cls._numba_type_ = StructType(cls.__name__, members)
 
     def __init__(self) -> None:
-        self._block = np.zeros(self._words + 1, np.int64)
+        self._block = _zeros((self._words + 1,), np.dtype(np.int64))
         self._address = self._block.ctypes.data
         self._ints: Any = self._block.data
         self._floats: Any = self._block.view(np.float64).data

@@ -1,4 +1,4 @@
-"""Short vector operations that LLVM will not make of a loop, since the arrays might overlap.
+"""What LLVM will not do by itself: prefetch, and use vectors where arrays might overlap.
 
 Each is written as plain Python, which says what it does, and as LLVM code, which kernels use.
 """
@@ -74,6 +74,19 @@ def _is_integer(kind: Any) -> bool:
 def _spread(builder: Any, value: Any, lanes: int) -> Any:
     vector = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _LANE(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(_LANE, lanes)(None))
+
+
+def prefetch(values: NDArray[Any], position: int) -> None:
+    """Start loading `values[position]`. Harmless for any position, and nothing in Python."""
+
+
+@_in_kernels(prefetch)
+def _(builder: Any, values: _Array, position: Any) -> None:
+    offset = builder.mul(position, builder.extract_value(values.view.strides, 0))
+    address = builder.gep(builder.bitcast(values.view.data, cgutils.voidptr_t), [offset])
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _LANE, _LANE, _LANE])
+    call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(call, [address, _LANE(0), _LANE(3), _LANE(1)])  # read, keep, data
 
 
 def copy_run(target: NDArray[Any], to: int, source: NDArray[Any], start: int) -> None:

@@ -6,10 +6,9 @@ import numpy as np
 
 from belated.core.arrays import F32, F64, I32, I64, U64
 from belated.core.compiled import helper, inline_helper, rare_helper
-from belated.core.prefetch import prefetch
 from belated.core.state import State, array
 from belated.core.steps import Tape
-from belated.core.vectors import RUN, copy_run
+from belated.core.vectors import RUN, copy_run, prefetch
 from belated.engine.inbox import Inbox
 from belated.engine.vocabulary import Vocabulary, add_to_digest, category_key, read_number
 

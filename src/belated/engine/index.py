@@ -4,8 +4,8 @@ import numpy as np
 
 from belated.core.arrays import I32, I64, U64
 from belated.core.compiled import helper, inline_helper, kernel
-from belated.core.prefetch import prefetch
 from belated.core.state import State, array
+from belated.core.vectors import prefetch
 
 ABSENT = -1
 ENTRY_BYTES = 24  # two buckets: the table is at least half full when it is at its largest

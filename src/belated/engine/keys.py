@@ -5,6 +5,7 @@ so none of the functions here may ever change its result.
 """
 
 from collections.abc import Iterable
+from itertools import repeat
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -43,6 +44,11 @@ def id_key(row_id: object) -> int:
 
 def id_keys(ids: Iterable[object]) -> U64:
     return np.fromiter(map(id_key, ids), np.uint64)
+
+
+def text_keys(ids: Iterable[bytes]) -> U64:
+    """`id_keys` for strings that are in UTF-8 and not too long, much faster."""
+    return np.fromiter(map(xxh3_64_intdigest, ids, repeat(_ID_SEED)), np.uint64)
 
 
 def integer_keys(ids: I64) -> U64:

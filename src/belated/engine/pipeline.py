@@ -18,10 +18,9 @@ from belated.engine.scores import Scores
 from belated.engine.spellings import Spellings
 
 _SHORT_TAPE, _SHORT_TAPE_CELLS = 32, 512  # all that a model keeps between calls
-_LONG_TAPE = 4096
-_WORTH_A_THREAD = 16_384  # events
+_WORTH_A_THREAD, _WORTH_HANDING_OVER = 16_384, 512  # events in a batch, and steps on a tape
 _SPARE_TAPES = 2  # that the join may be ahead of the learner by
-_TAPE_SHARE = 64  # a long tape takes at most about this fraction of the budget
+_TAPE_SHARE = 48  # a long tape takes at most about this fraction of the budget
 _CELL_BYTES = 24
 
 
@@ -85,7 +84,7 @@ class Pipeline:
             was_empty = self.tape.count == 0
             self.flush()
             if outcome == join.NEEDS_ROOM:
-                coming = (inbox.stop - inbox.cursor) // 2
+                coming = (inbox.kind.size - inbox.cursor) // 2
                 capacity.grow(self.join, self.parts.values(), self.budget, inbox.width, coming)
             elif outcome == join.NEEDS_COMPACTION:
                 capacity.compact(self.join, self.parts.values())
@@ -94,7 +93,7 @@ class Pipeline:
             elif was_empty or self._tape_sized_for < inbox.stop - inbox.cursor:
                 self._size_tape(inbox, inbox.stop - inbox.cursor)
             is_long = inbox.stop - inbox.cursor >= _WORTH_A_THREAD
-            if is_long and self.tape.sizes["step"] >= _LONG_TAPE // 8 and has_second_core():
+            if is_long and self.tape.sizes["step"] >= _WORTH_HANDING_OVER and has_second_core():
                 self._run_ahead(inbox)
         self._run_learner()
         self._run_scores()
@@ -154,7 +153,7 @@ class Pipeline:
         self._tape_sized_for = events
         worst = cells_per_event(self.join, inbox)
         step_bytes = self.tape.nbytes({"step": 1, "cell": 0}) + _CELL_BYTES * inbox.width
-        steps = min(2 * events, _LONG_TAPE, self.memory // _TAPE_SHARE // step_bytes)
+        steps = min(2 * events, self.learner.longest_tape, self.memory // _TAPE_SHARE // step_bytes)
         # A later event on the same tape could give a slot another name.
         steps = STEPS_PER_EVENT if self.learner.reads_names else max(steps, _SHORT_TAPE)
         usual = steps * inbox.width if steps > _SHORT_TAPE else _SHORT_TAPE_CELLS

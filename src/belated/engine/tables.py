@@ -7,7 +7,7 @@ import polars as pl
 
 from belated.core.arrays import F64, I16, I64, U64
 from belated.engine.events import Answers, FeatureTable, Label
-from belated.engine.keys import MAX_ID_LENGTH, id_keys, integer_keys, text_code
+from belated.engine.keys import MAX_ID_LENGTH, integer_keys, text_code, text_keys
 from belated.engine.weights import HEAVIEST, LIGHTEST
 from belated.io.cells import blank_out
 from belated.io.features import Categories, Feature
@@ -44,7 +44,8 @@ def row_keys(table: Table, name: str, ids: Ids) -> U64:
         if (row := first_true(ids.strings.str.len_chars() > MAX_ID_LENGTH)) is not None:
             problem = f"the id is longer than the limit of {MAX_ID_LENGTH:,} characters."
             raise table.error(name, f"{problem} Use a shorter one, such as its hash.", row)
-        keys[ids.strings.is_not_null().to_numpy()] = id_keys(ids.strings.drop_nulls().to_list())
+        encoded = ids.strings.drop_nulls().cast(pl.Binary)
+        keys[ids.strings.is_not_null().to_numpy()] = text_keys(encoded.to_list())
     return keys
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from belated.core.arrays import F64, I32, I64, U8, U64
 from belated.core.compiled import helper, inline_helper, rare_helper
-from belated.core.prefetch import prefetch
 from belated.core.random import scramble
 from belated.core.state import State, array
 from belated.core.steps import Tape
+from belated.core.vectors import prefetch
 from belated.engine import index, scaling
 from belated.engine.inbox import NAME_BYTES, Inbox
 from belated.engine.index import ABSENT, Index
@@ -45,7 +45,9 @@ class Vocabulary(State):
 
     def reindex(self) -> None:
         slots = np.arange(self.count, dtype=np.int32)
-        self.lookup.refill(self.key[: self.count], slots, self.sizes["slot"])
+        # A sparse table has few collisions, each of which costs a mispredicted branch.
+        room = max(min(4 * self.sizes["slot"], self.limit), self.sizes["slot"])
+        self.lookup.refill(self.key[: self.count], slots, room)
 
     def name_of(self, column: int) -> str:
         return bytes(self.name[column]).rstrip(b"\0").decode(errors="ignore")

@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from belated.core.ahead import one_ahead
 from belated.core.errors import InputError, InputWarning
 from belated.engine.events import TimeKind
 from belated.engine.model import Model, clock_of, feature_names, rows_opened, settings_of
@@ -43,7 +42,6 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
             draws = plan.simulation.draws(labels.classes, start, clock.kind is TimeKind.ROWS)
             swapper = Swapper(plan.swaps, logs[0].features.layout, rows, plan.settings.seed)
             schedule = Schedule(logs, labels, clock, draws, start, scratch)
-        pieces = scratch.enter_context(one_ahead(schedule.pieces(swapper)))
         default = settings_of(next(iter(models.values()))).default_label
         found = findings(logs, labels, clock, schedule, default)
         for note in found["notes"]:
@@ -58,6 +56,7 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
         predictions = Predictions(models, labels.classes, scratch)
         is_wanted = keep_predictions or outputs.predictions is not None
         with progress_bar(", ".join(models), schedule.events, progress) as advance:
+            pieces = schedule.pieces(swapper)
             deliver(pieces, models, predictions if is_wanted else None, report, advance)
         predictions.add_absent(schedule.absent.drain() if is_wanted else ())
         lines = _lines(predictions, outputs.predictions, keep_predictions)

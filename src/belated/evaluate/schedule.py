@@ -1,7 +1,6 @@
 """The order of arrival: by time, then features before labels, then file order."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from belated.engine.keys import position_keys
 from belated.engine.tables import feature_table
 from belated.evaluate.clock import Clock
 from belated.evaluate.delays import Draws, arrivals
+from belated.evaluate.interleave import interleave
 from belated.evaluate.leaks import LeakSample
 from belated.evaluate.logs import Log
 from belated.evaluate.pairing import IdCounts, Pairing, count_duplicates
@@ -21,9 +21,6 @@ from belated.evaluate.spill import Cursor, Scratch, Sorter, Spool
 from belated.evaluate.swap import Swapper
 from belated.io.labels import Labels
 
-# Few enough that the next piece is made while this one is learned. With a power of two, all of a
-# row's columns would compete for one place in the processor's cache.
-_PIECE_ROWS = 60_000
 _NO_EVENTS = pl.DataFrame(
     schema={"key": pl.UInt64, "time": pl.Float64, "told": pl.Float64, "row": pl.Int64}
     | {"code": pl.Int16, "outcome": pl.Int16}
@@ -60,8 +57,7 @@ class Schedule:
     def pieces(self, swapper: Swapper) -> Iterator[Piece]:
         label_frames = self._label_events.drain()
         labels = next(label_frames, _NO_EVENTS)
-        slices = (frame.iter_slices(_PIECE_ROWS) for frame in self._rows.drain())
-        for rows in chain.from_iterable(slices):
+        for rows in self._rows.drain():
             table = swapper.apply(feature_table(self._log.features.features(rows), rows.height))
             weights = rows["weight"].to_numpy(writable=True) if "weight" in rows else None
             times, done = rows["time"].to_numpy(), 0
@@ -157,17 +153,12 @@ class Schedule:
         first_row: int,
         weights: F64 | None,
     ) -> Piece:
-        def both(name: str) -> Any:
-            return np.concatenate([rows[name].to_numpy(), labels[name].to_numpy()])
-
-        times = both("time")
-        order = np.argsort(times, stable=True)  # which merges the two sorted runs
-        sources = [np.arange(first_row, first_row + rows.height), labels["code"].to_numpy()]
+        merged = interleave(rows, labels, first_row)
         events = Events(
-            is_label=order >= rows.height,
-            keys=both("key").take(order),
-            times=times.take(order),
-            sources=np.concatenate(sources).take(order),
+            is_label=merged.is_label,
+            keys=merged.keys,
+            times=merged.times,
+            sources=merged.sources,
             time_kind=self._clock.kind,
             table=table,
             labels=self._labels.classes,

@@ -129,7 +129,7 @@ def _raise_top(delays: Delays, age: float) -> None:
 @inline_helper
 def update_if_due(delays: Delays, now: float, classes: int, default_class: int) -> None:
     if delays.rows >= delays.due:
-        delays.due = delays.rows + min(4 + delays.rows // 64, 256)
+        delays.due = delays.rows + min(4 + delays.rows // 64, 1024)
         delays.updates += 1
         update(delays, now, classes, default_class)
 

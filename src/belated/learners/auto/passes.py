@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Lock
 
 from belated.core.compiled import bind
 from belated.core.cores import has_second_core
@@ -17,6 +18,7 @@ from belated.learners.auto.sheet import Sheet
 from belated.learners.auto.splits import SAMPLE, Nursery
 
 _WORTH_A_THREAD = 1024  # steps
+_PARTS = 4
 # About as much to compile as the engine and the first pass together.
 _LATER_PASSES = {
     experts.run_smooth: (Experts, Workspace, Tape, Sheet, int),
@@ -69,13 +71,31 @@ class Passes:
             review()
 
     def _share_out(self, stop: int) -> None:
-        """In halves, so that the first can be blended while the trees are on the second."""
-        middle = (self._tape.read + stop) // 2
+        """The other core takes the trees, and this one blends each part as soon as it can.
+
+        The smooth experts go to whichever is free: early on the trees cost most, and later little.
+        """
+        first, lock = self._tape.read, Lock()
+        ends = [first + (stop - first) * part // _PARTS for part in range(1, _PARTS + 1)]
+        smoothed = -1
+
+        def smooth(end: int) -> None:
+            nonlocal smoothed
+            if smoothed < end:
+                with lock:
+                    self._smooth(end)
+                    smoothed = max(smoothed, end)
+
         with ThreadPoolExecutor(1) as other_core:
-            halves = [(other_core.submit(self._local, end), end) for end in (middle, stop)]
-            self._smooth(stop)
-            for half, end in halves:
-                half.result()
+            local = [other_core.submit(self._local, end) for end in ends]
+            for end in ends:
+                other_core.submit(smooth, end)
+            for part, end in enumerate(ends):
+                for later in ends[part:]:
+                    smooth(later)
+                    if local[part].done():
+                        break
+                local[part].result()
                 self._finish(end)
 
     def _fit(self) -> None:

@@ -22,6 +22,7 @@ _PROVEN_AFTER, _NEGLIGIBLE, _TRIED_ONCE_IN = 16_384, 0.1, 8
 
 class Stack(Learner):
     revisits = True
+    longest_tape = 8192  # its threads meet at the end of each
 
     share: int
     places: int  # wanted; the budget may allow fewer
