@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from belated.core.errors import InputError, shown
-from belated.engine.events import Label
+from belated.core.label import Label
 
 MAX_CLASSES = 1024
 MAX_LABEL_LENGTH = 1024

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from belated.core.errors import BudgetWarning, InputError
+from belated.core.label import Label
 from belated.core.units import format_size
 from belated.engine import inbox
 from belated.engine.classes import check_new_class, plain_label
-from belated.engine.events import Answers, Events, FeatureTable, Label, TimeKind
+from belated.engine.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.join_state import FEATURES_DROPPED, ROWS_EVICTED, SLOTS_RECYCLED
 from belated.engine.many import ManyEvents
 from belated.engine.pipeline import Pipeline

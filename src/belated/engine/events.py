@@ -6,8 +6,7 @@ from enum import Enum
 from typing import Self
 
 from belated.core.arrays import BOOL, F64, I16, I64, U64
-
-Label = str | int | bool
+from belated.core.label import Label
 
 
 class TimeKind(Enum):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from belated.engine.events import Answers, Events, FeatureTable, Label
+from belated.core.label import Label
+from belated.engine.events import Answers, Events, FeatureTable
 from belated.engine.inbox import QUERY, Inbox, sort_columns
 
 _BORROWED = ("kind", "key", "time", "source", "weight", "values", "answers", "known")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from belated.core.arrays import F64
-from belated.engine.events import Label
+from belated.core.label import Label
 from belated.engine.histograms import mirror
 from belated.engine.scores import BRIER, LAST_LABEL, LOG_LOSS, MAJORITY, MODEL, Scores
 

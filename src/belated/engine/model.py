@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.engine import persistence, snapshot
 from belated.engine.engine import Engine
-from belated.engine.events import Answers, Events, FeatureTable, Label, TimeKind
+from belated.engine.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.keys import id_key, name_key
 from belated.engine.settings import Settings
 from belated.engine.stats import describe

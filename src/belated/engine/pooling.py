@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from belated.core.arrays import F64
+from belated.core.label import Label
 from belated.engine import metrics, snapshot
-from belated.engine.events import Label
 from belated.engine.histograms import RESOLUTIONS, lowest_bin, mirror
 from belated.engine.model import Model
 from belated.engine.scores import Scores

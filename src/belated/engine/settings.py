@@ -5,11 +5,11 @@ from numbers import Integral
 from typing import Self
 
 from belated.core.errors import ConfigError, shown
+from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import Duration, format_size, parse_duration, parse_size
 from belated.engine.budget import MIN_MEMORY
 from belated.engine.classes import plain_label
-from belated.engine.events import Label
 from belated.learners.registry import parse_learner
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from belated.core.arrays import F64, I16, I64, U64
-from belated.engine.events import Answers, FeatureTable, Label
+from belated.core.label import Label
+from belated.engine.events import Answers, FeatureTable
 from belated.engine.keys import MAX_ID_LENGTH, integer_keys, text_code, text_keys
 from belated.engine.weights import HEAVIEST, LIGHTEST
 from belated.io.cells import blank_out

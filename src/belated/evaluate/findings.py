@@ -5,12 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from belated.core.errors import shown
+from belated.core.label import Label
 from belated.evaluate.clock import Clock
 from belated.evaluate.leaks import leak_note
 from belated.evaluate.logs import Log
 from belated.evaluate.pairing import IdCounts
 from belated.evaluate.schedule import Schedule
-from belated.io.labels import Label, Labels
+from belated.io.labels import Labels
 
 _NAMED_LEAKS = 10
 _FILE_NOTES = 10

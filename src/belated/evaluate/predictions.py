@@ -6,7 +6,8 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from belated.engine.events import Answers, Label
+from belated.core.label import Label
+from belated.engine.events import Answers
 from belated.engine.model import Model
 from belated.engine.tables import class_column, likeliest
 from belated.evaluate.piece import Piece

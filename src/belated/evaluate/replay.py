@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from datetime import timedelta
 
-from belated.engine.events import Label
+from belated.core.label import Label
 from belated.engine.model import Model
 from belated.evaluate.columns import Columns
 from belated.evaluate.delays import DelaySpec, Simulation

@@ -12,6 +12,7 @@ import numpy as np
 
 from belated.core.arrays import I16, I64
 from belated.core.errors import ConfigError, InputError, shown
+from belated.core.label import Label
 from belated.io.cells import (
     MISSING,
     MISSING_OR_CLASS,
@@ -23,8 +24,6 @@ from belated.io.cells import (
 from belated.io.conventions import OwnMissing
 from belated.io.countries import are_codes
 from belated.io.table import Table
-
-Label = str | int | bool
 
 _NUMBER = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})(e[+-]?\d{1,2})?", re.ASCII | re.I)
 _DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(?=\d\d?$)")

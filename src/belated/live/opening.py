@@ -4,8 +4,8 @@ import copy
 import warnings
 
 from belated.core.errors import BelatedError, ConfigError
+from belated.core.label import Label
 from belated.engine import snapshot
-from belated.engine.events import Label
 from belated.engine.model import Model, from_snapshot
 from belated.live.errors import StateError
 from belated.live.folder import Folder, digest

@@ -4,9 +4,9 @@ from typing import Self
 
 from msgspec import Struct, field
 
+from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import Duration
-from belated.engine.events import Label
 from belated.engine.model import Model
 from belated.learners.registry import parse_learner
 

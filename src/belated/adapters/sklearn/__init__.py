@@ -13,8 +13,8 @@ from belated.adapters.sklearn.rows import Rows, is_frame, read_rows
 from belated.core.arrays import F64
 from belated.core.errors import ConfigError, InputError, shown
 from belated.core.extras import require_extra
+from belated.core.label import Label
 from belated.core.spec import LearnerSpec
-from belated.engine.events import Label
 from belated.engine.model import Model, predict_table
 from belated.engine.weights import HEAVIEST, LIGHTEST, read_weight
 

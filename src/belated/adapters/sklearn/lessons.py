@@ -7,8 +7,9 @@ import numpy as np
 
 from belated.adapters.sklearn.rows import Rows
 from belated.core.arrays import F64, I64, U64
+from belated.core.label import Label
 from belated.core.random import scramble
-from belated.engine.events import Events, Label, TimeKind
+from belated.engine.events import Events, TimeKind
 from belated.engine.keys import name_key, position_keys
 from belated.engine.model import Model, apply_events, rows_opened
 from belated.engine.weights import HEAVIEST

@@ -16,9 +16,10 @@ from belated.adapters.spark.fleet import Fleet
 from belated.adapters.spark.partition import replay_partition
 from belated.adapters.spark.recipe import Recipe, from_text
 from belated.core.errors import InputError, shown
+from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.engine.classes import MAX_CLASSES
-from belated.engine.events import Label, TimeKind
+from belated.engine.events import TimeKind
 from belated.evaluate.models import named_learners
 
 _Parameters = ParamSpec("_Parameters")

@@ -10,7 +10,8 @@ import polars as pl
 from pyspark.sql import Column, DataFrame, functions, types
 
 from belated.core.errors import InputError, shown
-from belated.engine.events import Label, TimeKind
+from belated.core.label import Label
+from belated.engine.events import TimeKind
 from belated.io.table import Table
 
 _LONG_DIGITS = 18

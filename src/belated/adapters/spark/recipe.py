@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from belated.core.code_cache import export_code, import_code
 from belated.core.errors import BudgetWarning
-from belated.engine.events import Answers, Events, FeatureTable, Label, TimeKind
+from belated.core.label import Label
+from belated.engine.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.keys import id_keys, integer_keys, text_code
 from belated.engine.model import Model, apply_events, from_snapshot, to_snapshot
 

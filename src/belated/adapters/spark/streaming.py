@@ -15,9 +15,10 @@ from belated.adapters.spark.events import Logs, Roles, with_problem
 from belated.adapters.spark.fleet import Fleet
 from belated.adapters.spark.micro_batch import Step
 from belated.core.errors import InputError, SnapshotError
+from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import parse_duration
-from belated.engine.events import Label, TimeKind
+from belated.engine.events import TimeKind
 
 Span = float | str | timedelta
 _DAY = 86_400.0

@@ -3,7 +3,8 @@
 import numpy as np
 
 from belated.core.arrays import F64, I64
-from belated.engine.events import Answers, Label
+from belated.core.label import Label
+from belated.engine.events import Answers
 from belated.engine.scores import FLOOR
 
 

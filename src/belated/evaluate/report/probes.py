@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from belated.core.arrays import F64, I64
-from belated.engine.events import FeatureTable, Label
+from belated.core.label import Label
+from belated.engine.events import FeatureTable
 from belated.engine.model import Model, predict_table
 from belated.engine.scores import FLOOR
 from belated.evaluate.report.answers import chances

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-Label = str | int | bool
+from belated.core.label import Label
+
 Features = dict[str, float | str]
 
 

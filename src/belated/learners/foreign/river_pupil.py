@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from belated.core.errors import shown
-from belated.learners.foreign.pupil import Classes, Features, Guess, Label, Pupil, UnsuitableError
+from belated.core.label import Label
+from belated.learners.foreign.pupil import Classes, Features, Guess, Pupil, UnsuitableError
 
 _TRUTHS = {"1": True, "true": True, "yes": True} | dict.fromkeys(("0", "-1", "false", "no"), False)
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from belated.core.errors import shown
+from belated.core.label import Label
 from belated.learners.foreign.columns import Columns, FittedColumns
-from belated.learners.foreign.pupil import Classes, Features, Guess, Label, Pupil, UnsuitableError
+from belated.learners.foreign.pupil import Classes, Features, Guess, Pupil, UnsuitableError
 
 MOST_CALLS = 256  # to teach the kept rows again; more rows than that go in batches
 _LESSON_BYTES, _FEATURE_BYTES = 300, 100  # roughly, as Python objects

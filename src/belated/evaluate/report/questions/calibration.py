@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from belated.core.arrays import BOOL, F64
-from belated.engine.events import Answers, Label
+from belated.core.label import Label
+from belated.engine.events import Answers
 from belated.evaluate.report.answers import chances
 from belated.evaluate.report.rows import Rows
 from belated.evaluate.report.section import Chart, Section, Table
