@@ -2,11 +2,11 @@
 
 import math
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import cycle
 
 from belated.core.compiled import bind
-from belated.core.cores import has_second_core
+from belated.core.cores import has_second_core, other_core
 from belated.core.learner import Learner
 from belated.core.state import State
 from belated.core.steps import Tape
@@ -113,12 +113,12 @@ class Pipeline:
         turns = [(spare, bind(join.run, self.join, inbox, spare)) for spare in self._spares]
         learning: deque[Future[None]] = deque()
         try:
-            with ThreadPoolExecutor(1) as other_core:
+            with other_core() as submit:
                 for spare, run_join in cycle(turns):
                     if len(learning) == len(turns):
                         learning.popleft().result()
                     is_full = run_join() == join.TAPE_FULL and spare.count > 0
-                    learning.append(other_core.submit(self._learn, spare))
+                    learning.append(submit(self._learn, spare))
                     if not is_full:
                         break
             for learned in learning:

@@ -1,12 +1,11 @@
 """Runs the passes of `auto` over a tape, on two cores when the tape is long."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Lock
 
 from belated.core.compiled import bind
-from belated.core.cores import has_second_core
+from belated.core.cores import has_second_core, other_core
 from belated.core.second_compiler import compile_elsewhere
 from belated.core.steps import Tape
 from belated.learners.auto import blend, experts, lessons
@@ -86,10 +85,10 @@ class Passes:
                     self._smooth(end)
                     smoothed = max(smoothed, end)
 
-        with ThreadPoolExecutor(1) as other_core:
-            local = [other_core.submit(self._local, end) for end in ends]
+        with other_core() as submit:
+            local = [submit(self._local, end) for end in ends]
             for end in ends:
-                other_core.submit(smooth, end)
+                submit(smooth, end)
             for part, end in enumerate(ends):
                 for later in ends[part:]:
                     smooth(later)
