@@ -112,7 +112,7 @@ def test_predicting_without_an_id_changes_nothing():
     for x, y in PHISHING[:50]:
         classifier.learn_one(x, y)
     before = pickle.dumps(classifier)
-    classifier.predict_proba_one({"new": "x", "gap": np.datetime64("NaT"), **PHISHING[50][0]})
+    classifier.predict_proba_one({"new": "x", "gap": np.datetime64("NaT", "s"), **PHISHING[50][0]})
     assert pickle.dumps(classifier) == before
 
 

@@ -102,7 +102,7 @@ class Spool:
         with _on_disk():
             self._file = self._file or self._scratch.new_file()
             offset = self._file.seek(0, io.SEEK_END)
-            return _Page(offset, self._file.write(data.getbuffer()), first_key)
+            return _Page(offset, self._file.write(data.getvalue()), first_key)
 
     def _load(self, page: _Page) -> pl.DataFrame:
         assert self._file is not None
