@@ -142,4 +142,4 @@ def test_two_first_replays_at_once_compile_only_their_learner(install, tmp_path,
     assert json.loads(first)["rows"] == 200
     assert finish(start(install, cache, *replay, prefix=prefix)) == (first, "") == (second, "")
     names = [file.name for file in cache.iterdir()]
-    assert ["dogd" in name for name in names if not name.startswith("belated.engine.")] == [True]
+    assert ["dogd" in name for name in names if name.startswith("belated.learners.")] == [True]
