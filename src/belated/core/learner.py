@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
+from belated.core.label import Label
 from belated.core.state import State
 from belated.core.steps import Tape
 
@@ -19,11 +20,11 @@ class Learner(State, ABC):
     """
 
     revisits: ClassVar[bool] = False  # whether the learner wants WAIT steps
+    longest_tape: ClassVar[int] = 2048  # steps; a short one stays in the processor's cache
     # Whether it calls `tape.name_of`; a tape then holds one event. A class or an instance may set
     # it. An annotation would make it a member of the state, which starts false.
-    longest_tape: ClassVar[int] = 2048  # steps; a short one stays in the processor's cache
     reads_names = False
-    labels: Sequence[str | int | bool] = ()  # the classes as the user gave them, by number
+    labels: Sequence[Label] = ()  # the classes as the user gave them, by number
 
     @abstractmethod
     def runner(self, tape: Tape) -> Callable[[], object]:

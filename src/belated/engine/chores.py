@@ -7,11 +7,7 @@ from belated.core.compiled import helper, inline_helper
 from belated.core.steps import Tape
 from belated.engine import cells, rows
 from belated.engine.inbox import Inbox
-from belated.engine.join_state import (
-    Join,
-    emit,
-    tape_has_room,
-)
+from belated.engine.join_state import Join, emit, tape_has_room
 from belated.engine.rows import (
     AWAITS_FEATURES,
     AWAITS_LABEL,

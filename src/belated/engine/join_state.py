@@ -6,9 +6,7 @@ from belated.core.steps import Tape
 from belated.engine import cells, index
 from belated.engine.clock import Clock
 from belated.engine.inbox import Inbox
-from belated.engine.rows import (
-    Rows,
-)
+from belated.engine.rows import Rows
 from belated.engine.vocabulary import Vocabulary
 from belated.engine.weights import Weights
 

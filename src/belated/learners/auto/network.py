@@ -170,7 +170,7 @@ def _train(net: Network, work: Workspace, classes: int) -> None:
 
 @inline_helper
 def _relu(value: np.float32) -> np.float32:
-    """Of `max`, LLVM makes a masked store, which some processors take 40 cycles over."""
+    """Of `max`, LLVM makes a masked store, which is slow on some processors."""
     return np.float32(0.5) * (value + abs(value))
 
 
