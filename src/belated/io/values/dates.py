@@ -11,10 +11,10 @@ from belated.io.values.cells import Cell, Words
 from belated.io.values.conventions import ORDERS
 from belated.io.values.timestamps import Timestamps, by_pattern, like_the_first, readings
 
-_NO_ORDER = "none"  # for codes such as 20-10-05, which are dates only by chance
+NO_ORDER = "none"  # for codes such as 20-10-05, which are dates only by chance
 _FAR_WIDER = 3
-_VERSION = r"^\d\d?\.\d\d?\.\d\d?$"
-_PADDED_AS_A_DATE = r"^(0\d\.\d|\d\d\.0)\d\.\d\d$"
+VERSION = r"^\d\d?\.\d\d?\.\d\d?$"
+PADDED_AS_A_DATE = r"^(0\d\.\d|\d\d\.0)\d\.\d\d$"
 
 
 class DateReader:
@@ -52,7 +52,7 @@ class DateReader:
         order = self._committed or self._given or (self._possible() or ORDERS)[0]
         if needs_order.any():
             self._used.add(order)
-        micros = pl.when(is_sure).then("dmy") if order == _NO_ORDER else pl.col(order)
+        micros = pl.when(is_sure).then("dmy") if order == NO_ORDER else pl.col(order)
         return Timestamps(read.select(micros).to_series(), read["has_zone"]), is_date
 
     def commit(self, orders_in_file: set[str]) -> bool:
@@ -75,7 +75,7 @@ class DateReader:
 
     def _note_versions(self, words: Words, is_date: pl.Series) -> pl.Series:
         spelled = words.values.str
-        is_version = is_date & spelled.contains(_VERSION) & ~spelled.contains(_PADDED_AS_A_DATE)
+        is_version = is_date & spelled.contains(VERSION) & ~spelled.contains(PADDED_AS_A_DATE)
         self._version = self._version or words.first(is_version)
         self._versions += words.count(is_version)
         return is_version
@@ -105,7 +105,7 @@ class DateReader:
 
     def _order(self, orders_in_file: set[str]) -> str:
         if self.found <= self.others or self._are_versions:
-            return _NO_ORDER
+            return NO_ORDER
         if self._given is not None:
             if misfit := self._misfits.get(self._given):
                 raise misfit.error(

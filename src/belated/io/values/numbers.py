@@ -11,20 +11,20 @@ from belated.io.values.cells import Cell, Words, blank_out, nulls
 _CURRENCY = (
     r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|CZK|kr\.?|zł|Kč)"
 )
-_PARTS = (
+PARTS = (
     rf"^'?(?<sign>[+-]?) ?(?:{_CURRENCY} ?(?<inner_sign>[+-]?) ?)?"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?:[eE](?<exponent>[+-]?[0-9]{1,3}))?"
     rf"(?:[.,]-)?(?<last_sign>-?) ?(?:(?<percent>%)|{_CURRENCY})?$"
 )
 _SPACED = r"[0-9]*|[1-9][0-9]{0,2}(?:(?: [0-9]{3})+|(?:'[0-9]{3})+)"
-_DIGITS = {
+DIGITS = {
     ".": rf"^(?:{_SPACED}|[1-9][0-9]{{0,2}}(?:(?:,[0-9]{{3}})*|(?:,[0-9]{{2}})+),[0-9]{{3}})"
     r"(?:\.[0-9]+)?$",
     ",": rf"^(?:{_SPACED}|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]+)?$",
 }
 _DOT_OR_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
-_NETWORK_ADDRESS = r"^[12]?[0-9]{1,2}(\.[12][0-9]{2}){3}$"
-_PLAIN_SIGNS = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
+NETWORK_ADDRESS = r"^[12]?[0-9]{1,2}(\.[12][0-9]{2}){3}$"
+PLAIN_SIGNS = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
 _NAMES = {".": "dot", ",": "comma"}
 _REMEDY = "Name the decimal mark with --decimal dot or --decimal comma."
 
@@ -62,7 +62,7 @@ class NumberReader:
             self._others += words.count()
             return nulls(len(words.values))
         dot, comma = _numbers(parts, "."), _numbers(parts, ",")
-        may_be_address = words.values.str.contains(_NETWORK_ADDRESS)
+        may_be_address = words.values.str.contains(NETWORK_ADDRESS)
         self._note_clue(".", words.first(dot.is_not_null() & comma.is_null()))
         self._note_clue(",", words.first(comma.is_not_null() & dot.is_null() & ~may_be_address))
         self._doubt = self._doubt or words.first(dot != comma)
@@ -118,8 +118,8 @@ class NumberReader:
 
 def _parts(words: pl.Series) -> pl.DataFrame:
     # NFKC makes plain spaces of the others, and plain digits of full-width ones.
-    words = words.str.normalize("NFKC").str.replace_many(_PLAIN_SIGNS)
-    return words.str.replace(r"^\((.+)\)$", "-$1").str.extract_groups(_PARTS).struct.unnest()
+    words = words.str.normalize("NFKC").str.replace_many(PLAIN_SIGNS)
+    return words.str.replace(r"^\((.+)\)$", "-$1").str.extract_groups(PARTS).struct.unnest()
 
 
 def _numbers(parts: pl.DataFrame, mark: str) -> pl.Series:
@@ -129,4 +129,4 @@ def _numbers(parts: pl.DataFrame, mark: str) -> pl.Series:
     exponent = pl.col("exponent").cast(pl.Int32).fill_null(0) - 2 * pl.col("percent").is_not_null()
     plain = digits.str.replace_all(f"[^0-9{mark}]", "").str.replace(",", ".", literal=True)
     number = pl.concat_str(signs, plain, pl.lit("e"), exponent).cast(pl.Float64, strict=False)
-    return parts.select(pl.when(digits.str.contains(_DIGITS[mark])).then(number)).to_series()
+    return parts.select(pl.when(digits.str.contains(DIGITS[mark])).then(number)).to_series()

@@ -8,15 +8,15 @@ import polars as pl
 from belated.io.values.cells import blank_out, nulls
 
 _MONTH_NAMES = "january february march april may june july august september october november"
-_MONTHS = {
+MONTHS = {
     name[:length]: number
     for number, name in enumerate([*_MONTH_NAMES.split(), "december"], 1)
     for length in (3, 4, len(name))
 }
 # In hours. Names that several zones share, such as CST, IST and BST, are left out.
-_ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
-_ZONES |= {"edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
-_RESPELLINGS = {
+ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+ZONES |= {"edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+RESPELLINGS = {
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+": "",
     r"^([a-z]+ +\d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$": "$1 $3 $2",  # jan 31 12:00:00 2024
     r"^(\d{4})(\d\d)(\d\d)[t _-](\d\d):?(\d\d):?(\d\d)": "$1-$2-$3 $4:$5:$6",
@@ -25,20 +25,20 @@ _RESPELLINGS = {
     r"^(\d{4})[-/](\d\d)$": "$1-$2-1",
     r"^([a-z]+|\d\d?)[ /-](\d{4})$": "$2-$1-1",
 }
-_CLOCK = (
+CLOCK = (
     r"(?<hour>[0-9]{1,2})(?:[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2})"
     r"(?:[.,](?<fraction>[0-9]{1,9}))?)?)? ?(?:(?<half>[ap])\.?m\.?)?"
 )
-_MOMENT = (
+MOMENT = (
     r"^(?<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?<joint>[-/.]|\.? +)"
     r"(?<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/.]|[.,]? +)(?<c>[0-9]{4}|[0-9]{1,2})"
-    rf"(?:(?:[t_:]|,? +(?:at )?){_CLOCK} ?(?<zone>z|[a-z]{{3,4}})? ?"
+    rf"(?:(?:[t_:]|,? +(?:at )?){CLOCK} ?(?<zone>z|[a-z]{{3,4}})? ?"
     r"(?:(?<sign>[+-])(?<hours>[0-9]{1,2}):?(?<minutes>[0-9]{2})?(?: ?[\[(]?[a-z][^:]*)?)?)?$"
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?)?")
 _YEAR_1000 = -30_610_224_000_000_000
 _FARTHEST = 10**18  # some 30,000 years from 1970; polars panics well beyond that
-_LAST_SHORT_YEAR = 68  # 68 is 2068 and 69 is 1969, as in POSIX
+LAST_SHORT_YEAR = 68  # 68 is 2068 and 69 is 1969, as in POSIX
 _SECOND = 1_000_000
 
 
@@ -70,9 +70,9 @@ def readings(words: pl.Series) -> pl.DataFrame:
     The three agree where the spelling leaves no doubt, as a leading year or a month's name does.
     """
     words = words.str.normalize("NFKC").str.to_lowercase()
-    for spelling, usual in _RESPELLINGS.items():
+    for spelling, usual in RESPELLINGS.items():
         words = words.str.replace(spelling, usual)
-    parts = words.str.extract_groups(_MOMENT).struct.unnest()
+    parts = words.str.extract_groups(MOMENT).struct.unnest()
     parts = parts.with_columns(into_day=_clock() - _offset())
     dates = parts.with_columns(
         dmy=_date("c", "b", "a"), mdy=_date("c", "a", "b"), ymd=_date("a", "b", "c")
@@ -93,7 +93,7 @@ def readings(words: pl.Series) -> pl.DataFrame:
 def times_of_day(words: pl.Series) -> pl.Series:
     """Seconds since midnight for words such as 18:00 and 6:00 PM; null for others."""
     words = blank_out(words, ~words.str.contains(":", literal=True))
-    parts = words.str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest()
+    parts = words.str.to_lowercase().str.extract_groups(f"^{CLOCK}$").struct.unnest()
     micros = parts.select(pl.when(pl.col("hour").is_not_null()).then(_clock())).to_series()
     return in_seconds(micros)
 
@@ -128,8 +128,8 @@ def _short(part: str) -> pl.Expr:
 
 def _date(year: str, month: str, day: str) -> pl.Expr:
     digits, number = pl.col(year).str.len_bytes(), _whole(year)
-    century = pl.when(number <= _LAST_SHORT_YEAR).then(2000).otherwise(1900)
-    named = pl.col(month).replace_strict(_MONTHS, default=None, return_dtype=pl.Int64)
+    century = pl.when(number <= LAST_SHORT_YEAR).then(2000).otherwise(1900)
+    named = pl.col(month).replace_strict(MONTHS, default=None, return_dtype=pl.Int64)
     return midnight(
         pl.when(digits == 2).then(century + number).otherwise(number),
         pl.coalesce(_short(month), named),
@@ -148,7 +148,7 @@ def _clock() -> pl.Expr:
 
 
 def _offset() -> pl.Expr:
-    named = pl.col("zone").fill_null("utc").replace_strict(_ZONES, default=None) * 60
+    named = pl.col("zone").fill_null("utc").replace_strict(ZONES, default=None) * 60
     minutes = _whole("hours") * 60 + _whole("minutes").fill_null(0)
     signed = pl.when(pl.col("sign") == "-").then(-minutes).otherwise(minutes)
     return pl.coalesce(signed, named) * (60 * _SECOND)
