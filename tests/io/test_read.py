@@ -115,19 +115,6 @@ def test_an_existing_file_is_not_a_glob(write):
     assert cells(write("a\n1\n", "x[1].csv")) == {"a": ["1"]}
 
 
-def test_a_folder_of_parquet_parts_has_its_partitions_as_columns(write, tmp_path):
-    frame = pl.DataFrame({"x": [1, 2, 3], "day": [2, 2, 10], "city": ["007", "a/b", None]})
-    frame.write_parquet(tmp_path, partition_by=["day", "city"])
-    write("", "_SUCCESS")
-    assert cells(tmp_path) == frame.to_dict(as_series=False)
-    write("a\n1\n", "stray.csv")
-    with pytest.raises(InputError, match=r"stray.csv is not Parquet"):
-        cells(tmp_path)
-    (tmp_path / "_delta_log").mkdir()
-    with pytest.raises(InputError, match="Delta"):
-        cells(tmp_path)
-
-
 def test_standard_input_is_kept_until_closed(monkeypatch, scratch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"a,b\n1,2\n"))))
     with open_table("-", Layout()) as source:

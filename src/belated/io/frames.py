@@ -1,5 +1,6 @@
 """Polars, pandas and Arrow tables, cut into chunks that share their memory."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import polars as pl
 
 from belated.core.errors import InputError
 from belated.io.formats.file import InputFile
-from belated.io.formats.parquet import read_parquet
+from belated.io.formats.parquet import POLARS_ERRORS, read_parquet
 from belated.io.layout import Layout, rows_per_chunk
 from belated.io.table import Table, slices
 
@@ -22,8 +23,11 @@ def frame_reader(
     elif _is_from("pandas", source):
         table = _of_pandas(name, source)
     elif _is_from("pyarrow", source) and hasattr(source, "num_columns"):
-        Table.of(name, ((column, pl.Series()) for column in source.column_names))  # checks them
-        return lambda: _arrow_slices(name, source, chunk_bytes)
+        from belated.io.formats.arrow import arrow_tables
+
+        rows = rows_per_chunk(chunk_bytes, source.num_columns)  # polars copies Arrow's strings
+        starts = range(0, max(source.num_rows, 1), rows)
+        return lambda: arrow_tables(name, (source.slice(start, rows) for start in starts))
     elif isinstance(source, pl.LazyFrame) or hasattr(source, "__arrow_c_stream__"):
         file = _run_once(name, source, scratch())
         return lambda: read_parquet(file, Layout(), chunk_bytes)
@@ -38,20 +42,16 @@ def _is_from(package: str, source: object) -> bool:
     return any(kind.__module__.partition(".")[0] == package for kind in type(source).__mro__)
 
 
-def _arrow_slices(name: str, table: Any, chunk_bytes: int) -> Iterator[Table]:
-    """Converted a slice at a time, as polars copies Arrow's strings."""
-    rows = rows_per_chunk(chunk_bytes, table.num_columns)
-    for start in range(0, max(table.num_rows, 1), rows):
-        frame = pl.DataFrame(table.slice(start, rows))
-        yield replace(Table.of_frame(name, frame), first_row=start)
-
-
 def _run_once(name: str, source: Any, path: Path) -> InputFile:
     """Save as Parquet: a stream cannot start again, and a query run twice may reorder rows."""
     try:
+        if not isinstance(source, pl.LazyFrame) and "pyarrow" in sys.modules:
+            from belated.io.formats.arrow import plain_stream
+
+            source = plain_stream(source)
         query = source if isinstance(source, pl.LazyFrame) else pl.scan_arrow_c_stream(source)
         query.sink_parquet(path, compression="lz4", statistics=False)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError) as error:
+    except (*POLARS_ERRORS, TypeError, ValueError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"{name} cannot be read: {cause}. Check that it collects.") from error
     return InputFile(name, path)
@@ -63,14 +63,20 @@ def _of_pandas(source: str, frame: Any) -> Table:
     columns = []
     for name, column in frame.items():
         try:
-            columns.append((str(name), pl.Series(pl.from_pandas(column.rename("")))))
+            columns.append((str(name), _of_series(column.rename(""))))
         except ImportError as error:
-            raise InputError(
-                f"{source} needs pyarrow to be read. Install it: pip install pyarrow"
-            ) from error
+            raise InputError(f"{source} needs pyarrow. Install it: pip install pyarrow") from error
         except (TypeError, ValueError, OverflowError, NotImplementedError):
             # Mixed Python objects: looked at only if the column turns out to be used.
             cells = [None if gap else cell for cell, gap in zip(column, column.isna(), strict=True)]
             columns.append((str(name), pl.Series(cells, dtype=pl.Object)))
     hint = "The index is not read: reset_index() makes it a column."
     return replace(Table.of(source, columns), hint=hint if any(frame.index.names) else "")
+
+
+def _of_series(column: Any) -> pl.Series:
+    if column.dtype.kind in "biuf" or "pyarrow" not in sys.modules:  # pandas loads it if it can
+        return pl.Series(pl.from_pandas(column))
+    from belated.io.formats.arrow import arrow_series
+
+    return arrow_series(column)

@@ -7,14 +7,7 @@ from belated.core.errors import ConfigError, shown
 FORMATS = ("csv", "tsv", "parquet", "jsonl", "json", "xlsx", "arff", "libsvm")
 # The text in one chunk. Typed chunks have a cell for every two of these bytes, as text has at most.
 CHUNK_BYTES = 1 << 22
-_SEPARATOR_NAMES = {
-    "comma": ",",
-    "semicolon": ";",
-    "tab": "\t",
-    "\\t": "\t",
-    "pipe": "|",
-    "space": " ",
-}
+_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
 
 
 @dataclass(frozen=True)
@@ -48,7 +41,7 @@ class Layout:
 
 
 def _one_character(separator: str) -> str:
-    character = _SEPARATOR_NAMES.get(separator, str(separator))
+    character = _SEPARATORS.get(separator, str(separator))
     if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
         raise ConfigError(
             f"--separator is {shown(separator)}. Give one ASCII character other than a quote, "

@@ -107,6 +107,8 @@ def _read_files(files: list[InputFile], layout: Layout, chunk_bytes: int) -> Ite
                         "a header, or narrow the pattern."
                     )
                 earlier |= names
+            for key, cell in file.partition.items():
+                table.columns.setdefault(key, cell.new_from_index(0, table.height))
             yield table
 
 

@@ -44,7 +44,7 @@ class Table:
         return cls(source, named, len(next(iter(named.values()))), lines)
 
     @classmethod
-    def of_frame(cls, source: str, frame: pl.DataFrame) -> "Table":
+    def of_frame(cls, source: str, frame: Iterable[pl.Series]) -> "Table":
         return cls.of(source, ((column.name, column) for column in frame))
 
     @property

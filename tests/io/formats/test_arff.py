@@ -41,6 +41,11 @@ def test_dense_and_sparse_rows_read_alike(write, data, size):
     assert lines(path, size) == [9, 11, 12]
 
 
+def test_a_declaration_may_span_lines(write):
+    header = "@relation\n r\n@attribute size\n {s, % small\n l}\n@attribute\nx\nreal\n@data\n"
+    assert cells(write(header + "l,2\n")) == {"size": ["l"], "x": [2.0]}
+
+
 def test_nominal_digits_stay_categories(write):
     (table,) = chunks(write(HEADER + "1,10115,7,0\n"))
     assert [c.dtype for c in table.columns.values()] == [pl.Float64, pl.Enum, pl.Enum, pl.Enum]

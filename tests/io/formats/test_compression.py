@@ -64,7 +64,8 @@ def test_streams_after_padding_are_read(write, pack):
 def test_unpacking_holds_little_at_a_time(write, pack):
     file = InputFile("x", write(pack(b"\n" * (1 << 24)) * 8))
     tracemalloc.start()
-    total = sum(map(len, file.pieces(1 << 20)))
+    with file.open() as content:
+        total = sum(map(len, iter(lambda: content.read(1 << 20), b"")))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert total == 1 << 27

@@ -1,6 +1,7 @@
 import io
 import json
 
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -60,9 +61,22 @@ def test_broken_files_are_refused_by_name(write, content, message, size):
         cells(write(content, "x.json"), size)
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "values"])
+def test_the_other_layouts_of_pandas_are_named(write, orient, indent):
+    frame = pd.DataFrame({"x": [1, 2], "label": ["a", "b"]}, index=["first", "second"])
+    with pytest.raises(InputError, match=f'pandas .*{orient}.*orient="records"'):
+        cells(write(frame.to_json(orient=orient, indent=indent), "x.json"))
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_rows_may_start_with_a_nested_value(write, rows):
+    assert cells(write('{"tags": {"0": 1}, "x": 5}\n' * rows))["x"] == ["5"] * rows
+
+
 def test_deep_nesting_is_refused(write):
     with pytest.raises(InputError, match="too deep"):
-        cells(write('{"a":' + "[" * 100_000 + "]" * 100_000 + "}\n"))
+        cells(write('{"n":1,"a":' + "[" * 100_000 + "]" * 100_000 + "}\n"))
 
 
 TEXTS = ["", '":', "[", 'é"\n', "\ud800", "😀"]

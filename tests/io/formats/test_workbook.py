@@ -51,6 +51,22 @@ def test_each_cell_keeps_its_value_in_a_mixed_column(path):
     ]
 
 
+@pytest.mark.parametrize("is_1904", [False, True])
+def test_durations_are_seconds_and_old_dates_stay_dates(path, is_1904):
+    columns = {
+        "[h]:mm:ss": ([0.25, 1.5, "n/a", 500], ["21600", "129600", "n/a", "43200000"]),
+        "[mm]:ss.0": ([2, -0.5, 61, 1 + 1.5 / 86_400], ["172800", "-43200", "5270400", "86401.5"]),
+        'd "d" h:mm': ([0.5, 1.25, 3, 0], ["43200", "108000", "259200", "0"]),
+        "h:mm AM/PM": ([0.75] * 4, ["18:00:00"] * 4),
+        "yyyy-mm-dd": ([400] * 4, [f"{'1905-02-04' if is_1904 else '1901-02-03'} 00:00:00"] * 4),
+    }
+    with xlsxwriter.Workbook(path, {"date_1904": is_1904}) as book:
+        sheet = add_sheet(book, [list("abcde")], top=2, left=1)
+        for at, (form, (values, _)) in enumerate(columns.items(), 1):
+            sheet.write_column(3, at, values, book.add_format({"num_format": form}))
+    assert list(cells(path).values()) == [expected for _, expected in columns.values()]
+
+
 def test_a_cell_merged_over_rows_belongs_to_each(path):
     with workbook(path) as book:
         sheet = add_sheet(book, [["n", "region"], [1], [2], [3], [4, "south"]], left=1)

@@ -1,28 +1,22 @@
 """Weka's ARFF, dense or sparse. Columns have the types that the file declares."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 
 from belated.core.errors import shown
-from belated.io.formats.arff_header import (
-    QUOTED,
-    Attribute,
-    read_attributes,
-    split_values,
-    unquoted,
-    without_comment,
-)
+from belated.io.formats.arff_header import QUOTED, Attribute, attributes_of, split_values, unquoted
 from belated.io.formats.encoding import line_blocks, numbered_lines
 from belated.io.formats.file import InputFile
 from belated.io.layout import Layout, rows_per_chunk
 from belated.io.table import Table, first_true, row_error
 
-_PAIR = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({QUOTED}|(?!['"])[^,]++)\s*+(?:,|\Z)""")
-_SPACED_VALUE = re.compile(rf"""\s*+({QUOTED}|(?!['"])\S++)(?!\S)""")
+_SPACED_VALUE = re.compile(rf"(?:{QUOTED})(?!\S)|\S++")
+# A comment starts at a %, unless that is within quotes or ends a word.
+_BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{QUOTED})|[^%]|(?<=[^\s'"}}])%)*+""")
 _WEIGHT = re.compile(r"[,}]\s*+\{[-+.\deE\s]++\}\Z")
 _OBJECT_CELL = 4  # the size of a Python string, relative to a column's cell
 
@@ -32,9 +26,9 @@ def read_arff(file: InputFile, layout: Layout, chunk_bytes: int) -> Iterator[Tab
         (number, text)
         for block in line_blocks(file, layout.encoding, chunk_bytes)
         for number, line in numbered_lines(block)
-        if (text := without_comment(line))
+        if (text := _BEFORE_COMMENT.findall(line)[0].rstrip() if "%" in line else line)
     )
-    attributes = read_attributes(file.name, lines)
+    attributes = attributes_of(file.name, lines)
     omitted = [_omitted(attribute) for attribute in attributes]
     limit = rows_per_chunk(chunk_bytes // _OBJECT_CELL, len(attributes))
     rows: dict[int, list[str | None]] = {}
@@ -60,39 +54,32 @@ def _omitted(attribute: Attribute) -> str | None:
 def _row(line: str, omitted: list[str | None]) -> list[str | None]:
     if line.endswith("}") and _WEIGHT.search(line):
         raise ValueError("weights in braces cannot be read. Make them an attribute.")
-    if line.startswith("{"):
+    if line.startswith("{") and line != "{":
         return _sparse_row(line, omitted)
     is_spaced = len(omitted) > 1 and "," not in line
-    values = _spaced_values(line) if is_spaced else split_values(line)
+    values = _SPACED_VALUE.findall(line) if is_spaced else split_values(line)
+    cells = list(map(_cell, values))
     if len(values) != len(omitted) and values[len(omitted) :] != [""]:
         raise ValueError(
             f"{len(values)} values, but there are {len(omitted)} attributes. "
             "Give a value for each, and ? for a missing one."
         )
-    return list(map(_cell, values[: len(omitted)]))
-
-
-def _spaced_values(line: str) -> list[str]:
-    values, at = [], 0
-    while found := _SPACED_VALUE.match(line, at):
-        values.append(found[1])
-        at = found.end()
-    return values if at == len(line) else [line]
+    return cells[: len(omitted)]
 
 
 def _sparse_row(line: str, omitted: list[str | None]) -> list[str | None]:
     row, seen = omitted.copy(), set()
-    pairs, at = line[1:-1].strip(), 0
-    while (found := _PAIR.match(pairs, at)) and (index := int(found[1])) < len(row):
-        if index in seen:
+    for pair in filter(None, split_values(line[1:].removesuffix("}"))):
+        index, *value = pair.split(maxsplit=1)
+        if not (line.endswith("}") and value and index.isdecimal() and int(index) < len(row)):
+            raise ValueError(
+                f"the sparse row cannot be read at {shown(pair)}. Write it like "
+                f"{{0 1.5, 3 yes}}, with indices from 0 to {len(row) - 1}."
+            )
+        if int(index) in seen:
             raise ValueError(f"index {index} comes twice. Keep one.")
-        seen.add(index)
-        row[index], at = _cell(found[2].rstrip()), found.end()
-    if at < len(pairs) or not line.endswith("}"):
-        raise ValueError(
-            f"the sparse row cannot be read from {shown(line[1:].lstrip()[at:])} on. Write it like "
-            f"{{0 1.5, 3 yes}}, with indices from 0 to {len(row) - 1}."
-        )
+        seen.add(int(index))
+        row[int(index)] = _cell(value[0])
     return row
 
 
@@ -107,12 +94,9 @@ def _table(source: str, attributes: list[Attribute], rows: dict[int, list[str | 
     for attribute, cells in zip(attributes, by_column, strict=True):
         text = pl.Series(cells, dtype=pl.String)
         column, expected = _typed(attribute, text)
-        if column.null_count() > text.null_count():
-            at = first_true(column.is_null() & text.is_not_null())
-            assert at is not None
-            table = Table.of(source, [(attribute.name, text)], lines)
-            problem = f"{shown(text[at])} is not {expected}."
-            raise table.error(attribute.name, f"{problem} Mend it, or the declaration.", at)
+        if (at := first_true(column.is_null() & text.is_not_null())) is not None:
+            problem = f"{shown(text[at])} is not {expected}. Mend it, or the declaration."
+            raise Table(source, {}, 0, lines).error(attribute.name, problem, at)
         columns.append((attribute.name, column))
     return Table.of(source, columns, lines)
 
@@ -122,14 +106,12 @@ def _typed(attribute: Attribute, text: pl.Series) -> tuple[pl.Series, str]:
     if attribute.kind == "numeric":
         return text.cast(pl.Float64, strict=False), "a number"
     if attribute.kind == "date":
-        return _dates(text.to_list(), attribute.date_format), "a date in the declared format"
+        form = attribute.date_format
+        dates = pl.Series([_date(cell, form) if cell else None for cell in text], dtype=pl.Datetime)
+        zone = "UTC" if "%z" in form else None
+        return dates.dt.replace_time_zone(zone), "a date in the declared format"
     values = attribute.values or text.drop_nulls().unique(maintain_order=True)
     return text.cast(pl.Enum(values), strict=False), "one of the declared values"
-
-
-def _dates(cells: Sequence[str | None], form: str) -> pl.Series:
-    column = pl.Series([_date(cell, form) if cell else None for cell in cells], dtype=pl.Datetime)
-    return column.dt.replace_time_zone("UTC") if "%z" in form else column
 
 
 def _date(cell: str, form: str) -> datetime | None:

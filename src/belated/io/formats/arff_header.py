@@ -8,36 +8,12 @@ from belated.core.errors import InputError, shown
 from belated.io.table import row_error
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_VALUE = re.compile(rf"""\s*+({QUOTED}|(?!['"])[^,]*+)\s*+(,|\Z)""")
-_BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{QUOTED})|[^%]|(?<=[^\s'"}}])%)*+""")
+_VALUE = re.compile(rf"\s*+((?:\d++\s++)?(?:{QUOTED})\s*+|[^,]*+),")  # with its index, if sparse
 _ATTRIBUTE = re.compile(rf"@attribute\s++({QUOTED}|[^\s{{]++)\s*+(\{{.*\}}|\w++)\s*+(.*)", re.I)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_KINDS = {
-    "numeric": "numeric",
-    "real": "numeric",
-    "integer": "numeric",
-    "string": "string",
-    "date": "date",
-}
-# Java's date fields, longest first.
-_DATE_FIELDS = {
-    "yyy+|y(?!y)": "%Y",
-    "yy": "%y",
-    "MMMM+": "%B",
-    "MMM": "%b",
-    "MM?": "%m",
-    "d+": "%d",
-    "D+": "%j",
-    "EEEE+": "%A",
-    "E+": "%a",
-    "H+": "%H",
-    "h+": "%I",
-    "m+": "%M",
-    "s+": "%S",
-    "S+": "%f",
-    "a+": "%p",
-    "[zZX]+": "%z",
-}
+# Java's date fields as strptime's: by their letter, unless their length matters.
+_DATE_FIELDS = dict(zip("yMdDEHhmsSazZX", "YmdjaHIMSfpzzz", strict=True))
+_DATE_FIELDS |= {"yy": "y", "MMM": "b", "MMMM": "B", "EEEE": "A"}
 
 
 class Attribute(NamedTuple):
@@ -47,43 +23,38 @@ class Attribute(NamedTuple):
     date_format: str = ""  # for strptime; empty for ISO 8601
 
 
-def read_attributes(source: str, lines: Iterator[tuple[int, str]]) -> list[Attribute]:
+def attributes_of(source: str, lines: Iterator[tuple[int, str]]) -> list[Attribute]:
     """The declared attributes. Consumes the lines up to @data."""
-    attributes: list[Attribute] = []
+    declarations: list[tuple[int, list[str]]] = []
     for number, line in lines:
-        keyword = line.split(maxsplit=1)[0].lower()
-        if keyword == "@data" and attributes and len(line) == len(keyword):
-            return attributes
-        if keyword != "@relation":
-            try:
-                attributes.append(_attribute(line))
-            except ValueError as error:
-                raise row_error(source, number, str(error)) from error
-    raise InputError(f"{source} has no @data line, so it is cut short or not ARFF. Check the file.")
-
-
-def without_comment(line: str) -> str:
-    """The line up to any %, unless that is within quotes or ends a word."""
-    found = _BEFORE_COMMENT.match(line) if "%" in line else None
-    return found[0].rstrip() if found else line
+        if line.lower() == "@data":
+            break
+        if line.startswith("@") or not declarations:
+            declarations.append((number, []))
+        declarations[-1][1].append(line)  # Weka takes a line break for a space
+    else:
+        raise InputError(f"{source} has no @data line, so it is cut short or not ARFF. Check it.")
+    attributes = []
+    for number, parts in declarations:
+        try:
+            if not parts[0].lower().startswith("@relation"):
+                attributes.append(_attribute(" ".join(parts)))
+        except ValueError as error:
+            raise row_error(source, number, str(error)) from error
+    return attributes
 
 
 def split_values(text: str) -> list[str]:
     """The values with their quotes, as a quoted '?' is not a missing value."""
-    if "'" not in text and '"' not in text:
-        return list(map(str.strip, text.split(",")))
-    values, at = [], 0
-    while found := _VALUE.match(text, at):
-        values.append(found[1].rstrip())
-        if not found[2]:
-            return values
-        at = found.end()
-    raise ValueError("the quotes do not pair up. Put a backslash before those inside a value.")
+    has_quotes = "'" in text or '"' in text
+    return list(map(str.strip, _VALUE.findall(text + ",") if has_quotes else text.split(",")))
 
 
 def unquoted(value: str) -> str:
     if not value.startswith(("'", '"')):
         return value
+    if not re.fullmatch(QUOTED, value):
+        raise ValueError("the quotes do not pair up. Put a backslash before those inside a value.")
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), value[1:-1])
 
 
@@ -95,7 +66,8 @@ def _attribute(line: str) -> Attribute:
     if declared.startswith("{"):
         values = dict.fromkeys(map(unquoted, split_values(declared[1:-1])))
         return Attribute(name, "nominal", tuple(values))
-    if (kind := _KINDS.get(declared.lower())) is None:
+    kind = "numeric" if declared.lower() in ("real", "integer") else declared.lower()
+    if kind not in ("numeric", "string", "date"):
         raise ValueError(
             f"the type {shown(declared)} cannot be read. Use numeric, string, date or {{a, b}}."
         )
@@ -106,9 +78,8 @@ def _date_format(java: str) -> str:
     def translated(part: re.Match[str]) -> str:
         if part[0].startswith("'"):
             return part[0][1:-1] or "'"
-        for field, directive in _DATE_FIELDS.items():
-            if re.fullmatch(field, part[0]):
-                return directive
+        if field := _DATE_FIELDS.get(part[0][:4]) or _DATE_FIELDS.get(part[1]):
+            return f"%{field}"
         raise ValueError(f"the date format {shown(java)} cannot be read. Use ISO 8601 dates.")
 
     return re.sub(r"'[^']*+'|([a-zA-Z])\1*+", translated, java.replace("%", "%%"))

@@ -8,9 +8,8 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from belated.core.errors import InputError, shown
@@ -20,64 +19,30 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_MAGIC = {
-    "gzip": rb"\x1f\x8b",
-    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
-    "xz": rb"\xfd7zXZ\0",
-    "zip": rb"PK(\x03\x04|\x05\x06)",
+_XZ = partial(lzma.LZMADecompressor, memlimit=1 << 28)
+_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": lambda file: _Streams(file, bz2.BZ2Decompressor),
+    rb"\xfd7zXZ\0": lambda file: _Streams(file, _XZ),
 }
-_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".zip")
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
-_OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
-    "gzip": gzip.open,
-    "zstd": zstd.open,
-    "bz2": lambda file: io.BufferedReader(_Streams(file, bz2.BZ2Decompressor)),
-    "xz": lambda file: io.BufferedReader(
-        _Streams(file, partial(lzma.LZMADecompressor, memlimit=1 << 28))
-    ),
-}
 _ERRORS = (lzma.LZMAError, zipfile.BadZipFile, zlib.error, zstd.ZstdError)
 DAMAGE = (EOFError, OSError, ValueError, RuntimeError, *_ERRORS)
 
 
-def compression_of(name: str, path: Path) -> str | None:
-    with path.open("rb") as file:
-        head = file.read(16)
-    kind = next((kind for kind, magic in _MAGIC.items() if re.match(magic, head)), None)
-    if kind == "zip":
-        try:
-            with zipfile.ZipFile(path) as archive:
-                return None if _WORKBOOK_PARTS.intersection(archive.namelist()) else kind
-        except DAMAGE as error:
-            raise _damaged(name, "zip archive or workbook") from error
-    return kind
-
-
-def inner_suffix(name: str, path: Path, compression: str | None) -> str:
-    if compression == "zip":
-        with zipfile.ZipFile(path) as archive:
-            name = _only_table(name, archive).filename
-    inner = PurePosixPath(name.lower())
-    return PurePosixPath(inner.stem).suffix if inner.suffix in _SUFFIXES else inner.suffix
-
-
-def unpacked(name: str, path: Path, compression: str | None, size: int) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        if compression is None:
-            yield from iter(partial(file.read, size), b"")
-            return
-        try:
-            if compression == "zip":
-                with zipfile.ZipFile(file) as zipped, zipped.open(_only_table(name, zipped)) as one:
-                    yield from iter(partial(one.read, size), b"")
-            else:
-                with _OPENERS[compression](file) as content:
-                    yield from iter(partial(content.read, size), b"")
-        except InputError:
-            raise
-        except DAMAGE as error:
-            raise _damaged(name, f"{compression} file") from error
+def unpacked(name: str, file: io.BufferedReader) -> IO[bytes]:
+    """The content of an open file, which is the file itself if it is not compressed."""
+    head = file.peek(16)
+    for magic, opener in _OPENERS.items():
+        if re.match(magic, head):
+            return io.BufferedReader(opener(file))
+    if re.match(rb"PK(\x03\x04|\x05\x06)", head):
+        archive = zipfile.ZipFile(file)
+        if _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
+            return archive.open(_only_table(name, archive))
+        file.seek(0)
+    return file
 
 
 def _only_table(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
@@ -119,7 +84,3 @@ class _Streams(io.RawIOBase):
             content = self._stream.decompress(data, len(buffer))
         buffer[: len(content)] = content
         return len(content)
-
-
-def _damaged(name: str, kind: str) -> InputError:
-    return InputError(f"{name} is a {kind} that is damaged or cut short. Copy or write it again.")

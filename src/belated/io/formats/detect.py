@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from belated.core.errors import InputError
 from belated.io.formats.arff import read_arff
-from belated.io.formats.encoding import text_blocks
+from belated.io.formats.encoding import first_text
 from belated.io.formats.file import InputFile
 from belated.io.formats.grids.delimited import read_delimited
 from belated.io.formats.grids.workbook import read_workbook
@@ -25,17 +25,7 @@ _READERS: dict[str, Callable[[InputFile, Layout, int], Iterator[Table]]] = {
     "arff": read_arff,
     "libsvm": read_libsvm,
 }
-_SUFFIXES = {
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-    ".arff": "arff",
-    ".libsvm": "libsvm",
-    ".svm": "libsvm",
-    ".svmlight": "libsvm",
-}
+_SYNONYMS = {"pq": "parquet", "ndjson": "jsonl", "svm": "libsvm", "svmlight": "libsvm"}
 _BINARY = {rb"PAR1[\x00-\x1f]": "parquet", rb"PK\x03\x04|\xd0\xcf\x11\xe0": "xlsx"}
 _OTHERS = {
     rb"(?s).{257}ustar[\0 ]": "a tar archive. Unpack it first",
@@ -51,7 +41,6 @@ _TEXT = {
     rb"(\s*+(#.*+|[-+.\d]++[ \t]*+\n))*+\s*+[-+]?[\w.]++(,\d++)*+[ \t]++"
     rb"((qid|\d++):[-+.\deE]++[ \t]*+)++(#|\n)": "libsvm",
 }
-_SNIFFED_BYTES = 1 << 18
 
 
 def read_file(file: InputFile, layout: Layout, chunk_bytes: int) -> Iterator[Table]:
@@ -60,19 +49,16 @@ def read_file(file: InputFile, layout: Layout, chunk_bytes: int) -> Iterator[Tab
 
 
 def _format_of(file: InputFile, layout: Layout) -> str:
-    for pattern, problem in _OTHERS.items():
-        if re.match(pattern, file.head):
-            raise InputError(f"{file.name} is {problem}.")
+    if problem := _match(_OTHERS, file.head):
+        raise InputError(f"{file.name} is {problem}.")
     if found := _match(_BINARY, file.head):
         return found
-    by_suffix = _SUFFIXES.get(file.suffix, "csv")
+    by_suffix = _SYNONYMS.get(file.suffix[1:], file.suffix[1:])
+    if by_suffix not in _READERS or by_suffix == "xlsx":  # some exports give CSV that name
+        by_suffix = "csv"
     if by_suffix == "parquet" or layout.separator:
         return by_suffix
-    start = b""
-    for block in text_blocks(file, layout.encoding, 1 << 16):
-        if len(start := start + block.text) >= _SNIFFED_BYTES:
-            break
-    return _match(_TEXT, start) or by_suffix
+    return _match(_TEXT, first_text(file, layout.encoding)) or by_suffix
 
 
 def _match(formats: dict[bytes, str], start: bytes) -> str | None:

@@ -2,18 +2,19 @@
 
 import codecs
 from collections.abc import Iterator
-from io import BytesIO
-from itertools import chain
+from io import TextIOWrapper
 from typing import NamedTuple
+
+import numpy as np
 
 from belated.io.formats.file import InputFile
 from belated.io.table import row_error
 
 MAX_ROW_BYTES = 1 << 22
-_ENCODINGS = ("utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_SHORTEST_SAMPLE = 10  # bytes in which chardet finds UTF-16, so a shorter file is repeated
-_HIGH_BYTES = bytes(range(0x80, 0x100))
-_REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
+_UNICODE = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# What cannot be decoded becomes a zero byte, which is then refused with its line.
+_AS_ZERO = "belated-zero"
+codecs.register_error(_AS_ZERO, lambda error: ("\0", getattr(error, "end", 0)))
 
 
 class Block(NamedTuple):
@@ -21,12 +22,18 @@ class Block(NamedTuple):
     line: int  # the number of its first line
 
 
+def first_text(file: InputFile, encoding: str | None) -> bytes:
+    """Enough of the start to tell a format by."""
+    return next(text_blocks(file, encoding, 1 << 18), Block(b"", 1)).text
+
+
 def line_blocks(file: InputFile, encoding: str | None, size: int) -> Iterator[Block]:
     """Blocks of whole lines."""
     for block in text_blocks(file, encoding, size):
         if not block.text.endswith(b"\n"):
             problem = f"the line is longer than {MAX_ROW_BYTES >> 20} MB."
-            raise row_error(file.name, block.line, f"{problem} Check the file, or give --format.")
+            line = block.line + block.text.count(b"\n")
+            raise row_error(file.name, line, f"{problem} Check the file, or give --format.")
         yield block
 
 
@@ -38,88 +45,51 @@ def numbered_lines(block: Block) -> Iterator[tuple[int, str]]:
 
 def text_blocks(file: InputFile, encoding: str | None, size: int) -> Iterator[Block]:
     """Blocks that end with a line, unless it is longer than MAX_ROW_BYTES."""
-    if encoding is None and b"\0" in file.head:  # UTF-16 has no lines until it is decoded
-        encoding = _detected(file.head * (5 if len(file.head) < _SHORTEST_SAMPLE else 1))
-    pieces: Iterator[bytes] = file.pieces(size)
-    if encoding is not None:
-        pieces = _transcoded(file.name, pieces, encoding)
-    line, found = 1, None
-    for text in _whole_lines(_line_feeds(pieces)):
-        if (zero := text.find(b"\0")) >= 0:
-            problem = "zero bytes, so this is not text, or is damaged."
-            raise row_error(file.name, line + text.count(b"\n", 0, zero), f"{problem} {_REMEDY}")
-        if not text.isascii():
-            if encoding is None:  # the first line that is not ASCII decides
-                rows = (row for row in BytesIO(text) if not row.isascii())
-                found = found or _detected(next(rows)) or "Windows-1252"
-                text = _unmixed(file.name, Block(text, line), found)
-            text = text.replace(codecs.BOM_UTF8, b"")  # joined files have them in the middle too
-        yield Block(text, line)
-        line += text.count(b"\n")
+    if encoding is None and b"\0" in file.head:
+        import chardet  # its models take 0.2 s and 25 MB to load
+
+        sample = file.head * 5 if len(file.head) < 10 else file.head  # it needs ten bytes
+        encoding = chardet.detect(sample, include_encodings=_UNICODE)["encoding"]
+    line, found = 1, encoding
+    for text in _texts(file, encoding, size):
+        if found is None and not text.isascii():  # the first line that is not ASCII decides
+            first = next(row for row in text.split("\n") if not row.isascii())
+            found = "UTF-8" if _is_utf8(first) else "Windows-1252"
+        if found == "Windows-1252" and encoding is None:
+            text = _as_windows_1252(text)
+        data = text.replace("\ufeff", "").encode(errors=_AS_ZERO)  # joined files have many marks
+        if (zero := data.find(b"\0")) >= 0:
+            raise _not_text(file, line + data.count(b"\n", 0, zero), found)
+        yield Block(data, line)
+        line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
-def _detected(sample: bytes) -> str | None:
-    """The sample's encoding; None if it has too many control characters to be text."""
-    if b"\0" not in sample and _is_utf8(sample):
-        return "UTF-8"
-    import chardet  # its models take 0.2 s and 25 MB to load, which UTF-8 is spared
-
-    return chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"]
-
-
-def _unmixed(source: str, block: Block, encoding: str) -> bytes:
-    """The block in UTF-8. A line in another encoding than the one detected is an error."""
-    text, problem = block.text, f"the file seemed to be {encoding}, but this text is not. {_REMEDY}"
-    try:
-        decoded = text.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise row_error(source, block.line + text.count(b"\n", 0, error.start), problem) from error
-    if encoding == "UTF-8":
-        return text
-    if not text.decode(errors="ignore").isascii():  # Windows-1252 would decode UTF-8 to nonsense
-        for number, row in enumerate(text.split(b"\n"), block.line):
-            if codecs.BOM_UTF8 in row or (not row.isascii() and _is_utf8(row)):
-                raise row_error(source, number, problem)
-    return decoded.encode()
-
-
-def _transcoded(source: str, pieces: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)()
-    line = 1
-    for piece in chain(pieces, [b""]):
+def _texts(file: InputFile, encoding: str | None, size: int) -> Iterator[str]:
+    """With no encoding, bytes that are not UTF-8 come as lone surrogates."""
+    errors = _AS_ZERO if encoding else "surrogateescape"
+    with file.open() as content, TextIOWrapper(content, encoding or "utf-8", errors) as reader:
         try:
-            text = decoder.decode(piece, final=not piece).encode()
-        except UnicodeError as error:
-            if isinstance(error, UnicodeDecodeError):
-                line += error.object[: error.start].decode(error.encoding, "ignore").count("\n")
-            raise row_error(source, line, f"the text is not {encoding}. {_REMEDY}") from error
-        line += text.count(b"\n")
-        yield text
+            while text := reader.read(size):
+                text += (rest := reader.readline(MAX_ROW_BYTES))
+                is_last = len(rest) < MAX_ROW_BYTES and not text.endswith("\n")
+                yield text.removesuffix("\x1a") + "\n" if is_last else text  # DOS ends with Ctrl-Z
+        except UnicodeError as error:  # UTF-16 with no mark to give its byte order
+            raise _not_text(file, 1, encoding) from error
 
 
-def _line_feeds(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    after_return = False
-    for piece in filter(None, pieces):
-        text = piece.removeprefix(b"\n") if after_return else piece
-        after_return = piece.endswith(b"\r")
-        yield text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+def _as_windows_1252(text: str) -> str:
+    data = text.encode(errors="surrogateescape")
+    if len(data) > len(text):  # a line of UTF-8 would decode to nonsense
+        rows = ("\0" if _is_utf8(row) or "\ufeff" in row else row for row in text.split("\n"))
+        data = "\n".join(rows).encode(errors="surrogateescape")
+    return data.decode("cp1252", _AS_ZERO)
 
 
-def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    held = bytearray()
-    for piece in pieces:
-        if end := piece.rfind(b"\n") + 1:
-            yield b"".join((held, memoryview(piece)[:end]))
-            held = bytearray(piece[end:])
-            continue
-        if len(held) > MAX_ROW_BYTES:
-            end = len(held.rstrip(_HIGH_BYTES)) or len(held)  # not within a character
-            yield bytes(held[:end])
-            del held[:end]
-        held += piece
-    if last := bytes(held).removesuffix(b"\x1a"):  # DOS programs end files with Ctrl-Z
-        yield last + b"\n"
+def _is_utf8(row: str) -> bool:
+    """Whether the row has characters beyond ASCII, and all of them were decoded."""
+    return not row.isascii() and row.encode(errors="ignore").decode() == row
 
 
-def _is_utf8(text: bytes) -> bool:
-    return len(text.decode(errors="ignore").encode()) == len(text)
+def _not_text(file: InputFile, line: int, encoding: str | None) -> Exception:
+    remedy = "Name its encoding with --encoding, or save it as UTF-8."
+    return row_error(file.name, line, f"the text is not {encoding or 'UTF-8'}. {remedy}")

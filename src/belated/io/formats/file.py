@@ -1,86 +1,76 @@
 """One file on disk, whose bytes can be read again and again."""
 
+import re
+import shutil
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
+from io import FileIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import IO, Any
+from zipfile import ZipExtFile
 
 from belated.core.errors import InputError, InputWarning
-from belated.io.formats.compression import compression_of, inner_suffix, unpacked
-from belated.io.layout import Layout
+from belated.io.formats.compression import DAMAGE, unpacked
 
 _HEAD_BYTES = 512
-_Found = TypeVar("_Found")
 
 
 class InputFile:
-    def __init__(
-        self, name: str, path: Path, partition: Mapping[str, str | None] | None = None
-    ) -> None:
+    def __init__(self, name: str, path: Path) -> None:
         self.name, self.path = name, path.absolute()
-        self.partition = partition or {}  # columns that the names of its folders spell
+        self.partition: dict[str, Any] = {}  # each column that its folders spell, as one cell
         self._stamp = self._current_stamp()
         self.warned: dict[str, str] = {}
-        self._found: dict[object, Any] = {}
-
-    @cached_property
-    def _compression(self) -> str | None:
-        with self._reading():
-            return compression_of(self.name, self.path)
+        # What a function makes of this file and a layout, worked out on the first reading only.
+        self.remembered = cache(lambda find, layout: find(self, layout))
 
     @cached_property
     def suffix(self) -> str:
         """The table's own suffix: .csv for both a.csv and a.csv.gz."""
-        with self._reading():
-            return inner_suffix(self.name, self.path, self._compression)
+        with self.open() as content:
+            name = content.name if isinstance(content, ZipExtFile) else self.name
+        return Path(re.sub(r"\.(gz|gzip|zstd?|bz2|xz|zip)$", "", name.lower())).suffix
 
     @cached_property
     def head(self) -> bytes:
-        with closing(self.pieces(_HEAD_BYTES)) as pieces:
-            return next(pieces, b"")
+        with self.open() as content:
+            return content.read(_HEAD_BYTES)
 
-    def pieces(self, size: int) -> Generator[bytes, None, None]:
-        """The unpacked content, `size` bytes at a time."""
-        with self._reading():
-            yield from unpacked(self.name, self.path, self._compression, size)
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The unpacked content."""
+        try:
+            self._check_unchanged()
+            with self.path.open("rb") as file, unpacked(self.name, file) as content:
+                yield content
+            self._check_unchanged()
+        except InputError:
+            raise
+        except DAMAGE as error:
+            if getattr(error, "errno", None):  # the system's, which a decompressor's lacks
+                raise unreadable(self.name, error) from error
+            problem = "is damaged or cut short. Copy or write it again."
+            raise InputError(f"{self.name} {problem}") from error
 
     @contextmanager
     def seekable(self) -> Iterator[Path]:
         """A path to the unpacked content, for formats that are not read from front to back."""
-        if self._compression is None:
-            with self._reading():
-                yield self.path
-            return
-        with self._reading(), TemporaryDirectory(prefix="belated-") as folder:
-            path = Path(folder) / "table"
-            with path.open("wb") as copy:
-                copy.writelines(self.pieces(1 << 20))
+        with self.open() as content, ExitStack() as cleanup:
+            path = self.path
+            if not isinstance(getattr(content, "raw", None), FileIO):
+                path = Path(cleanup.enter_context(TemporaryDirectory(prefix="belated-"))) / "table"
+                with path.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)
             yield path
-
-    def remembered(self, find: Callable[["InputFile", Layout], _Found], layout: Layout) -> _Found:
-        """What `find` makes of this file, worked out on the first reading only."""
-        if (find, layout) not in self._found:
-            self._found[find, layout] = find(self, layout)
-        found: _Found = self._found[find, layout]
-        return found
 
     def warn(self, message: str, kind: str | None = None) -> None:
         """Warn once, however often the file is read, and only of the first of each `kind`."""
         if (kind or message) not in self.warned:
             self.warned[kind or message] = note = f"{self.name}: {message}"
             warnings.warn(note, InputWarning, stacklevel=2)
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            self._check_unchanged()
-            yield
-            self._check_unchanged()
-        except OSError as error:
-            raise unreadable(self.name, error) from error
 
     def _check_unchanged(self) -> None:
         if self._current_stamp() != self._stamp:

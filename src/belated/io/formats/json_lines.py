@@ -13,6 +13,7 @@ from belated.core.errors import InputError
 from belated.io.formats.encoding import (
     MAX_ROW_BYTES,
     Block,
+    first_text,
     line_blocks,
     numbered_lines,
     text_blocks,
@@ -23,6 +24,8 @@ from belated.io.names import Names, folded
 from belated.io.table import Table, empty_error, row_error
 
 _REMEDY = 'Write one object a line, such as {"amount": 42.0, "label": "ok"}, or an array of them.'
+_NESTED = re.compile(rb'\[\s*\[|\{\s*"(?!features")[^"]*"\s*:\s*[{\[]')
+_ROW_ENDS = re.compile(rb"\}\s*\{|\A.*[^]}\s] *\}\s*\Z")  # another follows, or it ends in a cell
 _SPACE = re.compile(r"\s*")
 _WORDS: dict[object, str | None] = {None: None, True: "true", False: "false"}
 _OBJECT_CELL = 8  # the size of a Python object, relative to a column's cell
@@ -34,41 +37,40 @@ def _as_polars_spells(number: str) -> str:
     return np.format_float_positional(float(number), trim="-")
 
 
-def _as_polars_spells_whole(number: str) -> str:
-    return "0" if number == "-0" else number
-
-
 # An object becomes a tuple of pairs.
 _DECODER = json.JSONDecoder(
     object_pairs_hook=tuple,
     parse_float=_as_polars_spells,
-    parse_int=_as_polars_spells_whole,
+    parse_int=lambda number: "0" if number == "-0" else number,
     parse_constant=str,
 )
 
 
 def read_json(file: InputFile, layout: Layout, chunk_bytes: int) -> Iterator[Table]:
-    starts = (block.text.lstrip() for block in text_blocks(file, layout.encoding, 1 << 12))
-    if next(filter(None, starts), b"").startswith(b"["):
-        rows = _array_rows(file.name, text_blocks(file, layout.encoding, chunk_bytes))
-        tables = _tables(file.name, rows, Names(), chunk_bytes)
-    else:
-        tables = _line_tables(file, layout, chunk_bytes)
     has_columns = False
-    for table in tables:
+    for table in _read(file, layout, chunk_bytes):
         has_columns |= bool(table.columns)
         yield table
     if not has_columns:
         raise empty_error(file.name)
 
 
-def _line_tables(file: InputFile, layout: Layout, chunk_bytes: int) -> Iterator[Table]:
-    names = Names()
+def _read(file: InputFile, layout: Layout, chunk_bytes: int) -> Iterator[Table]:
+    names, start = Names(), first_text(file, layout.encoding).lstrip()
+    if _NESTED.match(start) and not _ROW_ENDS.search(start):
+        raise InputError(
+            f"{file.name} is one nested value, as pandas writes a table by columns, index, split, "
+            'table or values. Write one object for each row: to_json(orient="records", lines=True).'
+        )
+    if start.startswith(b"["):
+        rows = _array_rows(file.name, text_blocks(file, layout.encoding, chunk_bytes))
+        yield from object_tables(file.name, rows, names, chunk_bytes)
+        return
     for block in line_blocks(file, layout.encoding, chunk_bytes):
         if table := _parse_quickly(file.name, block, names, chunk_bytes):
             yield table
         else:
-            yield from _tables(file.name, _line_rows(file.name, block), names, chunk_bytes)
+            yield from object_tables(file.name, _line_rows(file.name, block), names, chunk_bytes)
 
 
 def _parse_quickly(source: str, block: Block, names: Names, chunk_bytes: int) -> Table | None:
@@ -126,7 +128,7 @@ def _array_rows(source: str, blocks: Iterator[Block]) -> Iterator[tuple[int, Any
         raise _not_json(source, line, "the array is cut short")
 
 
-def _tables(
+def object_tables(
     source: str, rows: Iterable[tuple[int, Any]], names: Names, chunk_bytes: int
 ) -> Iterator[Table]:
     """The slow path, which takes NaN, nested values, and names that are new in every row."""
@@ -160,8 +162,7 @@ def _table(source: str, columns: dict[str, dict[int, object]], lines: list[int])
 
 
 def _column(cells: dict[int, object], height: int) -> pl.Series:
-    if not {tuple, list}.isdisjoint(map(type, cells.values())):
-        # Refused only if the column is used.
+    if not {tuple, list}.isdisjoint(map(type, cells.values())):  # refused only if it is used
         return pl.Series(list(map(cells.get, range(height))), dtype=pl.Object)
     spelled: list[str | None] = [None] * height
     for row, cell in cells.items():

@@ -38,11 +38,8 @@ def day_fractions(numbers: F64) -> tuple[bool, bool]:
 
     Together these tell serial numbers from a counter, and from seconds with a fraction.
     """
-
-    def is_whole(values: F64) -> bool:
-        return bool((np.abs(values - values.round()) < _ROUNDING).all())
-
-    return is_whole(numbers * 86_400), not is_whole(numbers * 1000)
+    seconds, thousandths = (np.abs(its - its.round()) for its in (numbers * 86_400, numbers * 1000))
+    return bool(seconds.max() < _ROUNDING), bool(thousandths.max() >= _ROUNDING)
 
 
 def as_seconds(numbers: F64, unit: str, zone: str | None) -> F64:

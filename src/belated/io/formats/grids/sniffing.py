@@ -94,19 +94,15 @@ def _rows(file: InputFile, sample: Block, separator: str, strict: bool = True) -
 
 def _listed(file: InputFile, records: Records) -> list[Row]:
     chosen = np.flatnonzero(records.filled)[:SAMPLED_ROWS]
-    if chosen.size and (widest := int(records.counts[chosen].max())) > _MAX_COLUMNS:
+    if (widest := int(records.counts[chosen].max(initial=1))) > _MAX_COLUMNS:
         raise InputError(
             f"{file.name} has {widest:,} columns, and the limit is {_MAX_COLUMNS:,}. "
             "Save so wide a table as LIBSVM."
         )
-    if chosen.size:
-        chosen = chosen[: max(3, _SAMPLED_CELLS // widest)]
     cells = records.cells.fill_null("").str.strip_chars()
     return [
-        Row(int(line), cells.slice(int(start), int(count)).to_list())
-        for line, start, count in zip(
-            records.lines[chosen], records.starts[chosen], records.counts[chosen], strict=True
-        )
+        Row(int(records.lines[at]), cells.slice(records.starts[at], records.counts[at]).to_list())
+        for at in chosen[: max(3, _SAMPLED_CELLS // widest)]
     ]
 
 

@@ -1,7 +1,8 @@
 """A sheet of a workbook, read as text like CSV, since its columns may mix types."""
 
 from collections.abc import Iterator
-from typing import Literal
+from functools import cache
+from xml.etree.ElementTree import ParseError
 
 import fastexcel
 import numpy as np
@@ -11,30 +12,31 @@ from belated.core.errors import InputError, shown
 from belated.io.formats.file import InputFile
 from belated.io.formats.grids.body import body_table, without_total
 from belated.io.formats.grids.header import SAMPLED_ROWS, Row, find_header
-from belated.io.formats.grids.sheet_shape import Area, merged_areas
+from belated.io.formats.grids.sheet_shape import Merge, merged_cells
 from belated.io.layout import Layout, rows_per_chunk
 from belated.io.names import folded
-from belated.io.table import Table, slices
+from belated.io.table import Table, first_true, slices
 
 _NEWER_ERRORS = ["#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!"]
-_DAY_ZERO = "1899-12-31 "  # the date that comes with a time of day
+# The date that comes with a time of day, in the date systems of 1900 and 1904.
+_DAY_ZERO = r"^(1899-12-31|1904-01-01) "
+_EARLY = r"^(18[89]|19[01])\d-\d\d-\d\d \d"
 
 
 def read_workbook(file: InputFile, layout: Layout, chunk_bytes: int) -> Iterator[Table]:
-    with file.seekable() as path:
-        content = path.read_bytes()
-    try:
-        book = fastexcel.read_excel(content)
-        merges = {name: merged_areas(file.name, content, name) for name in book.sheet_names}
-        name = _chosen_sheet(file.name, book, layout.sheet)
-        columns = _cells(book, name)
-    except (fastexcel.FastExcelError, pl.exceptions.PolarsError) as error:
-        raise InputError(
-            f"{file.name} is damaged, locked with a password or not a workbook. Save it again."
-        ) from error
+    with file.open() as stream:
+        content = stream.read()
+        try:
+            merges = merged_cells(file.name, content)
+            book = fastexcel.read_excel(content)
+            name = _chosen_sheet(file.name, book, layout.sheet)
+            columns = _cells(book, name)
+        except (fastexcel.FastExcelError, pl.exceptions.PolarsError, KeyError, ParseError) as error:
+            problem = "is damaged, locked with a password or not a workbook. Save it again."
+            raise InputError(f"{file.name} {problem}") from error
     header = find_header(file, _first_rows(list(columns.values()), layout), layout.header)
     start = header.first_line - 1
-    _fill_down(columns, [area for area in merges[name] if area.top >= start])
+    _fill_down(columns, merges.get(name, []), start)
     cells = [column[start:] for column in columns.values()]
     table = body_table(file, header, cells, header.first_line + np.arange(len(cells[0])))
     yield from without_total(file, slices(table, rows_per_chunk(chunk_bytes, len(cells))))
@@ -67,10 +69,7 @@ def _shows_table(book: fastexcel.ExcelReader, name: str) -> bool:
 
 def _cells(book: fastexcel.ExcelReader, name: str) -> dict[int, pl.Series]:
     """Each column from the sheet's first row on, by its place in the sheet."""
-
-    def load(dtype: Literal["string", "float"]) -> fastexcel.ExcelSheet:
-        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
-
+    load = cache(lambda dtype: book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
     sheet = load("string")
     columns = {}
     for info, text, exact in zip(
@@ -80,8 +79,22 @@ def _cells(book: fastexcel.ExcelReader, name: str) -> dict[int, pl.Series]:
         is_rounded = text.cast(pl.Float64, strict=False) != exact
         cell = pl.when(is_rounded).then(exact.cast(pl.String)).when(~text.is_in(_NEWER_ERRORS))
         cells = pl.select(cell.then(text)).to_series()
-        columns[info.absolute_index] = cells.str.strip_prefix(_DAY_ZERO)
+        if _are_durations(book, name, info.absolute_index, cells):
+            seconds = load("duration").to_polars().to_series(info.index).dt.total_milliseconds()
+            spelled = pl.Series(seconds.to_numpy() / 1000).cast(pl.String).str.strip_suffix(".0")
+            cells = spelled.zip_with(cells.str.contains(_EARLY).fill_null(False), cells)
+        columns[info.absolute_index] = cells.str.replace(_DAY_ZERO, "")
     return columns
+
+
+def _are_durations(book: fastexcel.ExcelReader, name: str, at: int, cells: pl.Series) -> bool:
+    """Whether a column has spans of time, which come as the dates that far from day zero."""
+    is_early = cells.str.contains(_EARLY)
+    row = first_true(is_early & ~cells.str.contains(_DAY_ZERO))
+    if row is None or (cells.str.contains(r"^\d{4}-\d\d-") & ~is_early).any():
+        return False
+    cell = book.load_sheet(name, header_row=None, skip_rows=row, n_rows=1, use_columns=[at])
+    return cell.selected_columns[0].dtype == "duration" or cells.str.contains(_DAY_ZERO).any()
 
 
 def _first_rows(columns: list[pl.Series], layout: Layout) -> list[Row]:
@@ -95,13 +108,11 @@ def _first_rows(columns: list[pl.Series], layout: Layout) -> list[Row]:
     return [Row(place + 1, list(row)) for place, row in zip(places, rows, strict=True)]
 
 
-def _fill_down(columns: dict[int, pl.Series], areas: list[Area]) -> None:
-    """A cell merged over several rows belongs to each of them."""
-    origins = {
-        left: np.arange(len(columns[left])) for left in {a.left for a in areas} & set(columns)
-    }
-    for area in areas:
-        if area.left in origins:
-            origins[area.left][area.top : area.bottom + 1] = area.top
+def _fill_down(columns: dict[int, pl.Series], merges: list[Merge], start: int) -> None:
+    """A cell merged over several rows, from `start` on, belongs to each of them."""
+    origins = {left: np.arange(len(columns[left])) for left in columns.keys() & dict(merges)}
+    for left, rows in merges:
+        if left in origins and rows.start >= start:
+            origins[left][rows.start : rows.stop] = rows.start
     for left, origin in origins.items():
         columns[left] = columns[left].gather(origin)
