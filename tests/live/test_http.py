@@ -1,8 +1,14 @@
 """The routes of a real service. Each test keeps to keys of its own."""
 
+import asyncio
+import gzip
 import json
+import os
 import re
+import shutil
 import socket
+import subprocess
+import zlib
 from pathlib import Path
 
 import httpx
@@ -10,11 +16,16 @@ import jsonschema
 import pytest
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
+from starlette.requests import Request
 
+from belated.live.http import bodies, connections
 from belated.live.http.bodies import MAX_BATCH, MAX_BODY_BYTES
+from belated.live.http.replies import Problem
 from belated.live.ingest.events import Event
 from benchmarks.served import Served
 from tests.live.feeding import model_stats, probabilities, stream, uninterrupted
+
+UPGRADE = ("Connection: Upgrade", "Upgrade: h2c")
 
 
 @pytest.fixture(scope="module")
@@ -166,12 +177,101 @@ def exchange(service, pieces):
 
 @pytest.mark.parametrize("size", [1, 90, 10_000])
 def test_pipelined_requests_are_answered_in_order_however_they_are_cut(service, size):
-    bodies = [json.dumps({"key": "piped", "id": f"{size}-{at}", "label": "a"}) for at in range(3)]
-    requests = [post(bodies[0]), post(bodies[1]), post(bodies[2], "Connection: close")]
+    texts = [json.dumps({"key": "piped", "id": f"{size}-{at}", "label": "a"}) for at in range(3)]
+    requests = [post(texts[0], *UPGRADE), post(texts[1]), post(texts[2], "Connection: close")]
     pieces = [text[at : at + size] for text in requests for at in range(0, len(text), size)]
     replies = exchange(service, pieces)
     for at, reply in zip(range(3), replies, strict=True):
         assert f'{{"id":"{size}-{at}","accepted":true,"key":"piped"}}' in reply
+
+
+def output_of(program, *arguments, needs=None):
+    if not shutil.which(needs or program):
+        (pytest.fail if "CI" in os.environ else pytest.skip)(f"needs {needs or program}")
+    return subprocess.run([program, *arguments], capture_output=True, text=True, check=True)
+
+
+def labels_for(key, *ids):
+    """Events as text, and the replies that they should get."""
+    events = [json.dumps({"key": key, "id": id, "label": "a"}) for id in ids]
+    return events, [{"id": id, "accepted": True, "key": key} for id in ids]
+
+
+def test_javas_default_client_can_post(service):
+    events, replies = labels_for("java", 1, 2)
+    quick = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+    source, url = Path(__file__).with_name("Post.java"), f"{service.url}/v1/events"
+    done = output_of("java", *quick, source, url, *events, needs="javac")
+    assert [*map(json.loads, done.stdout.splitlines())] == replies
+
+
+def test_curl_can_post_while_it_offers_http2(service, write):
+    events, replies = labels_for("curl", 1, 2)
+    large = write(f"[{' ' * 2_000_000}{events[1]}]")  # for which curl waits for 100 Continue
+    each = ("--http2", "--noproxy", "*", f"{service.url}/v1/events", "-w", "\n", "--data-binary")
+    done = output_of("curl", "-sv", *each, events[0], "--next", *each, f"@{large}")
+    assert "> Upgrade: h2c" in done.stderr
+    assert [*map(json.loads, done.stdout.splitlines())] == [replies[0], replies[1:]]
+
+
+def test_only_an_upgrade_header_is_renamed_however_the_bytes_are_cut():
+    body, offer = "x\r\nUpgrade: no\r\n", ("Connection: Upgrade", "UPGRADE: h2c", "upgrade:ws")
+    renamed = ("Connection: Upgrade", "UPGRADE-declined: h2c", "upgrade-declined:ws")
+    sent = post(body, *offer) + post(body, "Upgrade-Insecure-Requests: 1") + post(body, *offer)
+    meant = post(body, *renamed) + post(body, "Upgrade-Insecure-Requests: 1") + post(body, *renamed)
+    for size in range(1, len(sent) + 1):
+        connection = connections._Limited(None)
+        pieces = [sent[at : at + size] for at in range(0, len(sent), size)]
+        assert b"".join(map(connection._without_upgrade, pieces)) == meant
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "X-GZIP"])
+def test_a_gzip_body_is_read_up_to_the_limit(client, encoding):
+    def send(*members):
+        body = b"".join(gzip.compress(member, 1) for member in members)
+        return client.post("/v1/events", content=body, headers={"content-encoding": encoding})
+
+    (event,), replies = labels_for("gzip", encoding)
+    batch = f"[{event}]".encode()
+    room = MAX_BODY_BYTES - len(batch)
+    assert send(batch[:9], batch[9:], b" " * room).json() == replies
+    assert send(batch, b" " * (room + 1)).status_code == 413
+
+
+def test_a_gzip_bomb_is_not_unpacked_and_nothing_stays_counted():
+    async def read(body):
+        async def receive():
+            return {"type": "http.request", "body": body}
+
+        return await reader.read(Request({"type": "http", "headers": []}, receive))
+
+    reader, zeros = bodies.BodyReader(), gzip.compress(bytes(2**20))
+    for body, status in ((zeros * 4000 + b"never reached", 413), (zeros[:-9], 422)):
+        with pytest.raises(Problem) as caught:
+            asyncio.run(read(body))
+        assert (caught.value.status, reader._held) == (status, 0)
+    assert len(asyncio.run(read(zeros))) == reader._held == 2**20
+
+
+def test_other_encodings_are_named_but_a_character_set_is_passed_over(client):
+    (event,), (accepted,) = labels_for("encoded", 1)
+    for encoding in ("deflate", "br", "gzip, gzip"):
+        body, headers = zlib.compress(event.encode()), {"content-encoding": encoding}
+        reply = client.post("/v1/events", content=body, headers=headers)
+        assert (reply.status_code, reply.headers["accept-encoding"]) == (415, "gzip")
+    reply = client.post("/v1/events", content=event, headers={"content-encoding": "UTF-8"})
+    assert reply.json() == accepted
+
+
+@pytest.mark.parametrize(
+    ("forwarded", "scheme"),
+    [("https", "https"), ("HTTPS, http", "https"), ("http", "http"), ("javascript", "http")],
+)
+def test_a_redirect_keeps_the_scheme_that_a_proxy_tells(client, forwarded, scheme):
+    headers = {"x-forwarded-proto": forwarded, "host": "localhost"}
+    reply = client.post("/v1/events/?a=1", json={}, headers=headers)
+    assert reply.status_code == 307
+    assert reply.headers["location"] == f"{scheme}://localhost/v1/events?a=1"
 
 
 @pytest.mark.parametrize("header", ["Content-Length: 3", "Transfer-Encoding: chunked", "Bad : x"])

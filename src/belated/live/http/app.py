@@ -80,12 +80,15 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app: ASGIApp = self._starlette
         if scope["type"] == "http":
-            method, path = scope["method"], scope["path"]
-            if problem := self._guard.problem(method, path, dict(scope["headers"])):
+            method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
+            if problem := self._guard.problem(method, path, headers):
                 app = problem.response()
             elif method == "POST" and path == self._events.path:
                 # The busiest route skips Starlette's middleware and router, for speed.
                 app = await self._events.endpoint(Request(scope, receive))
+            elif headers.get(b"x-forwarded-proto", b"").lower().startswith(b"https"):
+                # Any sender is believed, since the scheme shapes only its own redirect.
+                scope["scheme"] = "https"
         await app(scope, receive, send)
 
     @asynccontextmanager

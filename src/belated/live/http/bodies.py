@@ -1,17 +1,26 @@
 """A request's body, within limits, cut into its events."""
 
+import asyncio
+import gzip
+import io
 import re
+import zlib
 
 import msgspec
 import numpy as np
 from starlette.requests import Request
 
+from belated.core.errors import shown
 from belated.live.http.replies import Problem
 
 MAX_BODY_BYTES = 2**23
 MAX_BATCH = 10_000
 _MAX_BYTES_AT_ONCE = 2**27
 _DEEPEST = 16  # levels; a usable event in a batch has three
+
+_GZIP_MAGIC = b"\x1f\x8b"
+# Many clients put their character set in this header by mistake.
+_ENCODINGS = {"", "identity", "gzip", "x-gzip", "utf-8", "utf8"}
 
 _IS_BATCH = re.compile(rb"\s*\[")
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -26,7 +35,12 @@ class BodyReader:
         self._held = 0
 
     async def read(self, request: Request) -> bytes:
-        """Call `release` with the result once the request is answered."""
+        """Unpacked, if it is gzip. Call `release` with the result once the request is answered."""
+        encoding = request.headers.get("content-encoding", "")
+        if encoding.lower() not in _ENCODINGS:
+            raise Problem(
+                415, f"The Content-Encoding is {shown(encoding)}. Send gzip, or plain JSON."
+            )
         declared = request.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > MAX_BODY_BYTES:
             raise _too_large()
@@ -40,17 +54,35 @@ class BodyReader:
                 parts.append(part)
                 size += len(part)
                 self._held += len(part)
-                if size > MAX_BODY_BYTES:
-                    raise _too_large()
-                if self._held > _MAX_BYTES_AT_ONCE:
-                    raise Problem(429, "Too many large requests are under way. Send this again.")
+                self._check(size)
+            body = b"".join(parts)
+            if body.startswith(_GZIP_MAGIC):
+                body = await asyncio.to_thread(_unpacked, body)
+                self._held += len(body) - size
+                size = len(body)
+                self._check(size)
         except BaseException:
             self._held -= size
             raise
-        return b"".join(parts)
+        return body
 
     def release(self, body: bytes) -> None:
         self._held -= len(body)
+
+    def _check(self, size: int) -> None:
+        if size > MAX_BODY_BYTES:
+            raise _too_large()
+        if self._held > _MAX_BYTES_AT_ONCE:
+            raise Problem(429, "Too many large requests are under way. Send this again.")
+
+
+def _unpacked(body: bytes) -> bytes:
+    """No further than one byte past the limit."""
+    try:
+        with gzip.open(io.BytesIO(body)) as file:
+            return file.read(MAX_BODY_BYTES + 1)
+    except (EOFError, OSError, zlib.error) as error:
+        raise Problem(422, f"The gzip body is damaged ({error}). Send it whole.") from None
 
 
 def split_batch(body: bytes) -> list[bytes] | None:
@@ -102,5 +134,7 @@ def _elements(body: bytes) -> list[msgspec.Raw]:
 
 def _too_large() -> Problem:
     return Problem(
-        413, f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Send smaller batches."
+        413,
+        f"The body is over the limit of {MAX_BODY_BYTES:,} bytes, packed or not. Send smaller "
+        "batches.",
     )

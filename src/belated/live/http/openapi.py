@@ -23,7 +23,7 @@ _ERRORS = {
     404: "There is no such key",
     409: "The event_id was used for other content",
     413: "The body or the batch is too large",
-    415: "The body is sent as plain text",
+    415: "The body is sent as plain text, or in another Content-Encoding than gzip",
     422: "The input is not usable",
     429: "The queue is full. Nothing was applied: send the same again",
     503: "The disk is full, or the key's model cannot be loaded. Nothing was applied",

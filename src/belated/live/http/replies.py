@@ -17,6 +17,7 @@ JSON = "application/json"
 CODES = {Status.INVALID: 422, Status.CONFLICT: 409, Status.UNAVAILABLE: 503}
 _EXTRA_HEADERS = {
     401: {"www-authenticate": "Bearer"},
+    415: {"accept-encoding": "gzip"},
     429: {"retry-after": "1"},
     503: {"retry-after": "1"},
 }
