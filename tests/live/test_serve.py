@@ -3,12 +3,13 @@
 import asyncio
 import json
 import resource
+import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import pytest
@@ -16,7 +17,7 @@ from typer.testing import CliRunner
 
 import belated
 from belated.cli import app
-from belated.live.backup import read_model
+from belated.live.backup import read_model, reading
 from belated.live.http import bodies, server
 from belated.live.http.app import App
 from benchmarks import faults
@@ -285,6 +286,48 @@ def test_commands_tell_what_is_wrong(tmp_path, arguments, problem):
     result = command(*(argument.format(**places) for argument in arguments.split()))
     assert result.exit_code == 2
     assert problem in result.output
+
+
+@contextmanager
+def read_only_view(folder, place):
+    place.mkdir()
+    mount = ["mount", "--bind", "-o", "ro", folder, place]
+    if sys.platform != "linux" or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount")
+    try:
+        yield place
+    finally:
+        subprocess.run(["umount", place], check=True)
+
+
+@pytest.mark.parametrize("kind", ["backup", "killed", "killed, no index", "running"])
+def test_a_folder_on_a_read_only_mount_is_exported_and_copied_whole(tmp_path, kind):
+    events, state, folder = stream(rows=40), tmp_path / "state", tmp_path / "copy"
+    with ExitStack() as stack:
+        if kind == "running":
+            stack.enter_context(Served(folder, *SMALL)).ask("/v1/events", events)
+        else:
+            send(stack.enter_context(open_store(state)), events)
+        if kind == "backup":
+            assert command("backup", "--state", state, folder).exit_code == 0
+        elif "killed" in kind:  # the commits are only in the write-ahead log
+            lost = shutil.ignore_patterns("*-shm") if "no index" in kind else None
+            shutil.copytree(state, folder, ignore=lost)
+        with read_only_view(folder, tmp_path / "mount") as view:
+            for name in ("export", "backup"):
+                result = command(name, "--state", view, tmp_path / name)
+                assert result.exit_code == 0, result.output
+    expected = uninterrupted(events)[1][""].stats()
+    assert belated.load(tmp_path / "export").stats() == expected
+    assert read_model(tmp_path / "backup").stats() == expected
+
+
+def test_no_writer_starts_while_a_read_only_mount_of_its_folder_is_read(tmp_path):
+    with open_store(tmp_path / "state") as store:
+        send(store, [EVENT])
+    with read_only_view(tmp_path / "state", tmp_path / "mount") as view, reading(view):  # noqa: SIM117
+        with pytest.raises(belated.BelatedError, match="in use by another"):
+            open_store(tmp_path / "state")
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

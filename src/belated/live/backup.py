@@ -100,5 +100,9 @@ def _check_outside(state: Path, target: Path) -> None:
 def reading(state: Path) -> Iterator[tuple[StateFolder, Journal]]:
     """The folder as of one commit."""
     folder = StateFolder(state)
-    with folder.reading(), closing(Journal(state, read_only=True)) as journal:
+    with (
+        folder.reading(),
+        folder.freezing() as is_frozen,
+        closing(Journal(state, read_only=True, is_frozen=is_frozen)) as journal,
+    ):
         yield folder, journal

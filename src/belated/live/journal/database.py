@@ -21,15 +21,22 @@ _log = logging.getLogger("belated")
 class Database:
     """Not for two threads at once."""
 
-    def __init__(self, folder: Path, read_only: bool) -> None:
-        self.path = folder / FILE_NAME
+    def __init__(self, folder: Path, read_only: bool, is_frozen: bool) -> None:
+        """`is_frozen` says that no file can be made in the folder, and that nothing changes it."""
+        self.path, self._wal = folder / FILE_NAME, folder / f"{FILE_NAME}-wal"
         self.failure: str | None = None  # why the last write failed, until one succeeds
         address = f"{self.path.absolute().as_uri()}?mode={'ro' if read_only else 'rwc'}"
+        if is_frozen:
+            # Even a reader makes the log and its index. `immutable` needs neither, but would pass
+            # over the commits in a log that a kill has left.
+            address += "&vfs=unix-none" if self._wal.exists() else "&immutable=1"
         with self._reading():
             self._db = sqlite3.connect(
                 address, uri=True, isolation_level=None, check_same_thread=False
             )
         try:
+            if is_frozen:
+                self._rows("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in memory
             self._prepare(read_only)
         except BaseException:
             self._db.close()
@@ -103,8 +110,7 @@ class Database:
 
     def size(self) -> int:
         """Bytes on disk, with the write-ahead log."""
-        files = (self.path, self.path.with_name(f"{FILE_NAME}-wal"))
-        return sum(file.stat().st_size for file in files if file.exists())
+        return sum(file.stat().st_size for file in (self.path, self._wal) if file.exists())
 
     def copy_to(self, folder: Path) -> None:
         copy = sqlite3.connect(folder / FILE_NAME)

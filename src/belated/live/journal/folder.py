@@ -61,15 +61,26 @@ class StateFolder:
                 f"{self.path} is not a state folder: it has no {FILE_NAME}. Give the "
                 "--state of belated serve or belated run."
             )
-        try:
-            lock = os.open(self.snapshots, os.O_RDONLY)
-        except OSError as error:
-            raise StateError(f"Cannot read {self.snapshots}: {error.strerror}.") from error
+        lock = _open_to_lock(self.snapshots)
         try:
             fcntl.flock(lock, fcntl.LOCK_SH)
             yield
         finally:
             os.close(lock)
+
+    @contextmanager
+    def freezing(self) -> Iterator[bool]:
+        """Whether the folder is read-only here and has no writer. If so, writers are kept out."""
+        descriptor = _open_to_lock(self.path)
+        try:
+            is_frozen = False
+            if not os.access(self.path, os.W_OK):
+                with suppress(BlockingIOError):  # a writer has it by another mount, or as its owner
+                    fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    is_frozen = True
+            yield is_frozen
+        finally:
+            os.close(descriptor)
 
     def write(self, key: int, upto: int, member: int, content: bytes) -> SnapshotFile:
         name = f"{key}-{upto}-{member}-{uuid4().hex[:8]}.belated"
@@ -106,6 +117,13 @@ class StateFolder:
         present = {path.name for path in self.snapshots.iterdir()}
         if needed <= present:  # or else the orphans may be all that a rescue has to go on
             self.discard(filter(_OUR_FILES.fullmatch, present - needed))
+
+
+def _open_to_lock(folder: Path) -> int:
+    try:
+        return os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise StateError(f"Cannot read {folder}: {error.strerror}.") from error
 
 
 def digest(content: bytes) -> str:

@@ -35,8 +35,8 @@ _outbox_bodies = msgspec.msgpack.Decoder(list[Output])
 class Journal(Database):
     """Methods that write belong inside `transaction`. Every body is packed with a checksum."""
 
-    def __init__(self, folder: Path, *, read_only: bool = False) -> None:
-        super().__init__(folder, read_only)
+    def __init__(self, folder: Path, *, read_only: bool = False, is_frozen: bool = False) -> None:
+        super().__init__(folder, read_only, is_frozen)
         self._pack = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
         self._unpack = zstandard.ZstdDecompressor().decompress
 
