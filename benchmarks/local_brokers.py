@@ -47,14 +47,16 @@ class NatsServer:
         self._streams, self._received = {}, {}
         self.start()
 
-    def start(self) -> None:
-        place = ["-js", "-a", "127.0.0.1", "-p", str(self.port), "-sd", str(self._folder)]
+    def start(self, has_jetstream: bool = True) -> None:
+        place = ["-a", "127.0.0.1", "-p", str(self.port)]
+        place += ["-js", "-sd", str(self._folder)] if has_jetstream else []
         self._folder.mkdir(exist_ok=True)
         log = self._folder / "log"
         with log.open("wb") as file:
             self._process = subprocess.Popen([NATS_SERVER, *place, *self._flags], stderr=file)
         wait_until(lambda: b"Server is ready" in log.read_bytes(), "nats-server")
         self._client = self.call(nats.connect(self.address, allow_reconnect=False, **self._login))
+        self.version = self._client.connected_server_version
         self.streams = self._client.jetstream(timeout=PATIENCE)
 
     def stop(self) -> None:

@@ -67,8 +67,8 @@ def command(folder: Path, address: str, topics: Topics) -> list[str]:
     ]
 
 
-def connector_to(address: str, topics: Topics, client_file: Path | None = None):
-    broker = parse_broker(address, topics[:2], *topics[2:], client_file)
+def connector_to(address: str, topics: Topics, client_file: Path | None = None, streams=()):
+    broker = parse_broker(address, topics[:2], *topics[2:], client_file, streams)
     return Kafka(broker) if broker.kind == "kafka" else Nats(broker)
 
 

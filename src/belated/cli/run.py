@@ -1,7 +1,7 @@
 """`belated run`"""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +11,7 @@ import typer
 from belated.cli.flags import option
 from belated.cli.state import require_state_extra, with_state_options
 from belated.cli.terminal import OUTPUT_CLOSED, note
-from belated.core.errors import ConfigError
+from belated.core.errors import ConfigError, shown
 from belated.live.options import Options
 
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ def run(
         list[str] | None,
         option("NAME", "A topic or subject of features or labels. Repeat it."),
     ] = None,
+    stream: Annotated[
+        list[str] | None,
+        option("NAME", "The NATS stream or mirror to read: one for all topics, or one for each."),
+    ] = None,
     predictions: Annotated[
         str | None, option("NAME", "The topic or subject for predictions.")
     ] = None,
@@ -72,24 +76,32 @@ def run(
     ] = False,
     metrics_port: Annotated[
         int | None,
-        option("N", "Serve Prometheus metrics on loopback.", min=1, max=65535),
+        option("N", "Serve Prometheus metrics.", min=1, max=65535),
+    ] = None,
+    metrics_host: Annotated[
+        str | None,
+        option("ADDRESS", "Where to serve them, with no token. Default: 127.0.0.1."),
     ] = None,
 ) -> None:
     """Learn from standard input, Kafka or NATS, losing nothing when killed."""
     from belated.live.sources.broker import parse_broker
 
+    if metrics_host is not None and not metrics_port:
+        raise ConfigError("--metrics-host needs --metrics-port. Give both.")
     if source == _STDIN:
-        if topic or predictions or client_config or until_end or on_gap != OnGap.STOP:
+        if topic or stream or predictions or client_config or until_end or on_gap != OnGap.STOP:
             raise ConfigError(
-                "--topic, --predictions, --client-config, --on-gap and --until-end need a broker. "
-                "Name it: kafka://HOST:PORT or nats://HOST:PORT."
+                "--topic, --stream, --predictions, --client-config, --on-gap and --until-end need "
+                "a broker. Name it: kafka://HOST:PORT or nats://HOST:PORT."
             )
         connector = _pipe(options.state, dead_letters, new_input)
     else:
         if new_input:
             raise ConfigError("--new-input is for standard input. Leave it out.")
         connector = _connector_to(
-            parse_broker(source, topic or [], predictions, dead_letters, client_config)
+            parse_broker(
+                source, topic or [], predictions, dead_letters, client_config, stream or []
+            )
         )
 
     from belated.live.sources.pipe import OutputClosedError
@@ -100,11 +112,13 @@ def run(
     try:
         with stop.on_signals(), Store(options) as store:
             runner = Runner(store, connector, stop, on_gap.value, until_end)
-            with _serving(store, runner.progress, metrics_port) if metrics_port else nullcontext():
+            with _serving(store, runner.progress, metrics_host or "127.0.0.1", metrics_port):
                 runner.run()
     except OutputClosedError as error:
         note(str(error))
         raise typer.Exit(OUTPUT_CLOSED) from None
+    if not stop.is_asked:
+        runner.check_some_used()
     read, refused = runner.progress.messages, runner.progress.dead_letters
     note(f"Messages read: {read:,}. Dead letters: {refused:,}.")
 
@@ -130,7 +144,10 @@ def _connector_to(broker: "Broker") -> "Connector":
 
 
 @contextmanager
-def _serving(store: "Store", progress: "Progress", port: int) -> Iterator[None]:
+def _serving(store: "Store", progress: "Progress", host: str, port: int | None) -> Iterator[None]:
+    if port is None:
+        yield
+        return
     from prometheus_client import start_http_server
 
     from belated.live.metrics import registry
@@ -138,9 +155,12 @@ def _serving(store: "Store", progress: "Progress", port: int) -> Iterator[None]:
     metrics = registry(store)
     metrics.register(progress)
     try:
-        server, _ = start_http_server(port, "127.0.0.1", metrics)
-    except OSError as error:
-        raise ConfigError(f"Cannot use --metrics-port {port}: {error.strerror}.") from None
+        server, _ = start_http_server(port, host, metrics)
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(
+            f"Cannot serve metrics on {shown(host)}, port {port}: "
+            f"{getattr(error, 'strerror', error)}. Give another --metrics-host or --metrics-port."
+        ) from None
     try:
         yield
     finally:

@@ -58,13 +58,13 @@ class Site:
     def __init__(self, broker, folder, partitions=1, topics=None):
         self.broker, self.folder = broker, folder
         self.topics = topics or make_topics(broker, partitions)
-        self.model, self.client_file = {"learner": "dogd"}, None
+        self.model, self.client_file, self.streams = {"learner": "dogd"}, None, []
         self.runner = self._running = None
         self._threads = ThreadPoolExecutor(1)
 
     def start(self, **how):
         self._stop, self.runner = StopSignal(), None
-        connector = connector_to(self.broker.address, self.topics, self.client_file)
+        connector = connector_to(self.broker.address, self.topics, self.client_file, self.streams)
         # No retry window, which would hide a message that is read twice.
         options = Options(state=self.folder, keep_journal=True, retry_window=1, **self.model)
 

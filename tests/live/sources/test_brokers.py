@@ -78,6 +78,19 @@ def test_bad_messages_become_dead_letters_and_spoil_nothing(broker, site_on):
     assert site.learned() == ids(site.predictions()) == [7]
 
 
+def test_a_run_that_refuses_every_message_stops_and_the_next_goes_on(broker, site_on):
+    site = site_on(broker)
+    site.broker.send(site.topics.features, [b'{"order": %d}' % at for at in range(10)])
+    with pytest.raises(BelatedError, match=r"Every message was refused \(10 read.*field `order`"):  # noqa: PT012
+        site.start()
+        site.join()
+    assert len(site.dead_letters()) == 10
+    site.send_rows([7])
+    site.broker.send(site.topics.features, [b"oops"] * 20)
+    site.drain()
+    assert (site.learned(), len(site.dead_letters())) == ([7], 30)
+
+
 def test_a_dead_letter_too_large_for_the_broker_is_kept_in_the_folder(broker, site_on):
     site = site_on(broker)
     message = b"\xff" * 900_000  # a third more in base64

@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from subprocess import PIPE
 
 import httpx
+import psutil
 import pytest
 from typer.testing import CliRunner
 
 import belated
 from belated.cli import app
 from belated.live.sources.broker import parse_broker
+from belated.live.sources.runner import Runner
 from benchmarks import whole_journal
 from benchmarks.journal_entries import read_journal
 from benchmarks.local_brokers import free_port, wait_until
@@ -47,6 +49,11 @@ def refusal(line, folder):
     ("line", "remedy"),
     [
         ("--topic rows", "need a broker"),
+        ("--stream ROWS", "need a broker"),
+        ("--metrics-host 127.0.0.1", "needs --metrics-port"),
+        (f"kafka://{NOWHERE} {TOPICS} --stream A", "for NATS"),
+        (f"nats://{NOWHERE} {TOPICS} --stream a.b", "cannot be a stream"),
+        (f"nats://{NOWHERE} {TOPICS} --stream A --stream B", "one for each"),
         ("events.jsonl", "< FILE"),
         (f"kafka:// {TOPICS}", "kafka://HOST:PORT"),
         (f"nats://127.0.0.1:99999 {TOPICS}", "nats://HOST:PORT"),
@@ -111,6 +118,37 @@ def test_a_slow_pipe_is_answered_line_by_line_with_metrics_until_sigterm(tmp_pat
         assert b"Messages read: 6. Dead letters: 3." in process.stderr.read()
     assert "belated_run_dead_letters_total 3.0" in metrics
     assert 'belated_events_total{outcome="answered"} 3.0' in metrics
+
+
+@pytest.mark.parametrize("host", [None, "127.0.0.2"])
+def test_metrics_are_served_on_the_one_address(tmp_path, monkeypatch, host):
+    def scrape(_):
+        listening = [it.laddr for it in psutil.Process().net_connections() if it.status == "LISTEN"]
+        assert [it.ip for it in listening if it.port == port] == [host or "127.0.0.1"]
+        url = f"http://{host or '127.0.0.1'}:{port}/metrics"
+        assert "belated_run_connected" in httpx.get(url, trust_env=False, timeout=60).text
+
+    port = free_port()
+    monkeypatch.setattr(Runner, "run", scrape)
+    flags = [
+        "--learner",
+        "dogd",
+        "--metrics-port",
+        str(port),
+        *["--metrics-host", host] * bool(host),
+    ]
+    result = CliRunner().invoke(app, ["run", "--state", str(tmp_path), *flags])
+    assert result.exit_code == 0, result.exception
+
+
+def test_a_run_whose_one_message_is_refused_fails_and_an_empty_one_does_not(nats, site_on):
+    site = site_on(nats)
+    nats.send(site.topics.features, [b"oops"])
+    line = command(site.folder, nats.address, site.topics)[len(whole_journal.COMMAND) :]
+    line += ["--learner", "dogd", "--until-end"]
+    first, second = (CliRunner().invoke(app, line) for _ in range(2))
+    assert (first.exit_code, second.exit_code) == (2, 0)
+    assert "Send valid JSON" in first.stderr.partition("Every message was refused")[2]
 
 
 def test_a_closed_output_ends_the_run_without_a_traceback(tmp_path):

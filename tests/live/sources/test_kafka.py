@@ -1,3 +1,4 @@
+import base64
 import ctypes
 import json
 import time
@@ -147,6 +148,34 @@ def test_a_partition_far_ahead_is_not_fetched_without_end(kafka, site_on, monkey
     assert most < 1000
 
 
+def test_a_schema_registrys_frames_are_read_and_kept_in_dead_letters(kafka, site_on):
+    def framed(event, schema_id=0, guid=None):
+        text = event if isinstance(event, bytes) else json.dumps(event).encode()
+        return (b"\1" + guid if guid else b"\0" + schema_id.to_bytes(4)) + text
+
+    site, row = site_on(kafka), {"features": {"x": 1}, "label": None}
+    bad = [framed(b"\x02\xff avro", schema_id=1), framed({"id": 9}, schema_id=255)]
+    rows = [
+        framed(row | {"id": 0, "time": 1}, schema_id=ord("{")),
+        framed(row | {"id": 1, "time": 2}, guid=b"{\n" * 8),
+    ]
+    label = framed({"id": 0, "features": None, "label": "a", "time": 1}, schema_id=2)
+    # The labels' topic sorts first, so only a label's kind puts it after a row of its time.
+    site.topics = site.topics._replace(features=site.topics.labels, labels=site.topics.features)
+    kafka.send(site.topics.features, [*bad, *rows])
+    kafka.send(site.topics.labels, [label])
+    site.drain()
+    site.drain()  # knows the last message again, frame and all
+    assert [(it.event["id"], "label" in it.event) for it in site.entries()] == [
+        (0, False),
+        (0, True),
+        (1, False),
+    ]
+    letters = site.dead_letters()
+    assert [base64.b64decode(it["message_base64"]) for it in letters] == bad
+    assert "Avro and Protobuf" in letters[0]["error"]
+
+
 def test_a_refused_write_is_tried_again(mock_kafka, site_on, caplog):
     site = site_on(mock_kafka)
     site.send_rows(range(5))
@@ -178,6 +207,7 @@ def test_a_message_over_the_limit_for_events_is_a_dead_letter(mock_kafka, site_o
     ("settings", "problem"),
     [
         ("sasl.pasword=hunter2", "sasl.pasword"),
+        ("security.protocol=sasl_plaintext\nsasl.mechanism=GSSAPI", "wheel has no Kerberos"),
         ("sasl.password=hunter2\nsecurity.protocol=hunter2", "security.protocol"),
         (
             "security.protocol=sasl_plaintext\nsasl.mechanism=PLAIN\n"

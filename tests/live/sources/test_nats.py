@@ -4,10 +4,12 @@ import ssl
 import subprocess
 
 import pytest
+from nats.js import api
 
 from belated import BelatedError
 from belated.live.sources import nats_subject
 from belated.live.sources.connector import GapError
+from benchmarks.local_brokers import wait_until
 from benchmarks.stream_faults import Topics, connector_to
 
 TOPICS = Topics("rows", "labels", "predictions", "dead")
@@ -138,6 +140,118 @@ def test_a_jetstream_domain(start_nats, site_on, write):
     site.send_rows([1])
     site.drain()
     assert site.learned() == [1]
+
+
+def test_pulls_keep_to_the_servers_limit(start_nats, site_on, write):
+    server = start_nats("-c", str(write("jetstream { limits { max_request_batch: 7 } }", "a.conf")))
+    site = site_on(server)
+    site.send_rows(range(30))
+    site.start()
+    site.until_read(30)
+    site.send_rows(range(30, 60))
+    site.until_read(60)
+    assert site.learned() == list(range(60))
+
+
+def test_a_server_without_jetstream_is_named(nats, site_on):
+    site = site_on(nats)
+    nats.stop()
+    nats.start(has_jetstream=False)
+    with pytest.raises(BelatedError, match="nats-server -js"):
+        site.drain()
+
+
+def test_a_wrong_domain_is_named(nats, site_on, write):
+    site = site_on(nats)
+    site.client_file = write("domain=absent")
+    with pytest.raises(BelatedError, match="check the setting domain"):
+        site.drain()
+
+
+def test_an_account_without_jetstream_is_named(start_nats, site_on, write):
+    accounts = write("accounts { A { users: [{user: me, password: x}] } }", "a.conf")
+    site = site_on(start_nats("-c", str(accounts), user="me", password="x"), topics=TOPICS)
+    site.client_file = write("user=me\npassword=x")
+    with pytest.raises(BelatedError, match="for this account"):
+        site.drain()
+
+
+def test_a_user_who_may_not_pull_is_told_at_the_start(start_nats, site_on, write, monkeypatch):
+    monkeypatch.setattr(nats_subject, "REQUEST_TIMEOUT", 1.0)
+    rights = 'permissions: {publish: {deny: "$JS.API.CONSUMER.MSG.>"}}'
+    users = write(f"authorization {{ users: [{{user: me, password: x, {rights}}}] }}", "a.conf")
+    site = site_on(start_nats("-c", str(users), user="me", password="x"))
+    site.client_file = write("user=me\npassword=x")
+    with pytest.raises(BelatedError, match="permissions violation"):
+        site.drain()
+
+
+def test_a_sealed_output_stream_is_named_at_the_start(nats, site_on):
+    create_apart(nats)
+    settings = nats.call(nats.streams.stream_info("PREDICTIONS")).config
+    nats.call(nats.streams.update_stream(settings, sealed=True))
+    site = site_on(nats, topics=TOPICS)
+    site.send_rows([1])
+    with pytest.raises(BelatedError, match="sealed"):
+        site.drain()
+
+
+def test_a_mirror_is_read_on_from_where_its_origin_was(nats, site_on):
+    nats.create("rows", "labels")
+    nats.create("predictions")
+    nats.create("dead")
+    nats.call(nats.streams.add_stream(name="COPY", mirror=api.StreamSource("ROWS")))
+    site = site_on(nats, topics=TOPICS)
+    site.send_rows(range(5))
+    site.drain()
+    site.send_rows(range(5, 9))
+    site.send_labels([0])
+    wait_until(lambda: nats.call(nats.streams.stream_info("COPY")).state.messages == 10)
+    nats.expire("rows")  # only the mirror has them from here on
+    site.streams = ["COPY"]
+    site.drain()
+    assert (site.learned(), site.learned("label")) == (list(range(9)), [0])
+
+
+def test_each_topic_may_name_its_stream(nats, site_on):
+    create_apart(nats)
+    for shop in ("de", "fr"):
+        nats.create(f"{shop}.rows")
+        nats.send(f"{shop}.rows", [json.dumps({"id": shop, "features": {}}).encode()])
+    site = site_on(nats, topics=TOPICS._replace(features="*.rows"))
+    for site.streams, problem in (
+        (["FR"], "does not hold the subject"),
+        (["IT"], "no stream 'IT'"),
+    ):
+        with pytest.raises(BelatedError, match=problem):
+            site.drain()
+    site.streams = ["FR", "LABELS"]
+    site.drain()
+    assert site.learned() == ["fr"]
+
+
+@pytest.mark.parametrize("is_the_streams_limit", [False, True])
+def test_a_consumer_that_expires_behind_slow_output_is_made_again(
+    nats, site_on, monkeypatch, is_the_streams_limit
+):
+    limits = {}
+    if not is_the_streams_limit:
+        monkeypatch.setattr(nats_subject, "_ABANDONED_SECONDS", 0.5)
+    elif (nats.version.major, nats.version.minor) < (2, 10):
+        pytest.skip("a stream has consumer_limits from nats-server 2.10 on")
+    else:
+        limits["consumer_limits"] = api.StreamConsumerLimits(inactive_threshold=1.0)
+    nats.create("rows", "labels", **limits)
+    nats.create("predictions", "dead")
+    site_on(nats, topics=TOPICS).send_rows(range(5000))
+    connector = connector_to(nats.address, TOPICS)
+    connector.open({})
+    events = [*connector.read(1).events]
+    wait_until(lambda: not nats.call(nats.streams.stream_info("ROWS")).state.consumer_count)
+    while len(events) < 5000:
+        events += connector.read(0.1).events
+    connector.close()
+    assert [json.loads(event)["id"] for event in events] == list(range(5000))
 
 
 def test_no_consumer_is_left_behind(nats, site_on):

@@ -91,6 +91,12 @@ def test_a_bad_last_line_without_a_newline_is_a_dead_letter(site, last):
     assert len(json_lines(site.dead_letters)) == 1
 
 
+def test_a_long_input_of_the_wrong_kind_is_not_read_to_its_end(site):
+    with pytest.raises(BelatedError, match=r"Every message was refused.*stdin/1@"):
+        site.pipe(b"id,%s\n" % (b"x" * 100) * 10_000)
+    assert 1000 <= len(json_lines(site.dead_letters)) < 10_000
+
+
 def test_an_endless_line_is_cut(site):
     assert site.pipe(rows([1]) + b"x" * (5 * MAX_EVENT_BYTES) + b"\n" + rows([2])) == [1, 2]
     (letter,) = json_lines(site.dead_letters)

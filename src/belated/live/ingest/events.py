@@ -41,6 +41,7 @@ class Envelope(Struct, frozen=True, gc=False):
     origin: str
     stamp: float | None = None  # seconds since 1970, in place of the time of receipt
     refusal: str = ""  # why it must not be applied
+    frame: bytes = b""  # what came before the event in its message
 
 
 class Query(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):

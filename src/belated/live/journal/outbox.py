@@ -15,7 +15,7 @@ def outputs_of(
 ) -> list[Output]:
     """A label that was accepted has none."""
     return [
-        _dead_letter(envelope.origin, outcome, event)
+        _dead_letter(envelope.origin, outcome, envelope.frame + event)
         if outcome.reason
         else _prediction(envelope.origin, outcome)
         for event, envelope, outcome in zip(events, envelopes, outcomes, strict=True)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 
 from belated.core.errors import ConfigError, shown
@@ -21,6 +22,7 @@ class Broker:
     predictions: str
     dead_letters: str
     client: dict[str, str] = field(repr=False)
+    streams: dict[str, str]  # by topic, if the user named NATS's streams
 
     def __str__(self) -> str:
         return f"{self.kind}://{','.join(self.servers)}"
@@ -43,6 +45,7 @@ def parse_broker(
     predictions: str | None,
     dead_letters: str | None,
     client_file: Path | None,
+    streams: Sequence[str] = (),
 ) -> Broker:
     # The address is never quoted: it may hold a password.
     if "@" in address:
@@ -64,7 +67,21 @@ def parse_broker(
     kind, inputs = parts[1], tuple(dict.fromkeys(topics))
     _check_names(kind, inputs, (predictions, dead_letters))
     client = (_read_settings(client_file) if client_file else {}) | _from_environment(kind)
-    return Broker(kind, tuple(parts[2].split(",")), inputs, predictions, dead_letters, client)
+    servers, named = tuple(parts[2].split(",")), _streams_by_topic(kind, topics, streams)
+    return Broker(kind, servers, inputs, predictions, dead_letters, client, named)
+
+
+def _streams_by_topic(kind: str, topics: Sequence[str], streams: Sequence[str]) -> dict[str, str]:
+    if not streams:
+        return {}
+    if kind != "nats":
+        raise ConfigError("--stream is for NATS. Leave it out.")
+    for name in streams:
+        if not (name.isprintable() and re.fullmatch(r"[^\s.*>/\\]+", name)):
+            raise ConfigError(f"{shown(name)} cannot be a stream's name. Check its spelling.")
+    if len(streams) not in (1, len(set(topics))):
+        raise ConfigError("Give one --stream for all topics, or one for each, in their order.")
+    return dict(zip(dict.fromkeys(topics), cycle(streams)))
 
 
 def _check_names(kind: str, inputs: Sequence[str], outputs: Sequence[str]) -> None:
@@ -77,14 +94,14 @@ def _check_names(kind: str, inputs: Sequence[str], outputs: Sequence[str]) -> No
         ):
             raise ConfigError(f"{shown(name)} cannot be a topic here. Check its spelling.")
         for other in names[:at]:
-            if _overlap(name, other):
+            if overlap(name, other):
                 raise ConfigError(
                     f"The topics {shown(other)} and {shown(name)} overlap, so messages would be "
                     "mixed or read twice. Give each input and output its own."
                 )
 
 
-def _overlap(one: str, other: str) -> bool:
+def overlap(one: str, other: str) -> bool:
     """Whether some subject matches both, given NATS's wildcards."""
     for left, right in zip(one.split("."), other.split("."), strict=False):
         if ">" in (left, right):

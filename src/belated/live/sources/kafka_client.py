@@ -37,6 +37,10 @@ _FIXED = {
     "enable.partition.eof": True,
 }
 _LOGIN_FAILED = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+_NO_KERBEROS = (
+    " The confluent-kafka wheel has no Kerberos, which is the default. Set sasl.mechanism, or "
+    "build confluent-kafka on a librdkafka that has it."
+)
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 Partition = tuple[str, int]
@@ -58,7 +62,8 @@ class Client:
             self.consumer = Consumer(settings | callbacks)
         except (KafkaException, TypeError, ValueError) as error:
             cause = self._broker.hide_secrets(_cause(error))
-            raise ConfigError(f"Kafka's client refuses its settings: {cause}") from None
+            remedy = _NO_KERBEROS if "No provider for SASL mechanism GSSAPI" in cause else ""
+            raise ConfigError(f"Kafka's client refuses its settings: {cause}{remedy}") from None
 
     def close(self) -> None:
         self._producer.purge()

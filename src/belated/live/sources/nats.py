@@ -13,11 +13,12 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 from nats.errors import SecureConnFailedError, SecureConnRequiredError, SecureConnWantedError
-from nats.js.errors import NotFoundError
+from nats.js.api import StreamInfo
+from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
 from belated.core.errors import ConfigError, shown
 from belated.live.journal.records import Output
-from belated.live.sources.broker import Broker
+from belated.live.sources.broker import Broker, overlap
 from belated.live.sources.connector import Messages, OutageError, Positions, RefusedError
 from belated.live.sources.nats_subject import REQUEST_TIMEOUT, SubjectReader
 from belated.live.sources.partitions import can_merge, merge
@@ -25,6 +26,8 @@ from belated.live.sources.partitions import can_merge, merge
 _SETTINGS = ("user", "password", "token", "creds", "tls.ca", "tls.cert", "tls.key", "domain")
 _HEADER_BYTES = 32  # around a message's id
 _TOO_LARGE = 10054  # JetStream's code for a message over the stream's limit
+_NO_JETSTREAM = (None, 10039, 10076)  # nothing answers; it is off for the account; for the server
+_TOO_MANY_CONSUMERS = 10026  # which passes when that of a killed run expires
 _TLS_FAILED = (ssl.SSLError, SecureConnFailedError, SecureConnRequiredError, SecureConnWantedError)
 
 _T = TypeVar("_T")
@@ -63,6 +66,8 @@ class Nats:
         assert self._runner
         try:
             return self._runner.run(work)
+        except APIError as error:
+            raise self._api_failure(error) from None
         except (NatsError, OSError) as error:
             cause = self._error or error
             text = self._broker.hide_secrets(str(cause).removeprefix("nats: ") or "no answer")
@@ -70,6 +75,19 @@ class Nats:
                 problem = f"NATS does not let this client in: {text}. Check the client's settings."
                 raise RefusedError(problem) from None
             raise OutageError(f"Cannot use {self._broker}: {text}.") from None
+
+    def _api_failure(self, error: APIError) -> OutageError:
+        if isinstance(error, ServiceUnavailableError) and error.err_code in _NO_JETSTREAM:
+            return RefusedError(
+                f"JetStream does not answer at {self._broker}. Turn it on for the server "
+                "(nats-server -js) and for this account, and check the setting domain."
+            )
+        if 400 <= (error.code or 0) < 500 and error.err_code != _TOO_MANY_CONSUMERS:
+            return RefusedError(
+                f"JetStream refuses a request: {error.description}. Check the stream's settings "
+                "and the account's limits."
+            )
+        return OutageError(f"Cannot use {self._broker}: {error.description}.")
 
     async def _open(self, positions: Positions) -> None:
         # The client's own reconnection would hide that messages in flight were lost.
@@ -88,7 +106,7 @@ class Nats:
         for subject in (self._broker.predictions, self._broker.dead_letters):
             await self._stream_of(subject)
         for subject in self._broker.topics:
-            stream = await self._stream_of(subject)
+            stream = await self._input_stream(subject)
             reader = SubjectReader(self._client, domain, stream, subject, positions, self._wakeup)
             self._readers.append(reader)
             await reader.open()
@@ -96,12 +114,28 @@ class Nats:
     async def _on_error(self, error: Exception) -> None:
         self._error = error
 
+    async def _input_stream(self, subject: str) -> StreamInfo:
+        name = self._broker.streams.get(subject) or await self._stream_of(subject)
+        try:
+            stream = await self._streams.stream_info(name)
+        except NotFoundError:
+            raise RefusedError(f"There is no stream {shown(name)}. Check --stream.") from None
+        settings = stream.config
+        takes_others = settings.mirror or settings.sources or settings.subject_transform
+        if not (takes_others or any(overlap(subject, own) for own in settings.subjects or ())):
+            raise RefusedError(
+                f"The stream {shown(name)} does not hold the subject {shown(subject)}. Check "
+                "--stream and --topic."
+            )
+        return stream
+
     async def _stream_of(self, subject: str) -> str:
         try:
             stream = await self._streams.find_stream_name_by_subject(subject)
         except NotFoundError:
+            other_way = ", or name a mirror with --stream" if subject in self._broker.topics else ""
             raise RefusedError(
-                f"No stream holds the subject {shown(subject)}. Create one."
+                f"No stream holds the subject {shown(subject)}. Create one{other_way}."
             ) from None
         if not {"*", ">"}.isdisjoint(subject):
             await self._check_alone(subject, stream)
@@ -114,7 +148,10 @@ class Nats:
             request, json.dumps({"subject": subject}).encode(), REQUEST_TIMEOUT
         )
         if json.loads(reply.data).get("streams") != [stream]:
-            raise RefusedError(f"{shown(subject)} spans several streams. Give a --topic for each.")
+            raise RefusedError(
+                f"{shown(subject)} spans several streams. Give a --topic for each, or choose one "
+                "with --stream."
+            )
 
     async def _fetch(self, wait: float) -> None:
         self._wakeup.clear()
@@ -168,7 +205,8 @@ class Nats:
         if error or not isinstance(answer, dict) or "seq" not in answer:
             subject = shown(self._broker.output_for(output.is_dead_letter))
             cause = error.get("description", "no stream holds it")
-            raise OutageError(f"Cannot write to the subject {subject}: {cause}.")
+            failure = RefusedError if error.get("code") == 400 else OutageError
+            raise failure(f"Cannot write to the subject {subject}: {cause}.")
         return True
 
 

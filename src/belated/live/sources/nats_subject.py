@@ -1,4 +1,4 @@
-"""One subject, read by a consumer of its own that lasts as long as the connection.
+"""One subject, read by a consumer of its own, which is made again if the server removes it.
 
 Nothing is acknowledged, since the position is ours. Such a consumer passes silently over messages
 that retention has deleted or the connection has dropped, so both are checked here.
@@ -7,6 +7,7 @@ that retention has deleted or the connection has dropped, so both are checked he
 import asyncio
 import json
 import logging
+import math
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
-from nats.js.errors import NotFoundError
+from nats.js.errors import APIError, NotFoundError
 
 from belated.core.errors import shown
 from belated.live.sources.connector import OutageError, Positions, RefusedError
@@ -40,14 +41,17 @@ class SubjectReader:
         self,
         client: Client,
         domain: str | None,
-        stream: str,
+        about: api.StreamInfo,
         subject: str,
         positions: Positions,
         wakeup: asyncio.Event,
     ) -> None:
         """`wakeup` is set whenever a wait for messages should end."""
+        self._about, stream = about, about.config.name or ""
         name = f"{shown(subject)} in the stream {shown(stream)}"
-        self.buffer = PartitionBuffer(f"nats/{stream}/{subject}", name, stream, positions)
+        # A mirror numbers its messages as its origin does, so the two share a position.
+        log = about.config.mirror.name if about.config.mirror else stream
+        self.buffer = PartitionBuffer(f"nats/{log}/{subject}", name, log, positions)
         self._client, self._stream, self._subject, self._wakeup = client, stream, subject, wakeup
         self._streams = client.jetstream(domain=domain, timeout=REQUEST_TIMEOUT)
         self._api = f"$JS.{domain}.API" if domain else api.DEFAULT_PREFIX
@@ -57,26 +61,54 @@ class SubjectReader:
         self._deliveries = self._pulls = self._outstanding = 0
         self._pull_ended = asyncio.Event()
         self._is_drained = False
-        self._watch_until = 0.0
+        self._watch_until = self._alive_until = 0.0
+        limits = about.config.consumer_limits
+        most = limits and limits.inactive_threshold
+        self._inactive_threshold = min(_ABANDONED_SECONDS, most or math.inf)
 
     async def open(self) -> None:
-        about = await self._streams.stream_info(self._stream)
+        about = self._about
         self._check_retention(about.config)
         self._created, self._end = str(about.created), about.state.last_seq + 1
         await self._check_same_log()
         self.buffer.check_bounds(about.state.first_seq, self._end)
         await self._client.subscribe(f"{self._inbox}.*", cb=self._on_message)
+        await self._add_consumer()
+
+    async def _add_consumer(self) -> None:
         settings = api.ConsumerConfig(
             description="belated",
             filter_subject=self._subject,
             deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
             opt_start_seq=self.buffer.next or 1,
             ack_policy=api.AckPolicy.NONE,
-            inactive_threshold=_ABANDONED_SECONDS,
+            inactive_threshold=self._inactive_threshold,
             mem_storage=True,
             num_replicas=1,
         )
-        self._consumer = (await self._streams.add_consumer(self._stream, settings)).name
+        # By hand, since the client's `add_consumer` drops the server's `max_batch` from the reply.
+        request = json.dumps({"stream_name": self._stream, "config": settings.as_dict()}).encode()
+        reply = await self._client.request(
+            f"{self._api}.CONSUMER.CREATE.{self._stream}", request, REQUEST_TIMEOUT
+        )
+        made = json.loads(reply.data)
+        if "error" in made:
+            APIError.from_error(made["error"])
+        self._consumer, self._deliveries = made["name"], 0
+        self._batch = min(GROUP_EVENTS, made["config"].get("max_batch") or GROUP_EVENTS)
+        self._note_active()
+
+    def _note_active(self) -> None:
+        self._alive_until = time.monotonic() + self._inactive_threshold / 2
+
+    async def _keep_consumer(self) -> None:
+        """The server removes one that has had no pulls, as behind slow output or a backlog."""
+        if time.monotonic() > self._alive_until:
+            try:
+                await self._streams.consumer_info(self._stream, self._consumer)
+            except NotFoundError:
+                self.collect()
+                await self._add_consumer()
 
     async def close(self) -> None:
         if self._consumer:
@@ -104,6 +136,7 @@ class SubjectReader:
         self.buffer.is_at_end = self._is_drained
 
     async def _catch_up(self) -> None:
+        await self._keep_consumer()
         await self._pull(no_wait=True)
         try:
             await asyncio.wait_for(self._pull_ended.wait(), REQUEST_TIMEOUT)
@@ -145,12 +178,13 @@ class SubjectReader:
             raise self.buffer.deleted_error(unread, first, self._end)
 
     async def _pull(self, **options: int) -> None:
-        self._pulls, self._outstanding = self._pulls + 1, GROUP_EVENTS
+        self._pulls, self._outstanding = self._pulls + 1, self._batch
+        self._note_active()
         self._pull_ended.clear()
         most = max(_PULL_BYTES, 2 * self._client.max_payload)
         await self._client.publish(
             f"{self._api}.CONSUMER.MSG.NEXT.{self._stream}.{self._consumer}",
-            json.dumps({"batch": GROUP_EVENTS, "max_bytes": most, **options}).encode(),
+            json.dumps({"batch": self._batch, "max_bytes": most, **options}).encode(),
             f"{self._inbox}.{self._pulls}",
         )
 
@@ -179,8 +213,10 @@ class SubjectReader:
         description = headers.get(api.Header.DESCRIPTION, "its consumer is gone")
         if headers.get(api.Header.STATUS) in _NOTHING_MORE:
             self._is_drained = True
-        elif "MaxBytes" in description:
+        elif description == "Message Size Exceeds MaxBytes":
             self._is_drained = False
+        elif description == "Consumer Deleted":
+            self._is_drained, self._alive_until = False, 0.0
         else:
             self._problem = description
         self._outstanding = 0
@@ -202,8 +238,9 @@ class SubjectReader:
 
     async def _check_same_log(self) -> None:
         buffer = self.buffer
-        is_same = buffer.created in ("", self._created)
-        buffer.created = self._created
+        created = "" if self._about.config.mirror else self._created  # a mirror's is not its log's
+        is_same = not created or buffer.created in ("", created)
+        buffer.created = created
         if buffer.last is not None:
             with suppress(NotFoundError):
                 last = await self._streams.get_msg(self._stream, buffer.last)

@@ -21,6 +21,7 @@ from belated.engine.inputs.times import read_time
 from belated.live.ingest.events import Envelope
 from belated.live.ingest.times import parse
 from belated.live.sources.connector import GapError, Messages, Positions
+from belated.live.sources.framing import unframed
 
 GROUP_EVENTS = 2000
 _GROUP_BYTES = 4 << 20
@@ -46,9 +47,12 @@ class _Waiting:
     envelope: Envelope
 
 
+_NULL = msgspec.Raw(b"null")  # which serializers write for the features of a label
+
+
 class _Timing(msgspec.Struct):
     time: float | str | None = None
-    features: msgspec.Raw = msgspec.Raw()
+    features: msgspec.Raw = _NULL
 
 
 _read_timing = msgspec.json.Decoder(_Timing).decode
@@ -77,11 +81,11 @@ class PartitionBuffer:
 
     def add(self, offset: int, value: bytes | None, microseconds: int) -> None:
         """Take the next message. A timestamp of 0 or less means that it has none."""
-        event = value or b""
-        self.next, self.last, self.digest = offset + 1, offset, digest_of(event, microseconds)
+        message = value or b""
+        self.next, self.last, self.digest = offset + 1, offset, digest_of(message, microseconds)
         stamp = microseconds / 1e6 if microseconds > 0 else None
-        refusal = "" if value else "The message is empty or a tombstone. Send one JSON object."
-        envelope = Envelope(f"{self._log}/{offset}@{self.digest}", stamp, refusal)
+        frame, event, refusal = unframed(message)
+        envelope = Envelope(f"{self._log}/{offset}@{self.digest}", stamp, refusal, frame)
         order = _order_of(event, stamp)
         if order[0] > -math.inf:
             for back in range(1, min(_MAX_MISDATED, len(self.waiting)) + 1):
@@ -167,7 +171,7 @@ def _order_of(event: bytes, stamp: float | None) -> tuple[float, bool]:
         when = timing.time
         if isinstance(when, str):
             when = read_time(parse(when))[1]
-        return ((stamp or time.time()) if when is None else when), not timing.features
+        return ((stamp or time.time()) if when is None else when), timing.features == _NULL
     return -math.inf, False
 
 

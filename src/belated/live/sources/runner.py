@@ -15,7 +15,7 @@ from typing import Literal
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from belated.core.errors import BelatedError
+from belated.core.errors import BelatedError, InputError
 from belated.live.errors import TransientError
 from belated.live.ingest.outcomes import Outcome
 from belated.live.journal.records import Output
@@ -27,6 +27,8 @@ from belated.live.store import Store
 _TICK = 0.25  # seconds between calls of `Store.maintain`
 _LONGEST_PAUSE = 4.0
 _STALE = 2.0  # seconds; a read that took longer does not show that the source is quiet
+# A run that has refused every message stops at this many: once nothing else waits, and regardless.
+_REFUSED_WHEN_QUIET, _REFUSED_AT_MOST = 10, 1000
 
 _log = logging.getLogger("belated")
 
@@ -86,7 +88,8 @@ class Runner:
         self._store, self._connector, self._stop = store, connector, stop
         self._on_gap, self._until_end = on_gap, until_end
         self._warnings = ThrottledLog()
-        self._has_opened = False
+        self._has_worked = False
+        self._first_refusal = ""
         self._pause = _TICK
         self._maintain_at = 0.0
 
@@ -100,19 +103,32 @@ class Runner:
             except GapError as gap:
                 self._skip_gap(gap)
             except OutageError as outage:
-                if isinstance(outage, RefusedError) and not self._has_opened:
+                if isinstance(outage, RefusedError) and not self._has_worked:
                     raise
                 self._back_off(outage)
 
+    def check_some_used(self, least: int = 1) -> None:
+        """Raise if `least` messages or more have been read, and every one was refused."""
+        if least <= self.progress.messages == self.progress.dead_letters:
+            raise InputError(
+                f"Every message was refused ({self.progress.messages:,} read), so nothing was "
+                "learned. They are in the dead letters, and the next run goes on after them. The "
+                f"first was {self._first_refusal}"
+            )
+
     def _follow(self) -> None:
         self._connector.open(self._store.positions())
-        self._has_opened = True
         self._publish_unsent()
         group = Messages()
         while group.has_more or not (self._stop.is_asked or self._has_ended(group)):
             asked, group = time.monotonic(), self._connector.read(_TICK)
             if group.events or group.positions:
                 self._process(group)
+            self._has_worked = True
+            if not group.has_more:
+                self.check_some_used(
+                    _REFUSED_WHEN_QUIET if group.is_caught_up else _REFUSED_AT_MOST
+                )
             self.progress.is_caught_up = group.is_caught_up
             if group.events or group.is_caught_up:
                 self._note_connected()
@@ -129,7 +145,9 @@ class Runner:
         for outcome, envelope in zip(outcomes, group.envelopes, strict=True):
             if outcome.is_refused:
                 self.progress.dead_letters += 1
-                self._warnings.warn("dead", f"Dead letter {envelope.origin}: {outcome.reason}")
+                refusal = f"{envelope.origin}: {outcome.reason}"
+                self._first_refusal = self._first_refusal or refusal
+                self._warnings.warn("dead", f"Dead letter {refusal}")
         self._publish_unsent()
 
     def _write(self, group: Messages) -> list[Outcome]:
