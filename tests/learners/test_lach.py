@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import belated
+from belated.engine.model import engine_of
 from belated.learners import LACH, DEnsemble, LastHint
-from belated.learners.delayed.matching import closest_pair, distance
-from tests.learners.streams import as_array, log_loss, named, play_rounds, random_stream
-from tests.reference.lach import Reference
+from belated.learners.delayed.matching import closest_by_creation, closest_pair, distance
+from tests.learners.streams import as_array, deliver, log_loss, named, play_rounds, random_stream
+from tests.reference.lach import Reference, closest_in_best_pairing
 from tests.reference.linear import probabilities
 
 HINTS = {LACH: "lach", LastHint: "last", DEnsemble: "none"}
@@ -30,6 +31,10 @@ def stats(model):
         (LACH, {"pool": 3}),
         (LACH, {"new": "copy"}),
         (LACH, {"iterations": 3}),
+        (LACH, {"iterations": 3, "hint_iterations": 1}),
+        (LACH, {"hint_iterations": 3}),
+        (LACH, {"pseudo_label": "vote"}),
+        (LACH, {"pseudo_label": "vote", "radius": 0.7, "loss": "square", "step": 0.02}),
         (LACH, {"loss": "hinge"}),
         (LACH, {"loss": "square", "step": 0.02}),
         (LastHint, {"radius": 0.7}),
@@ -74,7 +79,24 @@ def test_with_no_hints_lach_is_densemble():
     assert np.abs(hinted - bold).max() > 0.01
 
 
-@pytest.mark.parametrize("options", ["", ":policy=matching", ":round=8"])
+@pytest.mark.parametrize(("rows", "helps"), [(1, False), (4, True)])
+def test_a_sketch_reaches_only_the_later_rows_of_its_own_round(rows, helps):
+    """Every fourth row is a bare label, of the class that the next three rows have."""
+
+    def answers(sketch):
+        model = belated.Model(LACH(round=rows, step=0.5, ensemble=False, sketch=sketch))
+        for row, y in enumerate(np.random.default_rng(0).integers(2, size=50).repeat(4).tolist()):
+            if row % 4:
+                yield model.observe(row, {"constant": "a"}).proba.get(y, 0.0)
+            model.label(row, y)
+
+    hinted, plain = list(answers(True)), list(answers(False))
+    assert np.mean(hinted) > np.mean(plain) + 0.03 if helps else hinted == plain
+
+
+@pytest.mark.parametrize(
+    "options", ["", ":policy=matching", ":policy=matching,match_by=creation", ":round=8"]
+)
 def test_labels_that_outlast_the_pool_are_still_learned(options):
     stream = random_stream(2, rounds=700, late_features=0)
     stream.delays[:] = 100
@@ -108,6 +130,37 @@ def test_matching_distance_is_that_of_the_papers_figure():
     assert distance(np.array([2, 5, 9]), np.array([1, 3, 6, 8])) == 1
     histories = np.array([[40, 30, 20, -1], [9, 5, 2, -1], [50, -1, -1, -1], [8, 6, 3, 1]])
     assert closest_pair(histories) == (1, 3)
+
+
+@pytest.mark.parametrize("models", range(2, 7))
+def test_matching_by_creation_finds_the_closest_pair_of_the_best_pairing(models):
+    for seed in range(10):
+        created = np.random.default_rng(seed).choice(20, models, replace=False)
+        assert closest_by_creation(created) == closest_in_best_pairing(created)
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [("match_by=creation", "policy=matching"), ("hint_iterations=0", "'same' or a whole number")],
+)
+def test_options_that_could_not_work_are_refused(options, remedy):
+    with pytest.raises(belated.BelatedError, match=remedy):
+        belated.Model(f"lach:{options}")
+
+
+@pytest.mark.parametrize("pool", [4, 5])
+def test_matching_by_creation_plays_the_weights_of_the_papers_text(pool):
+    stream, servers, answers = random_stream(4, rounds=80, rows=3, longest=10), [], []
+    options = {"policy": "matching", "match_by": "creation", "scaled": False, "salvage": False}
+    model = belated.Model(LACH(round=3, step=0.2, pool=pool, **options))
+    for t in range(stream.rounds):
+        deliver(model, stream, t)
+        servers.append(engine_of(model).pipeline.learner.pool.current)
+        answers.append(as_array(model.predict(named(stream.x[t, 0])), 3))
+    weights = Reference(step=0.2, pool=pool, dropped=servers).run(stream)
+    expected = [probabilities(w, x[0]) for w, x in zip(weights, stream.x, strict=True)]
+    np.testing.assert_allclose(answers, expected, atol=1e-6)
+    assert stats(model)["rounds_abandoned"] > 10
 
 
 def test_matching_lets_some_rounds_outlast_a_delay_that_defeats_oldest_dropping():

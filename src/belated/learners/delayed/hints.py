@@ -30,7 +30,7 @@ def update_losses(pool: Pool, network: Network, discount: float) -> None:
 
 
 @helper
-def pseudo_label(pool: Pool, network: Network) -> None:
+def pseudo_label(pool: Pool, network: Network, votes: bool) -> None:
     """Equations (3) and (4): targets for the minibatch's unlabelled rows, from the other models."""
     lowest, total = math.inf, 0.0
     for model in range(pool.size):
@@ -42,11 +42,30 @@ def pseudo_label(pool: Pool, network: Network) -> None:
     for model in range(pool.size):
         if model != pool.current:
             forward(network, played(model))
-            _add_votes(network, pool.vote[model] / total)
+            if votes:
+                _add_predicted_labels(network, pool.vote[model] / total)
+            else:
+                _add_probabilities(network, pool.vote[model] / total)
 
 
 @hybrid_helper(kernel)
-def _add_votes(network: Network, weight: float) -> None:
+def _add_predicted_labels(network: Network, weight: float) -> None:
+    """Classes that tie share the vote, so that an untrained model favours none."""
+    examples = network.examples
+    for e in examples.selected[: examples.chosen]:
+        if examples.label[e] < 0:
+            scores, top, tied = examples.scores[e], -math.inf, 0
+            for c in range(network.classes):
+                top = max(top, scores[c])
+            for c in range(network.classes):
+                tied += int(scores[c] == top)
+            for c in range(network.classes):
+                if scores[c] == top:
+                    examples.target[e, c] += weight / tied
+
+
+@hybrid_helper(kernel)
+def _add_probabilities(network: Network, weight: float) -> None:
     minibatch_probabilities(network)
     examples = network.examples
     for e in examples.selected[: examples.chosen]:

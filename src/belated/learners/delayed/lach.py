@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from belated.core import steps
+from belated.core.errors import ConfigError
 from belated.core.jit.compiled import helper, kernel
 from belated.core.random import Random, below
 from belated.core.spec import option
@@ -42,10 +43,23 @@ class PoolSpec(GradientSpec):
     policy: str = option(
         "oldest", "which round a full pool abandons", choices=("oldest", "matching")
     )
+    match_by: str = option(
+        "served",
+        "what policy=matching compares: the rounds that models served, or their creation",
+        choices=("served", "creation"),
+    )
     new: str = option(
         "cold", "a new model is untrained, or a copy of the best", choices=("cold", "copy")
     )
     salvage: bool = option(True, "learn from labels whose round was abandoned")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.match_by != "served" and self.policy != "matching":
+            raise ConfigError(
+                f"match_by does nothing under policy={self.policy}. Give both, as in "
+                f'"{self.name}:policy=matching,match_by={self.match_by}".'
+            )
 
     def build(self, seed: int) -> "PoolLearner":
         return PoolLearner(self, seed)
@@ -61,6 +75,18 @@ class LACH(PoolSpec):
     sketch: bool = option(True, "hint from the class's sketch, when the label comes first")
     loss_discount: float = option(0.8, "weight of the latest loss in a model's", low=0, high=1)
     sketch_discount: float = option(0.5, "weight of the latest rows in a sketch", low=0, high=1)
+    pseudo_label: str = option(
+        "soft",
+        "mix the other models' probabilities, or take a vote of their predicted labels",
+        choices=("soft", "vote"),
+    )
+    hint_iterations: int | str = option(
+        "same",
+        "gradient steps on a hint: equation (1) takes 1, and same is as many as iterations",
+        low=1,
+        high=10_000,
+        choices=("same",),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +107,8 @@ class PoolLearner(GradientLearner):
     ensemble_hint: bool
     sketch_hint: bool
     gradient_hint: bool
+    votes: bool  # the pseudo-label mixes predicted labels, not probabilities
+    hint_iterations: int
     copies: bool
     matches: bool
     salvages: bool
@@ -105,11 +133,14 @@ class PoolLearner(GradientLearner):
         super().__init__(spec, seed, _run)
         self._most_models, self.pool.rows = spec.pool, spec.round
         self.copies, self.matches = spec.new == "copy", spec.policy == "matching"
+        self.pool.keeps_first_round = spec.match_by == "creation"
         self.salvages, self.loss_discount, self.answering = spec.salvage, 0.8, anchor(0)
         self.trusts_hints, self.gradient_hint = spec.step == "theorem", isinstance(spec, LastHint)
         if isinstance(spec, LACH):
             self.ensemble_hint, self.sketch_hint = spec.ensemble, spec.sketch
             self.loss_discount, self.sketch.discount = spec.loss_discount, spec.sketch_discount
+            self.votes, taken = spec.pseudo_label == "vote", spec.hint_iterations
+            self.hint_iterations = spec.iterations if taken == "same" else int(taken)
         self.network.examples.unlabelled_owners = [_UNHINTED, _HINTED]
         self.random.seed(seed)
 
@@ -131,9 +162,14 @@ class PoolLearner(GradientLearner):
 
     def serve_request(self) -> None:
         if self.needs_closest:
-            from belated.learners.delayed.matching import closest_pair
+            from belated.learners.delayed.matching import closest_by_creation, closest_pair
 
-            self.closest_one, self.closest_other = closest_pair(self.pool.history)
+            history = self.pool.history
+            self.closest_one, self.closest_other = (
+                closest_by_creation(history[:, 0])
+                if self.pool.keeps_first_round
+                else closest_pair(history)
+            )
             self.needs_closest = False
         else:
             super().serve_request()
@@ -237,11 +273,11 @@ def _open_row(learner: PoolLearner, batch: StepBatch, i: int) -> None:
     if models.unfilled > 0 and rows_so_far & (rows_so_far - 1):
         return
     if choose(examples, _UNHINTED, learner.round_since) > 0:
-        hints.pseudo_label(models, network)
+        hints.pseudo_label(models, network, learner.votes)
         training.add_gradient(network, anchor(model), hint(model), models.rows)
-        reassign(examples, _HINTED if learner.iterations > 1 else RELEASED)
+        reassign(examples, _HINTED if learner.hint_iterations > 1 else RELEASED)
         choose(examples, _HINTED, learner.round_since)
-        _play(learner, learner.iterations)
+        _play(learner, learner.hint_iterations)
     if models.unfilled == 0:
         choose(examples, _HINTED, learner.round_since)
         reassign(examples, RELEASED)

@@ -14,6 +14,7 @@ LAST_GRADIENT = GRADIENT + 1
 
 class Pool(State):
     rows: int  # rows in a round
+    keeps_first_round: bool  # `history` holds only the round that a model was created for
     size: int = stored("size", most="model")  # models made
     rounds: int = stored("rounds")  # rounds begun
     abandoned: int = stored("abandoned")  # rounds that lost their model
@@ -80,9 +81,11 @@ def add_model(pool: Pool) -> int:
 
 @helper
 def begin_round(pool: Pool, model: int) -> None:
-    for age in range(HISTORY - 1, 0, -1):
-        pool.history[model, age] = pool.history[model, age - 1]
-    pool.history[model, 0] = pool.serving[model] = pool.rounds
+    if not pool.keeps_first_round or pool.history[model, 0] < 0:
+        for age in range(HISTORY - 1, 0, -1):
+            pool.history[model, age] = pool.history[model, age - 1]
+        pool.history[model, 0] = pool.rounds
+    pool.serving[model] = pool.rounds
     pool.awaited[model], pool.ready_at[model] = pool.rows, BUSY
     pool.current, pool.unfilled = model, pool.rows
     pool.rounds += 1
