@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from belated.core.errors import InputError
+from belated.core.values import IdRule
 from belated.io.table import Table, slices
 from belated.io.values.conventions import Conventions
 from belated.io.values.dialect import Dialect
@@ -44,15 +45,29 @@ _CONVENTIONS: list[dict[str, Any]] = [
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(T\d\d:\d\d:[0-5]\d)?", re.ASCII)
 
 
-def _features(dialect: Dialect, chunks: Iterator[Table]) -> list[Any]:
-    reader, values = FeatureReader(dialect), []
+def read_feature(reader: FeatureReader, chunks: Iterator[Table]) -> list[Any]:
+    """Each row's number, category or None in the column x."""
+    frames, values = [], []
     for chunk in chunks:
-        columns = [column.to_list() for column in reader.read(chunk, "x").values()]
-        for row in range(chunk.height):
-            (value,) = [column[row] for column in columns if column[row] is not None] or [None]
+        columns = {"row": pl.int_range(chunk.height, eager=True)}
+        for name in chunk.columns:
+            columns |= reader.read(chunk, name)
+        frames.append(pl.DataFrame(columns))
+    for frame in frames:
+        numbers, words = reader.features(frame)["x"]
+        for row in range(frame.height):
+            both = (
+                None if numbers is None else numbers[row],
+                words and words.names[words.places[row]],
+            )
+            (value,) = [one for one in both if one is not None] or [None]
             values.append(value)
     reader.notes()
     return values
+
+
+def _features(dialect: Dialect, chunks: Iterator[Table]) -> list[Any]:
+    return read_feature(FeatureReader(dialect), chunks)
 
 
 def _times(dialect: Dialect, chunks: Iterator[Table]) -> list[Any]:
@@ -72,7 +87,7 @@ def _labels(dialect: Dialect, chunks: Iterator[Table]) -> list[Any]:
 
 
 def _ids(_: Dialect, chunks: Iterator[Table]) -> list[Any]:
-    reader = IdReader()
+    reader = IdReader(IdRule())
     pairs = [pair for chunk in chunks for pair in zip(*reader.read(chunk, "x"), strict=True)]
     assert all(pair.count(None) == 1 for pair in pairs)
     return pairs

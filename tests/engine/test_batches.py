@@ -89,7 +89,7 @@ def test_mixed_python_objects_keep_their_types():
     ("method", "columns", "options", "message"),
     [
         ("observe_many", {"id": [2, None]}, {}, "row 1.*column 'id'"),
-        ("observe_many", {"id": [2.0, 3.0]}, {}, "is a float"),
+        ("observe_many", {"id": [2.0, 3.5]}, {}, "not an exact whole"),
         ("observe_many", {"key": [2, 3]}, {}, "no column 'id'"),
         ("observe_many", {"id": [2, 3], "x": [None, [1]]}, {}, "row 1.*is a list"),
         ("observe_many", {"id": [2, 3], "w": [1, -1]}, {"weight": "w"}, "row 1.*not a weight"),

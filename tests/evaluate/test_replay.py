@@ -69,7 +69,7 @@ def test_replay_equals_the_same_events_one_by_one(monkeypatch, seed, settings):
         assert line["prediction"] == (answer.label if any(answer.proba.values()) else None)
         for label in model.classes:
             assert line[f"p_{label}"] == answer.proba.get(label, 0)
-    assert result.models["dogd"].stats() == model.stats()
+    assert result.models["dogd"].stats() | {"schema": None} == model.stats()
 
 
 @pytest.mark.parametrize(

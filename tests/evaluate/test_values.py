@@ -48,7 +48,9 @@ def saved(tmp_path):
 
 def assert_same(one, other):
     assert_frame_equal(one.predictions, other.predictions, check_exact=True)
-    counts = ({**it.metrics["dogd"]["stats"], "time_kind": None} for it in (one, other))
+    counts = (
+        {**it.metrics["dogd"]["stats"], "time_kind": None, "schema": None} for it in (one, other)
+    )
     assert next(counts) == next(counts)
 
 
@@ -257,7 +259,7 @@ def test_weights_are_those_of_single_calls_and_no_feature(saved):
         model.observe(id, {"amount": amount}, weight=weight)
         model.label(id, label)
     result = replay(saved(frame, separator=";", decimal_comma=True), weight="W")
-    assert result.models["dogd"].stats() == model.stats()
+    assert result.models["dogd"].stats() | {"schema": None} == model.stats()
     assert result.metrics["dogd"]["log_loss"] != replay(frame.drop("w")).metrics["dogd"]["log_loss"]
 
 

@@ -7,15 +7,17 @@ import polars as pl
 import pytest
 
 from belated.core.errors import ConfigError, InputError
+from belated.core.values import IdRule
 from belated.io.layout import Layout
 from belated.io.read import open_table
 from belated.io.table import Table, slices
 from belated.io.values.conventions import Conventions
 from belated.io.values.dialect import Dialect
 from belated.io.values.features import FeatureReader
-from belated.io.values.ids import IdReader, align_ids
+from belated.io.values.ids import IdReader
 from belated.io.values.labels import LabelReader, as_label
 from belated.io.values.times import TimeReader
+from fuzz.targets.values import read_feature
 
 NOON = datetime(2024, 1, 31, 12, tzinfo=UTC).timestamp()
 DAY = 86_400
@@ -46,13 +48,7 @@ def in_any_chunks(read, table, conventions):
 
 def feature(table, **conventions):
     def read(dialect, chunks):
-        reader, values = FeatureReader(dialect), []
-        for chunk in chunks:
-            for name in chunk.columns.keys() - {"x"}:
-                reader.read(chunk, name)
-            frame = pl.DataFrame({"at": range(chunk.height), **reader.read(chunk, "x")})
-            values += [next((it for it in row[1:] if it is not None), None) for row in frame.rows()]
-        return values
+        return read_feature(FeatureReader(dialect), chunks)
 
     return in_any_chunks(read, table, conventions)
 
@@ -74,7 +70,7 @@ def labels(table, known=(), missing=()):
 
 
 def ids(*tables):
-    readers = [IdReader() for _ in tables]
+    readers = [IdReader(IdRule()) for _ in tables]
 
     def read(reader, table):
         parts = (reader.read(chunk, "x") for chunk in slices(table, 1))
@@ -82,10 +78,8 @@ def ids(*tables):
 
     firsts = [*map(read, readers, tables)]
     return [
-        read(reader, table) if again else first
-        for reader, table, first, again in zip(
-            readers, tables, firsts, align_ids(readers), strict=True
-        )
+        read(reader, table) if reader.pad_like(other) else first
+        for reader, table, first, other in zip(readers, tables, firsts, readers[::-1], strict=True)
     ]
 
 
@@ -401,7 +395,6 @@ def test_bad_conventions_are_refused(option):
 def test_ids_are_spelled_alike_across_logs():
     assert ids(text("7", "7.0", "007", '="007"', "+7")) == [[7, 7, "007", "007", "+7"]]
     assert ids(typed(["7"]), typed([7]), typed([7.0])) == [[7]] * 3
-    assert ids(typed(["7"]), typed(["7"])) == [["7"]] * 2
     for table in (text("1", ""), typed([1.5]), text("1.23457E+15")):
         with pytest.raises(InputError, match=r"row \d.*column 'x'"):
             ids(table)

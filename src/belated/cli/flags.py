@@ -33,6 +33,9 @@ DefaultLabel = Annotated[str | None, option("Y", "The class learned for a row th
 Classes = Annotated[
     str | None, option("A,B", "All the classes; any other label is refused. Default: as they come.")
 ]
+Categorical = Annotated[
+    list[str] | None, option("COL", "A feature whose numbers are codes, such as zip. Repeatable.")
+]
 
 # How a table is read
 File = Annotated[

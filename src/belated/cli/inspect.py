@@ -10,6 +10,8 @@ from belated.cli.terminal import print_json, print_table, write
 from belated.core.errors import shown
 from belated.core.units import format_size
 
+_SHOWN_FEATURES = 50
+
 
 def inspect(
     model: flags.SavedModel,
@@ -24,6 +26,9 @@ def inspect(
         return
     print_table(["setting", "value"], _settings(stats).items(), prose=True)
     write("\n")
+    if stats["schema"]:
+        print_table(["input", "read as"], _schema(stats["schema"]), prose=True)
+        write("\n")
     metrics = {stats["learner"]: {**stats["metrics"], "stats": stats}}
     print_summary(metrics)
     print_health(stats["health"], metrics)
@@ -41,6 +46,25 @@ def _settings(stats: dict[str, Any]) -> dict[str, str]:
         "timeout": "none" if timeout is None else str(timeout),
         "default label": "none" if default is None else shown(default),
     } | dict(_flat(stats["learner_stats"]))
+
+
+def _schema(schema: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if ids := schema["ids"]:
+        zeros = f", with leading zeros to {ids['width']} digits" if ids["width"] else ""
+        yield "ids", f'"7" is 7, and a UUID has any case{zeros}'
+    if labels := schema["labels"]:
+        missing = f", missing {shown(labels['missing'])}" if labels["missing"] else ""
+        yield "labels", ("exactly as written" if labels["exact"] else "in any spelling") + missing
+    features = [*schema["features"].items()]
+    for name, rule in features[:_SHOWN_FEATURES]:
+        details = (
+            "NA is a category" if part == "na_is_category" else f"{part} {shown(value)}"
+            for part, value in rule.items()
+            if part != "type"
+        )
+        yield f"feature {shown(name)}", ", ".join([rule["type"], *details])
+    if more := features[_SHOWN_FEATURES:]:
+        yield f"{len(more):,} more features", "see --json"
 
 
 def _flat(stats: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

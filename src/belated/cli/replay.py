@@ -61,6 +61,7 @@ def replay(
     timeout: flags.Timeout = None,
     default_label: flags.DefaultLabel = None,
     classes: flags.Classes = None,
+    categorical: flags.Categorical = None,
     seed: Annotated[int, option("N", "Seeds the simulation and new models. Default: 0.")] = 0,
     predictions: Annotated[
         Path | None, option("OUT", "Write every prediction to a .parquet or .csv file.")
@@ -113,6 +114,7 @@ def replay(
         timeout=timeout,
         default_label=default_label,
         classes=flags.class_names(classes),
+        categorical=categorical,
         seed=seed,
         resume=resume,
         save=save,

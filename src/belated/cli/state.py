@@ -41,6 +41,7 @@ def _options(
     timeout: flags.Timeout = None,
     default_label: flags.DefaultLabel = None,
     classes: flags.Classes = None,
+    categorical: flags.Categorical = None,
     seed: Annotated[int | None, option("N", "Seeds new models. Default: 0.")] = None,
     count_rows: Annotated[
         bool, typer.Option("--count-rows", help="Let the clock count rows, and stamp no events.")
@@ -78,6 +79,7 @@ def _options(
         timeout=timeout,
         default_label=default_label,
         classes=flags.class_names(classes),
+        stream={"categorical": categorical},
         seed=seed,
         count_rows=count_rows,
         rewind_window=rewind_window,

@@ -16,9 +16,10 @@ from belated.engine.classification import Classification, Prediction, prediction
 from belated.engine.health.messages import Narrator
 from belated.engine.inputs import inbox
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
-from belated.engine.inputs.hashes import id_hash, name_hash
+from belated.engine.inputs.hashes import name_hash
 from belated.engine.inputs.labels import CENSORED, plain_label
 from belated.engine.inputs.many import ManyEvents
+from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.single import SingleEvent
 from belated.engine.inputs.times import read_time
 from belated.engine.inputs.weights import read_weight
@@ -41,7 +42,8 @@ _OVERFLOWS = {
 class Engine:
     """Each method takes the lock, and checks everything before it changes anything."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, schema: Schema = Schema()) -> None:  # noqa: B008
+        self.schema = schema.with_categorical(settings.stream.categorical)
         self.settings, self.task = settings, Classification(settings.classes)
         self.time_kind: TimeKind | None = None
         self._event, self._many, self._lock = SingleEvent(), ManyEvents(), model_lock()
@@ -62,8 +64,10 @@ class Engine:
     def observe(
         self, id: object, features: Mapping[str, Any], time: object, weight: object
     ) -> Prediction:
-        row, (kind, moment) = id_hash(id), read_time(time)
+        row, (kind, moment) = self.schema.id_hash(id), read_time(time)
         counts = math.nan if weight is None else read_weight(weight)
+        if self.schema.has_feature_rules:
+            features = self.schema.features(features)
         with self._lock:
             self._event.set_features(features)
             self._event.weight[0] = counts
@@ -79,17 +83,19 @@ class Engine:
         with self._lock:
             if self.pipeline.join.bursts.held:
                 return self._with_held_labels().predict(features)
+            if self.schema.has_feature_rules:
+                features = self.schema.features(features)
             self._event.set_features(features)
             self._apply_one(inbox.QUERY, 0, 0.0)
             return prediction_of(self.task.classes, self._event.answer())
 
     def label(self, id: object, label: object, time: object) -> None:
-        row, (kind, moment) = id_hash(id), read_time(time)
+        row, (kind, moment) = self.schema.id_hash(id), read_time(time)
         with self._lock:
             if kind is not self.time_kind:
                 self._check_time_kind(kind)
             if (target := self.task.target_of(label)) is None:
-                label = plain_label(label)
+                label = plain_label(self.schema.label(label, self.task.classes))
                 for new in self._new_classes([label]):
                     self._add_class(new)
                 target = self.task.target_of(label)
@@ -99,7 +105,7 @@ class Engine:
             self._apply_one(inbox.LABEL, row, moment)
 
     def censor(self, id: object, time: object) -> None:
-        row, (kind, moment) = id_hash(id), read_time(time)
+        row, (kind, moment) = self.schema.id_hash(id), read_time(time)
         with self._lock:
             self._check_time_kind(kind)
             self._fix_time_kind(kind)
@@ -128,7 +134,7 @@ class Engine:
             first_use[events.sources[label_events][::-1]] = label_events[::-1]  # last write wins
             used = [at for at in np.argsort(first_use) if first_use[at] < count]
             used = [at for at in used if events.labels[at] is not CENSORED]  # its target is NaN
-            labels = [plain_label(events.labels[at]) for at in used]
+            labels = self._read_labels([events.labels[at] for at in used], events.has_raw_labels)
             classes = len(task.classes + self._new_classes(labels))
             self.pipeline.flush()  # steps left by an interrupt answer into the last events
             self._many.set_events(events, count - label_events.size, classes)
@@ -154,6 +160,12 @@ class Engine:
             self._many.set_queries(table, len(self.task.classes))
             return self._finish()
 
+    def adopt(self, schema: Schema) -> None:
+        """Read values from now on as a replay's reader has."""
+        with self._lock:
+            self.schema = schema.with_categorical(self.settings.stream.categorical)
+            self._preview = None
+
     def resize(self, memory: object) -> None:
         size = parse_memory(memory)
         with self._lock:
@@ -164,7 +176,7 @@ class Engine:
 
     def stats(self) -> dict[str, Any]:
         with self._lock:
-            return describe(self.settings, self.time_kind, self.task, self.pipeline)
+            return describe(self.settings, self.schema, self.time_kind, self.task, self.pipeline)
 
     def health(self) -> list[dict[str, Any]]:
         """`stats()["health"]`, without the cost of the rest."""
@@ -244,7 +256,8 @@ class Engine:
 
     def _header(self) -> dict[str, Any]:
         time_kind = self.time_kind.name if self.time_kind else None
-        return self.settings.header() | self.task.header() | {"time_kind": time_kind}
+        own = {"time_kind": time_kind, "schema": self.schema.header()}
+        return self.settings.header() | self.task.header() | own
 
     def _pieces(self) -> list[bytes | memoryview]:
         self.pipeline.flush()
@@ -253,7 +266,8 @@ class Engine:
     @classmethod
     def _rebuild(cls, saved: Contents) -> Self:
         header = saved.header
-        engine, time_kind = cls(Settings.from_header(header)), header["time_kind"]
+        engine = cls(Settings.from_header(header), Schema.from_header(header.get("schema")))
+        time_kind = header["time_kind"]
         engine.time_kind = TimeKind[time_kind] if time_kind else None
         engine.task.restore(header)
         engine.pipeline.restore(saved, len(engine.task.classes))
@@ -275,6 +289,19 @@ class Engine:
         self.pipeline.apply(event.inbox)
         if self.pipeline.has_news:
             self._tell_news()
+
+    def _read_labels(self, labels: list[Any], are_raw: bool) -> list[Label]:
+        """As `label` would read them, one after another."""
+        if not are_raw or self.schema.labels is None:
+            return [*map(plain_label, labels)]
+        known, read = dict.fromkeys(self.task.classes), []
+        for label in labels:
+            if self.task.target_of(label) is None:
+                label = plain_label(self.schema.label(label, [*known]))
+                self.task.new_classes([*known, label])  # refuses too many before they cost much
+            known[label] = None
+            read.append(label)
+        return read
 
     def _new_classes(self, labels: Iterable[Label]) -> list[Label]:
         """Those of `labels` that are new, if the budget can take them all."""

@@ -11,7 +11,7 @@ from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.engine.classification import Prediction
 from belated.engine.engine import Engine
-from belated.engine.settings import Settings
+from belated.engine.settings import Settings, StreamSpec
 from belated.engine.snapshot import container
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class Model:
         default_label: The class of a row that times out. Without one, the row is dropped.
         seed: For learners that draw random numbers.
         classes: All the classes. They are known from the start, and any other label is refused.
+        categorical: The features that are codes: 7995, 7995.0 and "7995" are one category.
 
     Methods may be called from several threads. One that raises a `BelatedError` has changed
     nothing, unless it was a wrapped classifier that failed.
@@ -57,9 +58,11 @@ class Model:
         seed: int = 0,
         *,
         classes: Iterable[Label] | None = None,
+        categorical: str | Iterable[str] | None = None,
     ) -> None:
+        stream = StreamSpec.asked(locals())
         self._engine = Engine(
-            Settings.parse(learner, memory, timeout, default_label, seed, classes)
+            Settings.parse(learner, memory, timeout, default_label, seed, classes, **stream)
         )
 
     @property
@@ -112,22 +115,22 @@ class Model:
         `id`, `time` and `weight` name columns, and all others are features. Returns a polars
         frame of `id`, `prediction` and `p_<class>`.
         """
-        reader = _reader(table)
+        reader = self._reader(table)
         return reader.answered(self._engine.apply(reader.observations(id, time, weight)), id)
 
     def label_many(
         self, table: Any, *, id: str = "id", label: str = "label", time: str | None = None
     ) -> None:
         """`label` each row of a table in turn, or on bad input none. Other columns play no part."""
-        self._engine.apply(_reader(table).labels(id, label, time))
+        self._engine.apply(self._reader(table).labels(id, label, time))
 
     def censor_many(self, table: Any, *, id: str = "id", time: str | None = None) -> None:
         """`censor` each row of a table in turn, or on bad input none. Other columns are unused."""
-        self._engine.apply(_reader(table).censorings(id, time))
+        self._engine.apply(self._reader(table).censorings(id, time))
 
     def predict_many(self, table: Any) -> "pl.DataFrame":
         """`predict` each row of a table, as a polars frame of `prediction` and `p_<class>`."""
-        reader = _reader(table)
+        reader = self._reader(table)
         return reader.answered(self._engine.predict_table(reader.features()), None)
 
     def advance(self, time: Time) -> None:
@@ -146,6 +149,11 @@ class Model:
         """Write everything the model holds. A crash leaves any earlier file as it was."""
         container.write(path, self._engine.to_snapshot())
 
+    def _reader(self, table: Any) -> "FrameReader":
+        from belated.engine.inputs.frames import FrameReader  # single events do not need polars
+
+        return FrameReader(table, self._engine.schema)
+
     def __getstate__(self) -> bytes:
         return self._engine.to_snapshot()
 
@@ -155,12 +163,6 @@ class Model:
     def __repr__(self) -> str:
         rows, classes = self._engine.rows, len(self.classes)
         return f"<belated.Model {self.learner}: {rows:,} rows, {classes} classes>"
-
-
-def _reader(table: Any) -> "FrameReader":
-    from belated.engine.inputs.frames import FrameReader  # single events do not need polars
-
-    return FrameReader(table)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -1,10 +1,11 @@
 """What a model is made with."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any, Self
 
-from belated.core.errors import ConfigError, InputError, SnapshotError, shown
+from belated.core.errors import ConfigError, InputError, SnapshotError, require, shown
 from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import Duration, format_size, parse_duration, parse_size
@@ -24,6 +25,46 @@ def parse_memory(memory: object) -> int:
     return size
 
 
+def _column_names(names: object, setting: str) -> tuple[str, ...]:
+    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else [*names]
+    if not all(isinstance(name, str) for name in listed):
+        raise ConfigError(f'{setting} is {shown(names)}. Give names of features, as in ["mcc"].')
+    return tuple(sorted({*map(str, listed)}))
+
+
+@dataclass(frozen=True)
+class StreamSpec:
+    """The settings that describe the stream, and never change in a model's life.
+
+    Each field is a keyword of `Model`, `replay` and Spark's functions, and a flag of `replay`,
+    `serve` and `run`. Only their signatures name it: from there it travels by name, to snapshots,
+    journals, `stats()` and the checks of a resumed model. Its `parse` takes what a user gives, and
+    also its own result as JSON brings it back.
+    """
+
+    categorical: tuple[str, ...] = field(default=(), metadata={"parse": _column_names})
+
+    @classmethod
+    def asked(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a call's arguments that are these settings, and not None, checked."""
+        given = ((it, arguments.get(it.name)) for it in fields(cls))
+        return {it.name: it.metadata["parse"](v, it.name) for it, v in given if v is not None}
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        return cls(**cls.asked(arguments))
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: [*it] if isinstance(it, tuple) else it for name, it in vars(self).items()}
+
+    def conflict(self, asked: Mapping[str, Any]) -> tuple[str, str] | None:
+        """The first flag that asks for something else, and its setting here."""
+        for name, kept in self.as_json().items():
+            if name in asked and asked[name] != getattr(self, name):
+                return "--" + name.replace("_", "-"), shown(kept, 200) if kept else "not set"
+        return None
+
+
 @dataclass(frozen=True)
 class Settings:
     learner: LearnerSpec
@@ -32,6 +73,7 @@ class Settings:
     default_label: Label | None
     seed: int
     classes: tuple[Label, ...] | None = None
+    stream: StreamSpec = StreamSpec()
 
     @classmethod
     def parse(
@@ -42,6 +84,7 @@ class Settings:
         default_label: object,
         seed: object,
         classes: object = None,
+        **stream: object,
     ) -> Self:
         size = parse_memory(memory)
         if default_label is not None and timeout is None:
@@ -64,6 +107,7 @@ class Settings:
             default,
             int(seed),
             declared,
+            StreamSpec.of(stream),
         )
 
     def header(self) -> dict[str, Any]:
@@ -81,6 +125,7 @@ class Settings:
             "default_label": self.default_label,
             "seed": self.seed,
             "declared_classes": self.classes,
+            "stream": self.stream.as_json(),
         }
 
     @classmethod
@@ -91,4 +136,6 @@ class Settings:
             amount, has_unit = timeout
             timeout = f"{amount}s" if has_unit else amount
         memory, default_label, seed = header["memory"], header["default_label"], header["seed"]
-        return cls.parse(learner, memory, timeout, default_label, seed, header["declared_classes"])
+        classes, stream = header["declared_classes"], header.get("stream", {})
+        require(stream.keys() <= vars(StreamSpec()).keys(), "settings")
+        return cls.parse(learner, memory, timeout, default_label, seed, classes, **stream)

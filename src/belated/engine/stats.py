@@ -6,13 +6,18 @@ from belated.engine.budget import bytes_in_use
 from belated.engine.classification import Classification
 from belated.engine.health.messages import Narrator
 from belated.engine.inputs.events import TimeKind
+from belated.engine.inputs.schema import Schema
 from belated.engine.join.rows import AWAITS_FEATURES, AWAITS_LABEL
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings
 
 
 def describe(
-    settings: Settings, time_kind: TimeKind | None, task: Classification, pipeline: Pipeline
+    settings: Settings,
+    schema: Schema,
+    time_kind: TimeKind | None,
+    task: Classification,
+    pipeline: Pipeline,
 ) -> dict[str, Any]:
     pipeline.flush()
     join, rows, clock = pipeline.join, pipeline.join.rows, pipeline.join.clock
@@ -22,6 +27,8 @@ def describe(
         "learner": str(settings.learner),
         "classes": list(task.classes),
         "classes_declared": settings.classes is not None,
+        **settings.stream.as_json(),
+        "schema": schema.describe(),
         "time_kind": time_kind.name.lower() if time_kind else None,
         "clock": clock.now - clock.offset if clock.ticks else None,
         "timeout": settings.timeout.amount if settings.timeout else None,

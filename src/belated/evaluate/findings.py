@@ -10,6 +10,7 @@ from belated.evaluate.arrival.leaks import leak_note
 from belated.evaluate.arrival.pairing import IdCounts
 from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.reading.clock import Clock
+from belated.evaluate.reading.codes import code_notes
 from belated.evaluate.reading.logs import Log
 from belated.io.values.labels import Labels
 
@@ -32,6 +33,7 @@ def findings(
             "before the event time. Such a row is answered but not learned. If a time such as 0 "
             "stands for never, name it with --missing."
         )
+    notes += code_notes(logs[0].features, schedule.leaks.rows)
     notes += (*logs[0].features.notes(), *labels.notes, *clock.notes)
     notes += _default_notes(default, labels.classes)
     notes += (note for log in logs for note in log.dialect.notes())

@@ -2,8 +2,8 @@
 
 import copy
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -76,6 +76,7 @@ class ModelOptions:
     default_label: Label | None = None
     seed: int = 0
     classes: Sequence[Label] | None = None
+    stream: Mapping[str, Any] = field(default_factory=dict)  # from `StreamSpec.asked`
 
     @property
     def durations(self) -> list[Duration]:
@@ -105,7 +106,7 @@ class ModelOptions:
     ) -> Model:
         given: dict[str, Any] = {} if self.memory is None else {"memory": self.memory}
         given |= {"default_label": self._default_among(declared or found), "classes": declared}
-        return Model(learner, timeout=self.timeout, seed=self.seed, **given)
+        return Model(learner, timeout=self.timeout, seed=self.seed, **given, **self.stream)
 
     def check_against(self, saved: Model, learners: Sequence[LearnerSpec], kind: TimeKind) -> None:
         stats = saved.stats()
@@ -116,6 +117,8 @@ class ModelOptions:
             )
         if any(str(learner) != saved.learner for learner in learners):
             raise _conflict("--learner", shown(saved.learner))
+        if conflict := engine_of(saved).settings.stream.conflict(self.stream):
+            raise _conflict(*conflict)
         if self.memory is not None and parse_size(self.memory, "--memory") != stats["memory"]:
             raise _conflict("--memory", format_size(stats["memory"]))
         timeout = self.timeout

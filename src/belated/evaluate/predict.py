@@ -6,15 +6,20 @@ from collections.abc import Iterator
 import polars as pl
 
 from belated.core.errors import InputWarning, shown
+from belated.core.values import ColumnRule
+from belated.engine.engine import Engine
+from belated.engine.inputs.frames import read_feature
 from belated.engine.inputs.tables import answer_columns, feature_table
 from belated.engine.model import Model, engine_of
 from belated.evaluate.external_sort import Spool, TempSpace
 from belated.evaluate.reading.columns import ColumnFinder
 from belated.io.layout import Layout
 from belated.io.read import Source, TableSource, open_table
+from belated.io.table import Table
 from belated.io.values.conventions import Conventions
-from belated.io.values.dialect import Dialect
-from belated.io.values.features import FeatureReader
+from belated.io.values.dialect import ColumnDialect, Dialect
+from belated.io.values.features import Feature, FeatureReader
+from belated.io.values.tally import at_most
 
 _ANSWER_CELLS = 1 << 22
 
@@ -23,46 +28,105 @@ def predict_rows(
     model: Model, source: Source, layout: Layout, conventions: Conventions
 ) -> Iterator[pl.DataFrame]:
     """Frames of `row`, `prediction` and `p_<class>`. All input is checked before the first."""
-    known = engine_of(model).feature_names()
+    engine = engine_of(model)
+    known = [*engine.feature_names(), *engine.schema.columns]
     with TempSpace() as space, open_table(source, layout, known=known) as table:
-        dialect, spool = Dialect(conventions), Spool(space)
-        features = _read(table, model, dialect, spool)
-        if dialect.commit():
-            spool.clear()
-            features = _read(table, model, dialect, spool)
-        for note in (*dialect.notes(), *features.notes()):
+        spool, notes = Spool(space), list[str]()
+        read = _by_schema if engine.schema.is_from_a_reader else _by_inference
+        frames = read(engine, table, conventions, spool, notes)
+        for note in notes:
             warnings.warn(note, InputWarning, stacklevel=2)
-        yield _answers(model, features, pl.DataFrame(schema={"row": pl.Int64}))
-        for frame in spool.drain():
-            for part in frame.iter_slices(_ANSWER_CELLS // max(len(model.classes), 1)):
-                yield _answers(model, features, part)
+        yield _answers(engine, {}, pl.Series("row", dtype=pl.Int64))
+        yield from frames
 
 
-def _read(source: TableSource, model: Model, dialect: Dialect, spool: Spool) -> FeatureReader:
-    """Columns that the model does not know play no part, so they are not even read."""
-    features, finder, height = FeatureReader(dialect), ColumnFinder(), 0
-    for name, flag in dialect.conventions.columns.items():
+def _by_schema(
+    engine: Engine, source: TableSource, conventions: Conventions, spool: Spool, notes: list[str]
+) -> Iterator[pl.DataFrame]:
+    """Each cell is read by itself, so that no row's answer depends on another row."""
+    strays: dict[str, str] = {}
+    length = _ANSWER_CELLS // max(len(engine.task.classes), 1)
+    for table, names, rows in _chunks(engine, source, conventions, notes):
+        rules = {name: _rule(engine, table, name, conventions) for name in names}
+        for start in range(0, table.height, length):
+            part = table.part(start, length)
+            features = {name: read_feature(part, name, rule) for name, rule in rules.items()}
+            for name, (_, words) in features.items():
+                is_watched = words and rules[name].kind != "category" and name not in strays
+                if words and is_watched and (word := next(filter(None, words.names), None)):
+                    row = int((words.places == words.names.index(word)).argmax())
+                    strays[name] = (
+                        f"{part.place(name, row)}: {shown(word)} is no {rules[name].kind}, so it "
+                        "is read as a category. If it stands for a missing value, name it with "
+                        "--missing."
+                    )
+            spool.add(_answers(engine, features, rows.slice(start, length)))
+    notes += at_most(5, [*strays.values()], "more columns have such words")
+    return spool.drain()
+
+
+def _rule(engine: Engine, table: Table, name: str, conventions: Conventions) -> ColumnRule:
+    """The model's, with what the flags say of this file."""
+    rule = engine.schema.columns.get(name)
+    rule = rule or (engine.schema.others or ColumnRule(is_text=False))._replace(kind="category")
+    given = ColumnDialect(conventions, name, rule)
+    takes_order = rule.kind != "category" or given.dates.are_expected
+    return rule._replace(
+        is_text=rule.is_text or (table.is_text and not rule.is_categorical),
+        decimal=conventions.decimal or rule.decimal or ("," if table.separator == ";" else None),
+        date_order=given.dates.order if takes_order else rule.date_order,
+        date_pattern=given.dates.pattern,
+        missing_words=given.missing.words,
+        missing_numbers=given.missing.numbers,
+    )
+
+
+def _by_inference(
+    engine: Engine, source: TableSource, conventions: Conventions, spool: Spool, notes: list[str]
+) -> Iterator[pl.DataFrame]:
+    """A model that has read no file leaves the columns to be worked out, as in a replay."""
+    dialect = Dialect(conventions)
+
+    def read() -> FeatureReader:
+        spool.clear()
+        notes.clear()
+        reader = FeatureReader(dialect, engine.schema.columns)
+        for table, names, rows in _chunks(engine, source, conventions, notes):
+            columns = (pair for name in names for pair in reader.read(table, name).items())
+            spool.add(pl.DataFrame({"row": rows, **dict(columns)}))
+        return reader
+
+    reader = read()
+    if dialect.commit():
+        reader = read()
+    notes += (*dialect.notes(), *reader.notes())
+    length = _ANSWER_CELLS // max(len(engine.task.classes), 1)
+    parts = (part for frame in spool.drain() for part in frame.iter_slices(length))
+    return (_answers(engine, reader.features(part), part["row"]) for part in parts)
+
+
+def _chunks(
+    engine: Engine, source: TableSource, conventions: Conventions, notes: list[str]
+) -> Iterator[tuple[Table, list[str], pl.Series]]:
+    """Each with the names of its columns that the model knows, and its rows' numbers."""
+    finder, height, used = ColumnFinder(), 0, set[str]()
+    for name, flag in conventions.columns.items():
         finder.want(name, f"for {flag}")
-    used: set[str] = set()
     for table in source.chunks():
         finder.see(table)
-        read = {"row": pl.int_range(height, height + table.height, eager=True)}
-        for name in engine_of(model).known_features(table.columns):
-            read |= features.read(table, name)
-            used.add(name)
-        spool.add(pl.DataFrame(read))
+        used.update(names := engine.known_features(table.columns))
+        yield table, names, pl.int_range(height, height + table.height, eager=True)
         height += table.height
     finder.check()
-    if len(used) < len(known := engine_of(model).feature_names()):
+    if len(used) < len(known := engine.feature_names()):
         example = next((name for name in known if name not in used), known[0])
         lacks = f"{len(known) - len(used):,} of the model's features, such as {shown(example)}"
         message = f"{source.name} lacks {lacks}, so they count as missing."
         if not used:
             message = f"{source.name} has none of the model's features. Check its header."
-        warnings.warn(message, InputWarning, stacklevel=2)
-    return features
+        notes.append(message)
 
 
-def _answers(model: Model, features: FeatureReader, frame: pl.DataFrame) -> pl.DataFrame:
-    answers = engine_of(model).predict_table(feature_table(features.features(frame), frame.height))
-    return pl.DataFrame({"row": frame["row"], **answer_columns(answers)})
+def _answers(engine: Engine, features: dict[str, Feature], rows: pl.Series) -> pl.DataFrame:
+    answers = engine.predict_table(feature_table(features, len(rows)))
+    return pl.DataFrame({"row": rows, **answer_columns(answers)})

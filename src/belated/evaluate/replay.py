@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from belated.core.label import Label
 from belated.engine.model import Model
+from belated.engine.settings import StreamSpec
 from belated.evaluate.models import Learners, ModelOptions, listed_classes, named_learners
 from belated.evaluate.plan import Outputs, Plan
 from belated.evaluate.reading.columns import Columns
@@ -48,6 +49,7 @@ def replay(
     timeout: str | float | timedelta | None = None,
     default_label: Label | None = None,
     classes: Iterable[Label] | None = None,
+    categorical: str | Iterable[str] | None = None,
     seed: int = 0,
     resume: str | os.PathLike[str] | Model | None = None,
     save: str | os.PathLike[str] | None = None,
@@ -86,6 +88,7 @@ def replay(
             `"50%:overlap=20,noise=0.3"`; or a list of them.
         memory, timeout, default_label: As for `Model`.
         classes: All the classes, read in the label column's type. Any other label is refused.
+        categorical: The features that are codes, even where they are numbers.
         seed: Seeds the simulation and any new model.
         resume: A model, or its file, to go on from. A `Model` is copied, not changed.
         save: Where to save the model.
@@ -100,6 +103,7 @@ def replay(
     >>> replay(frame, delay=10, learner="dogd").predictions["prediction"].tail(2).to_list()
     ['small', 'big']
     """
+    stream = StreamSpec.asked(locals())
     ignored = [ignore] if isinstance(ignore, str) else list(ignore)
     plan = Plan(
         sources=[frame_or_path] if labels is None else [frame_or_path, labels],
@@ -110,7 +114,9 @@ def replay(
         ),
         simulation=Simulation(delay, label_rate, late_features, seed),
         swaps=parse_swaps(swap),
-        settings=ModelOptions(memory, timeout, default_label, seed, listed_classes(classes)),
+        settings=ModelOptions(
+            memory, timeout, default_label, seed, listed_classes(classes), stream
+        ),
         # With `resume`, the default learner stands for whichever one was saved.
         learners={} if resume is not None and learner == "auto" else named_learners(learner),
         resume=resume,

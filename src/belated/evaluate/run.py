@@ -20,7 +20,8 @@ from belated.evaluate.models import saved_model
 from belated.evaluate.plan import Plan
 from belated.evaluate.predictions import Predictions
 from belated.evaluate.reading.clock import Clock, infer_clock
-from belated.evaluate.reading.logs import Log, read_logs
+from belated.evaluate.reading.logs import Known, Log, read_logs
+from belated.evaluate.reading.schema import schema_of
 from belated.evaluate.result import ReplayResult
 from belated.evaluate.simulation.swap import Swapper
 from belated.io.layout import CHUNK_BYTES, Layout
@@ -40,6 +41,9 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
             labels, declared = plan.settings.read_classes(logs[-1].labels, saved)
             clock = _clock(plan, logs, saved)
             models = _models(plan, saved, labels.classes, declared, clock.kind)
+            schema = schema_of(logs)
+            for model in models.values():
+                engine_of(model).adopt(schema)
             start = engine_of(saved).rows if saved else 0
             draws = plan.simulation.draws(labels.classes, start, clock.kind is TimeKind.ROWS)
             swapper = Swapper(plan.swaps, logs[0].features.layout, rows, plan.settings.seed)
@@ -83,16 +87,20 @@ def _title(source: Source) -> str:
 
 
 def _read(plan: Plan, saved: Model | None, space: TempSpace) -> list[Log]:
-    logs = []
+    logs, declared = [], plan.settings.stream.get("categorical", ())
+    known_before = Known.of(engine_of(saved)) if saved else Known(declared)
     for at, source in enumerate(plan.sources):
         size = _FRAME_CHUNK_BYTES if _is_in_memory(source) else CHUNK_BYTES
         if at == 0:
-            known = engine_of(saved).feature_names() if saved else ()
+            known = (
+                [*engine_of(saved).feature_names(), *known_before.schema.columns] if saved else ()
+            )
             table = open_table(source, plan.layout, known=known, chunk_bytes=size)
         else:
             table = open_table(source, _label_layout(plan), "The label table", chunk_bytes=size)
         parts = {"has_rows": at == 0, "has_labels": at == len(plan.sources) - 1}
-        logs.append(Log(space.enter_context(table), plan.columns, plan.conventions, space, **parts))
+        table = space.enter_context(table)
+        logs.append(Log(table, plan.columns, plan.conventions, known_before, space, **parts))
     read_logs(logs, plan.columns)
     if not any(log.height for log in logs):
         raise InputError(f"{logs[0].name} has no rows. Give a table with at least one.")

@@ -38,6 +38,14 @@ def frame_reader(
     return lambda: slices(table, rows_per_chunk(chunk_bytes, len(table.columns)))
 
 
+def categorical(source: Any) -> list[str]:
+    """Polars keeps only categories that are strings, so pandas and Arrow are asked for theirs."""
+    if _is_from("pandas", source):
+        return [str(name) for name, kind in source.dtypes.items() if kind == "category"]
+    fields = source.schema if _is_from("pyarrow", source) and hasattr(source, "schema") else ()
+    return [field.name for field in fields if hasattr(field.type, "index_type")]
+
+
 def _is_from(package: str, source: object) -> bool:
     return any(kind.__module__.partition(".")[0] == package for kind in type(source).__mro__)
 
@@ -61,7 +69,9 @@ def _of_pandas(source: str, frame: Any) -> Table:
     if getattr(frame, "ndim", None) != 2:
         raise InputError(f"{source} is a {type(frame).__name__}. Give a DataFrame.")
     columns = []
-    for name, column in frame.items():
+    for name, given in frame.items():
+        is_binned = given.dtype == "category" and hasattr(given.cat.categories, "closed")
+        column = given.cat.rename_categories(str) if is_binned else given
         try:
             columns.append((str(name), _of_series(column.rename(""))))
         except ImportError as error:

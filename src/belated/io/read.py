@@ -14,7 +14,7 @@ import polars as pl
 from belated.core.errors import InputError
 from belated.io.formats.detect import read_file
 from belated.io.formats.file import InputFile
-from belated.io.frames import frame_reader
+from belated.io.frames import categorical, frame_reader
 from belated.io.layout import CHUNK_BYTES, Layout
 from belated.io.names import Names, folded
 from belated.io.paths import find_files
@@ -38,6 +38,7 @@ class TableSource:
     _read: _Reader
     _known: list[str]  # column names whose spelling is kept
     _cleanup: ExitStack
+    categorical: list[str]  # the columns that a frame's types declare so, whatever their values
 
     def chunks(self) -> Iterator[Table]:
         """The rows in order, in at least one table of bounded size. Each call starts again.
@@ -88,7 +89,7 @@ def open_table(
                 f"{name} cannot be copied to a temporary file: {error.strerror or error}. "
                 "Set TMPDIR to a folder with room for it."
             ) from error
-        return TableSource(name, files, read, list(known), cleanup.pop_all())
+        return TableSource(name, files, read, list(known), cleanup.pop_all(), categorical(source))
 
 
 def _read_files(files: list[InputFile], layout: Layout, chunk_bytes: int) -> Iterator[Table]:

@@ -1,8 +1,9 @@
 """Named columns that know where they came from, so that an error can point at a cell."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from belated.core.arrays import I64
 from belated.core.errors import InputError, shown
 from belated.io.names import folded
 
+_Read = TypeVar("_Read")
 _LISTED_COLUMNS = 12
 _SURELY_MISTYPED = 0.75  # a likeness above that of "id" and "paid"
 
@@ -94,6 +96,15 @@ class Table:
         if self.lines is None:
             return f"{self.source}, row {self.first_row + row} (counting from 0), {column}"
         return f"{self.source}, row {self.lines[row]}, {column}"
+
+    def each(self, name: str, read: Callable[[Any], _Read]) -> list[_Read]:
+        """A column's values one by one, which is slow. A refusal gets its cell's place."""
+        done: list[_Read] = []
+        try:
+            done.extend(map(read, self.column(name, "").to_list()))
+        except InputError as error:
+            raise self.error(name, str(error), len(done)) from error
+        return done
 
     def error(self, name: str, message: str, row: int | None = None) -> InputError:
         return InputError(f"{self.place(name, row)}: {message}")

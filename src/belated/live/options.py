@@ -1,7 +1,7 @@
 """What an operator asks of a state folder. Nothing here needs numba or an extra."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from belated.core.errors import ConfigError, shown
@@ -22,6 +22,7 @@ class Options:
     timeout: float | str | None = None
     default_label: str | int | bool | None = None
     classes: Sequence[str | int | bool] | None = None
+    stream: Mapping[str, object] = field(default_factory=dict)  # see `StreamSpec`
     seed: int | None = None
     count_rows: bool = False
     rewind_window: float | str | None = None

@@ -45,6 +45,7 @@ class Events:
     table: FeatureTable
     labels: Sequence[Label | Censored]  # those that no event uses stay unknown
     weights: F64 | None = None  # by row of `table`, as `weights.read_weight` gives them
+    has_raw_labels: bool = False  # for the model's schema to read; a replay has read its own
 
     def take(self, chosen: slice | I64) -> Self:
         """Some of the events, over the same table."""

@@ -1,40 +1,44 @@
-"""Tables as the events that single calls would make of their rows: no value is tidied."""
+"""Tables as the events that single calls would make of their rows."""
 
+import math
 import os
-from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from collections.abc import Collection
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from belated.core.arrays import F64, U64
 from belated.core.errors import InputError
+from belated.core.values import ColumnRule
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
-from belated.engine.inputs.hashes import id_hash, integer_hashes
+from belated.engine.inputs.hashes import integer_hashes
 from belated.engine.inputs.labels import CENSORED, plain_label
-from belated.engine.inputs.single import as_number
+from belated.engine.inputs.schema import Schema, read_value
 from belated.engine.inputs.tables import answer_columns, feature_table, row_weights
 from belated.engine.inputs.times import read_time
 from belated.engine.inputs.weights import read_weight
 from belated.io.layout import Layout
 from belated.io.read import open_table
 from belated.io.table import Table
-from belated.io.values.cells import is_categorical, is_number
+from belated.io.values.cells import blank_out, distinct, is_categorical, is_number
 from belated.io.values.features import Categories, Feature
 from belated.io.values.times import seconds
+from belated.io.values.timestamps import in_seconds, like_the_first
 
-_Read = TypeVar("_Read")
 _ALL_AT_ONCE = 1 << 40  # bytes a chunk
 
 
 class FrameReader:
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Any, schema: Schema) -> None:
         if isinstance(table, str | os.PathLike) or callable(getattr(type(table), "seek", None)):
             raise InputError(
                 "The table is a file. Give a polars, pandas or Arrow table, or use belated.replay."
             )
         with open_table(table, Layout(), chunk_bytes=_ALL_AT_ONCE) as source:
             first, *others = source.chunks()
+        self._schema = schema.with_categorical(source.categorical)
         self._table = Table.of(
             first.source,
             (
@@ -46,7 +50,8 @@ class FrameReader:
     def features(self, others: Collection[str | None] = ()) -> FeatureTable:
         table = self._table
         taken = {table.resolve(name) for name in others if name is not None}
-        features = {name: self._feature(name) for name in table.columns if name not in taken}
+        names = [name for name in table.columns if name not in taken]
+        features = {name: read_feature(table, name, self._schema.rule(name)) for name in names}
         return feature_table(features, table.height)
 
     def observations(self, id: str, time: str | None, weight: str | None) -> Events:
@@ -59,12 +64,21 @@ class FrameReader:
         ids, (kind, times), rows = self._id_hashes(id), self._times(time), self._table.height
         self._table.column(label, "for the label")
         places: dict[Any, int] = {}  # with the type, since 1 == True
-        read = self._each(label, plain_label)
+        read = self._table.each(label, self._checked_label)
         sources = np.array(
             [places.setdefault((type(it), it), len(places)) for it in read], np.int64
         )
         labels = [label for _, label in places]
-        return Events(np.ones(rows, bool), ids, times, sources, kind, feature_table({}, 0), labels)
+        return Events(
+            np.ones(rows, bool),
+            ids,
+            times,
+            sources,
+            kind,
+            feature_table({}, 0),
+            labels,
+            has_raw_labels=True,
+        )
 
     def censorings(self, id: str, time: str | None) -> Events:
         ids, (kind, times), rows = self._id_hashes(id), self._times(time), self._table.height
@@ -75,13 +89,20 @@ class FrameReader:
         ids = {} if id is None else {"id": self._table.column(id, "for the id")}
         return pl.DataFrame(ids | answer_columns(answers))
 
+    def _checked_label(self, label: Any) -> Any:
+        """Only the model can tell which class it spells, but here a refusal has its row."""
+        if self._schema.labels is None:
+            return plain_label(label)
+        plain_label(self._schema.label(label, ["any word"]))
+        return label
+
     def _id_hashes(self, name: str) -> U64:
         column = self._table.column(name, "for the id")
-        if column.dtype.is_integer():
+        if column.dtype.is_integer() and not (self._schema.ids and self._schema.ids.width):
             integers = column.cast(pl.Int64, strict=False)
             if not integers.has_nulls():
                 return integer_hashes(integers.to_numpy())
-        return np.array(self._each(name, id_hash), np.uint64)
+        return np.array(self._table.each(name, self._schema.id_hash), np.uint64)
 
     def _times(self, name: str | None) -> tuple[TimeKind, F64]:
         if name is None:
@@ -89,7 +110,7 @@ class FrameReader:
         column = self._table.column(name, "for the time")
         if isinstance(column.dtype, pl.Datetime) and not column.has_nulls():
             return TimeKind.AWARE if column.dtype.time_zone else TimeKind.NAIVE, seconds(column)
-        read = self._each(name, read_time)
+        read = self._table.each(name, read_time)
         kind = read[0][0] if read else TimeKind.ROWS
         for row, (its_kind, _) in enumerate(read):
             if its_kind is not kind:
@@ -103,32 +124,57 @@ class FrameReader:
         column = self._table.column(name, "for the weight")
         if _is_plain_number(column):
             return row_weights(self._table, name, column.cast(pl.Float64))
-        return np.array(self._each(name, read_weight), np.float64)
-
-    def _feature(self, name: str) -> Feature:
-        column = self._table.columns[name]
-        if is_categorical(column):
-            return Feature(None, Categories.of(column))
-        if _is_plain_number(column):
-            return Feature(column.cast(pl.Float64), None)
-
-        def number(cell: object) -> float | None:
-            return None if cell is None or isinstance(cell, str) else as_number(name, cell)
-
-        texts = [cell if isinstance(cell, str) else None for cell in column]
-        numbers = pl.Series(self._each(name, number), dtype=pl.Float64)
-        return Feature(numbers, Categories.of(pl.Series(texts, dtype=pl.String)))
-
-    def _each(self, name: str, read: Callable[[Any], _Read]) -> list[_Read]:
-        """The slow way, which is the single calls' own."""
-        done: list[_Read] = []
-        try:
-            done.extend(map(read, self._table.column(name, "").to_list()))
-        except InputError as error:
-            raise self._table.error(name, str(error), len(done)) from error
-        return done
+        return np.array(self._table.each(name, read_weight), np.float64)
 
 
 def _is_plain_number(column: pl.Series) -> bool:
     """Polars and Python may round a decimal to different floats."""
     return is_number(column) and not column.dtype.is_decimal()
+
+
+def read_feature(table: Table, name: str, rule: ColumnRule | None) -> Feature:
+    """What single calls make of each of a column's values, but quickly."""
+    column = table.columns[name]
+    if is_categorical(column) and not (rule and (rule.is_text or rule.missing_words)):
+        return Feature(None, Categories.of(column))
+    numbers = _quick_numbers(column, rule)
+    if numbers is not None and rule is not None and rule.missing_numbers:
+        numbers = numbers.set(numbers.is_in(rule.missing_numbers).fill_null(False), math.nan)
+    if numbers is not None and numbers.null_count() == column.null_count():
+        return Feature(numbers, None)
+    if numbers is not None:
+        column = blank_out(column, numbers.is_not_null())
+    is_python = column.dtype == pl.Object or column.dtype.is_nested()
+    values, places = (column, np.arange(len(column))) if is_python else distinct(column)
+    read: list[float | str | None] = []
+    try:
+        cells = values.to_numpy() if values.dtype == pl.Float32 else values.to_list()
+        read.extend(map(partial(read_value, name, rule), cells))
+    except InputError as error:
+        raise table.error(name, str(error), int(np.argmax(places == len(read)))) from error
+    texts = [it if isinstance(it, str) else None for it in read]
+    rest = np.array([None if isinstance(it, str) else it for it in read], np.float64)
+    others = pl.Series(rest.take(places))
+    return Feature(
+        others if numbers is None else numbers.fill_null(others), Categories(texts, places)
+    )
+
+
+def _quick_numbers(column: pl.Series, rule: ColumnRule | None) -> pl.Series | None:
+    """The values that polars reads as `read_value` does; null for the others."""
+    if rule is None or not rule.is_categorical:
+        if _is_plain_number(column):
+            return column.cast(pl.Float64)
+        if rule and column.dtype.is_temporal():
+            return pl.Series(seconds(column), nan_to_null=True)
+        if rule and rule.is_text and column.dtype == pl.String:
+            plain = column
+            if rule.decimal == ",":
+                plain = blank_out(column, column.str.contains(".", literal=True))
+                if not rule.missing_words:
+                    plain = plain.str.replace(r"^(-?[0-9]+),([0-9]+)$", "$1.$2")
+            numbers = plain.cast(pl.Float64, strict=False)
+            if numbers.count() or rule.date_pattern or rule.missing_words:
+                return numbers
+            return in_seconds(like_the_first(column).micros)
+    return None

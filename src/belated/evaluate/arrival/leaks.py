@@ -42,6 +42,10 @@ class LeakSample:
             texts = [pl.Series(its.name, its[rows].to_list(), pl.String) for its in _texts(frame)]
             self._frames.append(frame[rows].with_columns(texts))
 
+    @property
+    def rows(self) -> pl.DataFrame:
+        return joined(self._frames) if self._frames else pl.DataFrame()
+
     def suspects(self, features: FeatureReader) -> dict[str, str]:
         """What is wrong with each feature that looks like a leak."""
         if not self._frames:

@@ -1,28 +1,44 @@
 """One input, of rows or of labels, read chunk by chunk into frames of numbers."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from belated.core.arrays import F64
+from belated.core.values import ColumnRule, IdRule
+from belated.engine.engine import Engine
 from belated.engine.inputs.labels import MAX_CLASSES
+from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.tables import WEIGHT_REMEDY, row_hashes, row_weights
 from belated.evaluate.external_sort import Spool, TempSpace
 from belated.evaluate.reading.clock import Clock
 from belated.evaluate.reading.columns import ColumnFinder, Columns
 from belated.io.read import TableSource
 from belated.io.table import Table, first_true
-from belated.io.values.cells import is_categorical, is_number
+from belated.io.values.cells import is_categorical, is_number, nulls
 from belated.io.values.conventions import Conventions
 from belated.io.values.dialect import Dialect
-from belated.io.values.features import FeatureReader, read_numbers
-from belated.io.values.ids import IdReader, align_ids
+from belated.io.values.features import FeatureReader, read_cells
+from belated.io.values.ids import IdReader, Ids
 from belated.io.values.labels import LabelReader, Labels
 from belated.io.values.times import TimeReader
 
 _CENSOR_ROLE = "for the censor time"
+
+
+class Known(NamedTuple):
+    """What is settled before the input is read."""
+
+    categorical: Sequence[str] = ()  # of a new model
+    schema: Schema = Schema()
+    has_raw_ids: bool = False  # the resumed model holds rows whose ids were taken as they came
+
+    @classmethod
+    def of(cls, resumed: Engine) -> "Known":
+        return cls((), resumed.schema, resumed.schema.ids is None and resumed.rows > 0)
 
 
 class Log:
@@ -38,6 +54,7 @@ class Log:
         source: TableSource,
         columns: Columns,
         conventions: Conventions,
+        known: Known,
         space: TempSpace,
         *,
         has_rows: bool,
@@ -45,19 +62,29 @@ class Log:
     ) -> None:
         self.name, self.source, self._columns = source.name, source, columns
         self._has_rows, self._has_labels = has_rows, has_labels
-        self.dialect, self.ids, self.finder = Dialect(conventions), IdReader(), ColumnFinder()
+        self.known, self.finder = known, ColumnFinder()
+        self.dialect = Dialect(conventions, self._saved_rule)
+        self.ids = IdReader(None if known.has_raw_ids else known.schema.ids or IdRule())
+        self.is_text = self.has_string_ids = self.has_string_labels = self.keeps_string_ids = False
         self._spool = Spool(space)
 
     def read(self) -> None:
         """Read all of the input, again if need be."""
         self._spool.clear()
-        self.height = 0
-        self.features = FeatureReader(self.dialect)
-        self.labels = LabelReader(self.dialect.of(self._columns.label).missing, MAX_CLASSES)
+        self.height, schema = 0, self.known.schema
+        declared = [*self.known.categorical, *self.source.categorical]
+        self.features = FeatureReader(self.dialect, schema.columns, declared)
+        is_text = bool(schema.labels and schema.labels.is_text)
+        self.labels = LabelReader(
+            self.dialect.of(self._columns.label).missing, MAX_CLASSES, is_text
+        )
         self.times: dict[str, TimeReader] = {}
         for name in self._columns.ignore if self._has_rows else ():
             self.finder.want(name, "to ignore")
+        for name in self.known.categorical if self._has_rows else ():
+            self.finder.want(name, "for --categorical")
         for table in self.source.chunks():
+            self.is_text |= table.is_text
             self.finder.see(table)
             self._columns.check_label(table)
             read = self._identity(table)
@@ -82,6 +109,10 @@ class Log:
             at += frame.height
 
     @property
+    def time_columns(self) -> list[str]:
+        return self._columns.times
+
+    @property
     def has_label_times(self) -> bool:
         name = self._label_time
         return name is not None and self.finder.has_seen(name)
@@ -91,15 +122,27 @@ class Log:
         """The column of label times. In a log of labels it may be named like the event time."""
         return self._columns.label_time or (None if self._has_rows else self._columns.clock)
 
+    def _saved_rule(self, name: str) -> ColumnRule | None:
+        schema = self.known.schema
+        if name == self._columns.label and schema.labels:
+            return schema.labels
+        return schema.times.get(name) or schema.rule(name)
+
     def _identity(self, table: Table) -> dict[str, Any]:
         if (name := self._columns.id) is None:
             return {}
         table = self.finder.find(table, name, "for the id", every_row=True)
-        return {"id_hash": row_hashes(table, name, self.ids.read(table, name))}
+        ids, column = self.ids.read(table, name), table.columns[name]
+        self.has_string_ids |= is_categorical(column) and not table.is_text
+        if self.keeps_string_ids:
+            ids = Ids(nulls(table.height, pl.Int64), column.cast(pl.String))
+        return {"id_hash": row_hashes(table, name, ids)}
 
     def _labels(self, table: Table) -> dict[str, Any]:
         name = self._columns.label
-        read = {"code": self.labels.read(self.finder.find(table, name, "for the label"), name)}
+        chunk = self.finder.find(table, name, "for the label")
+        self.has_string_labels |= is_categorical(chunk.columns[name])
+        read = {"code": self.labels.read(chunk, name)}
         if self._label_time is None:
             return read
         role = self._columns.label_time and "for the label time"
@@ -144,9 +187,13 @@ class Log:
         column = table.columns[name]
         if not (is_categorical(column) or is_number(column)):
             raise table.error(name, f"{column.dtype} values are not weights. {WEIGHT_REMEDY}")
-        numbers, word = read_numbers(table, name, self.dialect.of(name))
-        if word is not None:
-            raise word.error(f"is not a weight. {WEIGHT_REMEDY}")
+        dialect = self.dialect.of(name)
+        if is_categorical(column):
+            text = replace(table, columns={name: column.cast(pl.String)})
+            column, words = read_cells(text, name, dialect)
+            if word := words and words.first(words.values.is_not_null()):
+                raise word.error(f"is not a weight. {WEIGHT_REMEDY}")
+        numbers = dialect.missing.blank_numbers(column.cast(pl.Float64))
         if (row := first_true(numbers.is_null())) is not None:
             raise table.error(name, f"the weight is missing. {WEIGHT_REMEDY}", row)
         return row_weights(table, name, numbers)
@@ -156,7 +203,11 @@ def read_logs(logs: list[Log], columns: Columns) -> None:
     """Read each log, and a second time if the whole of it proves an early guess wrong."""
     for log in logs:
         log.read()
-    for log, has_wrong_ids in zip(logs, align_ids([log.ids for log in logs]), strict=True):
+    # To a model without a rule for ids, the strings "7" of its earlier rows are not 7.
+    keeps_strings = all(log.known.has_raw_ids and log.has_string_ids for log in logs)
+    for log, other in zip(logs, reversed(logs), strict=True):
+        log.keeps_string_ids = keeps_strings
+        has_wrong_ids = log.ids.pad_like(other.ids) or (keeps_strings and log.ids.digits)
         if log.dialect.commit() or has_wrong_ids:
             log.read()
     roles = {name: f"for {flag}" for name, flag in logs[0].dialect.conventions.columns.items()}

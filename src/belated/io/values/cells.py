@@ -1,9 +1,10 @@
 """The cells of a text file: their distinct spellings, and those that stand for no value."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import iso3166
 import numpy as np
 import polars as pl
 
@@ -27,7 +28,8 @@ MISSING_OR_CLASS = ("none", "nil", "missing", "undefined", "-", "--", "\u2013", 
 MISSING = {*_BLANKS, *_NOT_NUMBERS, *_ZERO_DATES, *_SPREADSHEET_ERRORS, *MISSING_OR_CLASS}
 TEXT_FORMULA = r'^="([^"]*)"$'  # how exports keep a spreadsheet from changing 007
 _NO_BREAK_SPACES = "[\u00a0\u202f]"
-_FEW_VALUES = 1000
+_REGIONS = ("AP", "EU", "OC", "APAC", "EMEA", "LATAM", "MEA", "ROW")  # where NA is North America
+_CODES = {*iso3166.countries_by_alpha2, "AN", "EL", "UK", "XK", "XX", "ZZ", *_REGIONS}
 
 
 class Cell(NamedTuple):
@@ -93,6 +95,11 @@ def tidy(cells: pl.Series) -> pl.Series:
     return cells
 
 
+def are_codes(words: Iterable[object]) -> bool:
+    """Whether all are countries or regions, among which NA is no missing value."""
+    return all(word in _CODES for word in words)
+
+
 def blank_out(cells: pl.Series, where: pl.Series) -> pl.Series:
     return pl.select(pl.when(~where.fill_null(False)).then(cells).alias("")).to_series()
 
@@ -114,16 +121,5 @@ def distinct(column: pl.Series) -> tuple[pl.Series, I64]:
     # Comparing 64-bit hashes is several times as fast as comparing strings.
     hashes = column.hash()
     firsts = hashes.arg_unique()
-    return column.gather(firsts), _places(hashes, hashes.gather(firsts))
-
-
-def _places(hashes: pl.Series, known: pl.Series) -> I64:
-    places = np.arange(len(known))
-    # If some 16 bits of the hashes tell the values apart, a plain array serves as the hash table.
-    for quarter in range(4 if len(known) <= _FEW_VALUES else 0):
-        slots = known.to_numpy().view(np.uint16)[quarter::4]
-        if np.unique(slots).size == slots.size:
-            table = np.empty(1 << 16, np.int64)
-            table[slots] = places
-            return table.take(hashes.to_numpy().view(np.uint16)[quarter::4])
-    return hashes.replace_strict(known, pl.Series(places), return_dtype=pl.Int64).to_numpy()
+    places = hashes.replace_strict(hashes.gather(firsts), pl.int_range(len(firsts), eager=True))
+    return column.gather(firsts), places.cast(pl.Int64).to_numpy()

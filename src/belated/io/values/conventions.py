@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from belated.core.errors import ConfigError, shown
+from belated.core.values import ColumnRule
 from belated.io.names import folded
 from belated.io.values.cells import blank_out
 
@@ -19,8 +20,12 @@ TimeFormatSpec: TypeAlias = str | Collection[str] | Mapping[str, str]
 
 ORDERS = ("dmy", "mdy", "ymd")
 UNITS = ("s", "ms", "us", "ns", "serial", "plain")
+_TIME_FORMATS = (
+    f"Give the order of a date ({', '.join(ORDERS)}), the unit of numbers ({', '.join(UNITS)}), "
+    "or a pattern such as '%d/%m/%Y %H:%M'."
+)
 _MARKS = {".": ".", "dot": ".", "point": ".", ",": ",", "comma": ","}
-_ALL_COLUMNS = ""
+_ALL_COLUMNS, _NO_RULE = "", ColumnRule()
 _COMMA_IN_DOUBT = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")  # matched by its spelling alone
 
 
@@ -29,6 +34,10 @@ class OwnMissing(NamedTuple):
 
     words: tuple[str, ...]  # in lower case
     numbers: tuple[float, ...]  # those that are numbers, or dates as seconds since 1970
+
+    def holds(self, written: object, read: object) -> bool:
+        is_number = not isinstance(read, bool) and read in self.numbers
+        return is_number or str(written).strip().lower() in self.words
 
     def blank_numbers(self, numbers: pl.Series) -> pl.Series:
         return blank_out(numbers, numbers.is_in(self.numbers)) if self.numbers else numbers
@@ -53,7 +62,8 @@ class Conventions:
         self.time_zone = None if time_zone is None else _checked_zone(time_zone)
         self._missing, self._time_formats = _by_column(missing), _by_column(time_format)
         for _, text in self._time_formats:
-            _check_time_format(text)
+            if not (text in ORDERS or text in UNITS or _is_pattern(text)):
+                raise ConfigError(f"--time-format is {shown(text)}. {_TIME_FORMATS}")
 
     @property
     def columns(self) -> dict[str, str]:
@@ -61,10 +71,11 @@ class Conventions:
         flags = {"--missing": self._missing, "--time-format": self._time_formats}
         return {column: flag for flag, pairs in flags.items() for column, _ in pairs if column}
 
-    def missing_in(self, column: str) -> OwnMissing:
-        words = _for_column(self._missing, column)
-        numbers = [number for word in words for number in _as_numbers(word, self.decimal)]
-        return OwnMissing(tuple(word.lower() for word in words), tuple(numbers))
+    def missing_in(self, column: str, saved: ColumnRule = _NO_RULE) -> OwnMissing:
+        given = _for_column(self._missing, column)
+        words = {*saved.missing_words, *map(str.lower, given)}
+        numbers = {number for word in given for number in _as_numbers(word, self.decimal)}
+        return OwnMissing((*sorted(words),), (*sorted({*saved.missing_numbers, *numbers}),))
 
     def time_formats_of(self, column: str) -> list[str]:
         """The formats given for this column, and then those given for all."""
@@ -105,14 +116,6 @@ def _as_numbers(word: str, decimal: str | None) -> tuple[float, ...]:
         moment = datetime.fromisoformat(word)
         return (moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(),)
     return ()
-
-
-def _check_time_format(text: str) -> None:
-    if not (text in ORDERS or text in UNITS or _is_pattern(text)):
-        raise ConfigError(
-            f"--time-format is {shown(text)}. Give the order of a date ({', '.join(ORDERS)}), the "
-            f"unit of numbers ({', '.join(UNITS)}), or a pattern such as '%d/%m/%Y %H:%M'."
-        )
 
 
 def _is_pattern(text: str) -> bool:

@@ -7,6 +7,7 @@ from itertools import combinations
 import polars as pl
 
 from belated.core.errors import shown
+from belated.core.values import ColumnRule
 from belated.io.values.cells import Cell, Words
 from belated.io.values.conventions import ORDERS
 from belated.io.values.timestamps import Timestamps, by_pattern, like_the_first, readings
@@ -20,11 +21,11 @@ PADDED_AS_A_DATE = r"^(0\d\.\d|\d\d\.0)\d\.\d\d$"
 class DateReader:
     """One column's dates. Their order is a guess until `commit` has seen every chunk."""
 
-    def __init__(self, formats: Sequence[str], are_expected: bool) -> None:
+    def __init__(self, formats: Sequence[str], are_expected: bool, saved: ColumnRule) -> None:
         self.are_expected = are_expected  # as the user has said that the column holds times
-        self.pattern = next((text for text in formats if "%" in text), None)
+        self.pattern = next((text for text in formats if "%" in text), saved.date_pattern)
         self._given = next(filter(None, map(_order_of, formats)), None)
-        self._committed: str | None = None
+        self.order = self._given or saved.date_order  # until `commit`, the one to try first
         self._misfits: dict[str, Cell] = {}  # for each order, a date that rules it out
         self._doubts: dict[tuple[str, str], Cell] = {}  # a date that two orders read differently
         self._spans: dict[str, list[int]] = {}  # the earliest and latest date in each order
@@ -49,7 +50,7 @@ class DateReader:
         needs_order = is_date & ~is_sure.fill_null(False)
         if needs_order.any():
             self._note(words, read, needs_order)
-        order = self._committed or self._given or (self._possible() or ORDERS)[0]
+        order = self.order or (self._possible() or ORDERS)[0]
         if needs_order.any():
             self._used.add(order)
         micros = pl.when(is_sure).then("dmy") if order == NO_ORDER else pl.col(order)
@@ -58,8 +59,8 @@ class DateReader:
     def commit(self, orders_in_file: set[str]) -> bool:
         """Fix the order, and say whether any cell was read by another."""
         if self._used:
-            self._committed = self._order(orders_in_file)
-        return bool(self._used - {self._committed})
+            self.order = self._order(orders_in_file)
+        return bool(self._used - {self.order})
 
     def notes(self) -> list[str]:
         if self._version is None or not self._are_versions or self.found <= self.others:
@@ -104,6 +105,8 @@ class DateReader:
         return orders
 
     def _order(self, orders_in_file: set[str]) -> str:
+        if self._given is None and self.order and self.order not in self._misfits:
+            return self.order
         if self.found <= self.others or self._are_versions:
             return NO_ORDER
         if self._given is not None:

@@ -1,5 +1,6 @@
 """Feature columns as numbers and categories."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
@@ -7,10 +8,11 @@ from typing import NamedTuple
 import polars as pl
 
 from belated.core.arrays import I64
+from belated.core.values import ColumnRule, category_text
+from belated.io.names import folded
 from belated.io.table import Table
 from belated.io.values.cells import (
     MISSING,
-    Cell,
     Words,
     blank_out,
     distinct,
@@ -19,14 +21,15 @@ from belated.io.values.cells import (
     nulls,
 )
 from belated.io.values.dialect import ColumnDialect, Dialect
-from belated.io.values.tally import Tally
+from belated.io.values.tally import Tally, at_most
 from belated.io.values.times import seconds
 from belated.io.values.timestamps import in_seconds, times_of_day
 
-_TRUTH = {"true": 1.0, "false": 0.0}
+_LISTS = (pl.List, pl.Array)
+TRUTH = {"true": 1.0, "false": 0.0}
+WHOLE_FLOAT = r"^(-?[0-9]+)[.,]0$"  # as pandas writes the codes of a column with a gap
 # Three parts, or a time of day. Two parts, as in 2011-12, are more often a season or a range.
-_MAY_BE_A_TIME = r"[0-9]\w*[-/., ]+\w+[-/., ]+[0-9]|^\w+\W+[0-9]+\w*\W+[0-9]|[0-9]:[0-9]{2}"
-_NOTED_COLUMNS = 5
+MAY_BE_A_TIME = r"[0-9]\w*[-/., ]+\w+[-/., ]+[0-9]|^\w+\W+[0-9]+\w*\W+[0-9]|[0-9]:[0-9]{2}"
 
 
 class Categories(NamedTuple):
@@ -50,43 +53,50 @@ class FeatureReader:
     """Turns the chunks of one input into frames. A feature has a column of floats there, one of
     strings, or both, under short names: polars would take a name such as "*" for a pattern."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
-        self._tallies: dict[str, Tally] = {}
+    def __init__(
+        self, dialect: Dialect, saved: Mapping[str, ColumnRule] = {}, declared: Iterable[str] = ()
+    ) -> None:
+        """`declared` names the columns in which numbers are categories too."""
+        self.dialect, self._saved, self._declared = dialect, saved, {*map(folded, declared)}
+        self.tallies: dict[str, Tally] = {}
+
+    def is_categorical(self, name: str) -> bool:
+        saved = self._saved.get(name)
+        return saved.is_categorical if saved else folded(name) in self._declared
 
     def read(self, table: Table, name: str) -> dict[str, pl.Series]:
-        at = len(self._tallies)
-        tally = self._tallies.setdefault(name, Tally(f"n{at}", f"t{at}"))
-        column, dialect = table.columns[name], self._dialect.of(name)
+        at, saved = len(self.tallies), self._saved.get(name)
+        tally = self.tallies.setdefault(name, Tally(f"n{at}", f"t{at}", saved))
+        column, dialect = table.columns[name], self.dialect.of(name)
+        is_text = table.is_text and column.dtype == pl.String
+        if self.is_categorical(name) and not (is_categorical(column) or column.dtype in _LISTS):
+            column, is_text = as_categories(column), True
+        if saved and (saved.is_text or saved.is_categorical):
+            is_text = saved.is_text
         numbers = texts = None
-        if table.is_text and column.dtype == pl.String:
-            numbers, words = _read_cells(table, name, dialect)
-            if words is not None and words.values.count():
-                tally.add_words(words)
-                texts = words.by_row(words.values)
+        if is_categorical(column) and is_text:
+            cells = replace(table, columns={name: column.cast(pl.String)})
+            numbers, words = read_cells(cells, name, dialect, self.is_categorical(name))
+            texts = None if words is None else tally.add_words(words)
         elif is_categorical(column):
             texts = dialect.missing.blank_words(column.cast(pl.String))
-            if column.dtype == pl.String:
-                tally.add_strings(texts)
         elif column.dtype.is_temporal():
             numbers = pl.Series(seconds(column), nan_to_null=True)
+            tally.dates += numbers.count()
         elif is_number(column):
             numbers = column.cast(pl.Float64)
         elif column.dtype == pl.Object and (mixed := _numbers_and_strings(column)):
-            numbers, texts = mixed[0], dialect.missing.blank_words(mixed[1])
-            tally.add_words(Words.of(table, name, texts))
+            numbers, texts, is_text = mixed[0], dialect.missing.blank_words(mixed[1]), False
         else:
-            raise table.error(
-                name,
-                "lists, objects and bytes cannot be features. Spread them "
-                "over plain columns, or leave the column out with --ignore.",
-            )
+            remedy = "Spread them over plain columns, or leave the column out with --ignore."
+            raise table.error(name, f"lists, objects and bytes cannot be features. {remedy}")
         read = {}
         if numbers is not None and (numbers := dialect.missing.blank_numbers(numbers)).count():
             tally.numbers += numbers.count()
             read[tally.number_column] = numbers
         if texts is not None and texts.count():
-            tally.texts += texts.count()
+            if not is_text:
+                tally.add_strings(table, name, texts)
             read[tally.text_column] = texts
         return read
 
@@ -95,36 +105,35 @@ class FeatureReader:
         """Every column so far: its feature's name, and whether it is of strings."""
         return [
             (name, is_text)
-            for name, tally in self._tallies.items()
-            for is_text, count in ((False, tally.numbers), (True, tally.texts))
+            for name, tally in self.tallies.items()
+            for is_text, count in ((False, tally.numbers), (True, tally.has_categories))
             if count
         ]
 
     def features(self, frame: pl.DataFrame) -> dict[str, Feature]:
         """The features that a frame holds, under their own names."""
         columns, features = frame.to_dict(), {}
-        for name, tally in self._tallies.items():
-            numbers, texts = columns.get(tally.number_column), columns.get(tally.text_column)
-            features[name] = Feature(numbers, None if texts is None else Categories.of(texts))
+        for name, tally in self.tallies.items():
+            texts = columns.get(tally.text_column) if tally.has_categories else None
+            categories = None if texts is None else Categories.of(texts)
+            if categories and tally.first_na and not tally.na_is_code and "NA" in categories.names:
+                categories.names[categories.names.index("NA")] = None
+            features[name] = Feature(columns.get(tally.number_column), categories)
         return features
 
     def notes(self) -> list[str]:
         """Warnings of categories that were perhaps not meant as such."""
-        notes = [note for name, tally in self._tallies.items() if (note := tally.note(name))]
-        if len(notes) > _NOTED_COLUMNS:
-            more = len(notes) - _NOTED_COLUMNS + 1
-            notes[_NOTED_COLUMNS - 1 :] = [f"{more:,} more columns have such words."]
-        return notes
+        notes = (its.note(name, self.is_categorical(name)) for name, its in self.tallies.items())
+        return at_most(5, [*filter(None, notes)], "more columns have such words")
 
 
-def read_numbers(table: Table, name: str, dialect: ColumnDialect) -> tuple[pl.Series, Cell | None]:
-    """A column that should hold only numbers, and the first cell that is something else."""
-    column, word = table.columns[name], None
-    if is_categorical(column):
-        text = replace(table, columns={name: column.cast(pl.String)})
-        column, words = _read_cells(text, name, dialect)
-        word = None if words is None else words.first(words.values.is_not_null())
-    return dialect.missing.blank_numbers(column.cast(pl.Float64)), word
+def as_categories(column: pl.Series) -> pl.Series:
+    """Typed values as text."""
+    if column.dtype == pl.Object:
+        return pl.Series([*map(category_text, column)], dtype=pl.String)
+    values, places = distinct(column)
+    cells = values.to_numpy() if column.dtype == pl.Float32 else values  # 0.1, not 0.100000001
+    return pl.Series([*map(category_text, cells)], dtype=pl.String).gather(places)
 
 
 def _numbers_and_strings(column: pl.Series) -> tuple[pl.Series, pl.Series] | None:
@@ -137,26 +146,33 @@ def _numbers_and_strings(column: pl.Series) -> tuple[pl.Series, pl.Series] | Non
     return pl.Series(numbers, dtype=pl.Float64, strict=False), pl.Series(strings, dtype=pl.String)
 
 
-def _read_cells(table: Table, name: str, dialect: ColumnDialect) -> tuple[pl.Series, Words | None]:
+def read_cells(
+    table: Table, name: str, dialect: ColumnDialect, are_codes: bool = False
+) -> tuple[pl.Series, Words | None]:
     """What a typed table would hold: numbers, booleans as 1 and 0, times as seconds; and words."""
-    cells, numbers = table.columns[name], dialect.numbers.plain(table, name)
-    dialect.countries.has_numbers |= numbers.count() > 0
+    cells = table.columns[name]
+    numbers = nulls(len(cells)) if are_codes else dialect.numbers.plain(table, name)
     if numbers.null_count() == cells.null_count():
         return numbers, None
     words = Words.of(table, name, blank_out(cells, numbers.is_not_null()))
     words = words.without(words.spelled(dialect.missing.words))
-    is_missing = words.spelled(MISSING)
-    words = words.without(is_missing & ~dialect.countries.namibia(words, is_missing))
-    spelled = words.values.str.to_lowercase().replace_strict(_TRUTH, default=None)
-    spelled = spelled.fill_null(dialect.numbers.formatted(words)).cast(pl.Float64)
-    spelled = spelled.fill_null(_times(words.without(spelled.is_not_null()), dialect))
+    words = words.without(words.spelled(MISSING) & (words.values != "NA"))
+    lower = words.values.str.to_lowercase()
+    if are_codes:
+        codes = lower.zip_with(words.spelled(TRUTH), words.values).str.replace(WHOLE_FLOAT, "$1")
+        return numbers, replace(words, values=dialect.missing.blank_words(codes))
+    others = words.without(words.values == "NA")
+    spelled = lower.replace_strict(TRUTH, default=None).fill_null(dialect.numbers.formatted(others))
+    spelled = spelled.cast(pl.Float64).fill_null(
+        _times(others.without(spelled.is_not_null()), dialect)
+    )
     if spelled.count():
         numbers = numbers.fill_null(words.by_row(spelled))
     return numbers, words.without(spelled.is_not_null())
 
 
 def _times(words: Words, dialect: ColumnDialect) -> pl.Series:
-    is_likely = words.values.str.contains(_MAY_BE_A_TIME)
+    is_likely = words.values.str.contains(MAY_BE_A_TIME)
     dialect.dates.others += words.count(~is_likely)
     if not is_likely.any():
         return nulls(len(words.values))

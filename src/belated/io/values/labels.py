@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -18,12 +18,12 @@ from belated.io.values.cells import (
     MISSING,
     MISSING_OR_CLASS,
     TEXT_FORMULA,
+    are_codes,
     distinct,
     is_categorical,
     is_number,
 )
 from belated.io.values.conventions import OwnMissing
-from belated.io.values.countries import are_codes
 
 _NUMBER = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})(e[+-]?\d{1,2})?", re.ASCII | re.I)
 _DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(?=\d\d?$)")
@@ -48,12 +48,12 @@ class Labels(NamedTuple):
 class LabelReader:
     """One label column. Chunks give spellings, and `infer_classes` maps them to classes."""
 
-    def __init__(self, missing: OwnMissing, limit: int) -> None:
-        self._missing, self._limit = missing, limit
+    def __init__(self, missing: OwnMissing, limit: int, is_text: bool = False) -> None:
+        """With `is_text`, even typed strings are read as a text file's cells."""
+        self.missing, self._limit, self.is_text = missing, limit, is_text
         self._places: dict[tuple[type, Label | None], int] = {}  # by type too, as 1 == True
         self._counts: Counter[int] = Counter()
-        self._firsts: dict[int, tuple[int, str]] = {}  # each spelling's first row, and its cell
-        self._is_text = False
+        self._firsts: list[str] = []  # each spelling's first cell, in the order of the rows
         self._where = ""
         self._blanked = 0
 
@@ -63,38 +63,32 @@ class LabelReader:
         if not (is_categorical(column) or is_number(column)):
             remedy = "Use strings, integers or booleans."
             raise table.error(name, f"these values cannot be labels. {remedy}")
-        self._is_text |= table.is_text
+        self.is_text |= table.is_text
         values, rows = distinct(column)
-        self._check_spellings(values.count())
-        places, spellings, before = [], len(self._places), self._counts.total()
-        counts = np.bincount(rows, minlength=len(values)).tolist()
-        for at, (value, count) in enumerate(zip(values, counts, strict=True)):
-            label = _read_cell(str(value)) if table.is_text else _read_typed(value)
-            if value is None:
-                label = None
-            elif label is not None and self._is_own_missing(value, label):
+        self._check_count(values.count(), _SPELLINGS_OF_A_CLASS, "at least ")
+        places = []
+        for at, (value, count) in enumerate(zip(values, np.bincount(rows).tolist(), strict=True)):
+            label = None if value is None else read_spelling(value, self.is_text)
+            if label is not None and self.missing.holds(value, label):
                 label, self._blanked = None, self._blanked + count
-            if isinstance(label, float):
-                row = int(np.argmax(rows == at))
-                raise table.error(name, f"{label} is not a whole number. {_CONTINUOUS}", row)
-            places.append(self._places.setdefault((type(label), label), len(self._places)))
+            if (type(label), label) not in self._places:
+                place = table.place(name, int(np.argmax(rows == at)))
+                if isinstance(label, float):
+                    raise InputError(f"{place}: {label} is not a whole number. {_CONTINUOUS}")
+                self._places[type(label), label] = len(self._places)
+                self._firsts.append(f"{place}: the label {shown(value)}")
+            places.append(self._places[type(label), cast("Label | None", label)])
             self._counts[places[-1]] += count
-        self._check_spellings(len(self._places))
-        if len(self._places) > spellings:
-            used, firsts = np.unique(rows, return_index=True)
-            for row, at in sorted(zip(firsts.tolist(), used.tolist(), strict=True)):
-                cell = f"{table.place(name, row)}: the label {shown(values[at])}"
-                self._firsts.setdefault(places[at], (before + row, cell))
+        self._check_count(len(self._places), _SPELLINGS_OF_A_CLASS, "at least ")
         return np.array(places, np.int16).take(rows)
 
     def infer_classes(self, known: Sequence[Label] = ()) -> Labels:
         """The classes, spelled like the `known` ones that a model already has."""
         spelled = labels = [label for _, label in self._places]
-        if self._is_text or len({type(label) for label in labels} - {type(None)}) > 1:
-            labels = _unify(spelled, known)
+        if self.is_text or len({type(label) for label in labels} - {type(None)}) > 1:
+            labels = unify(spelled, known)
         classes = list(dict.fromkeys(label for label in labels if label is not None))
-        if len(classes) > self._limit:
-            raise self._too_many(f"{len(classes):,}")
+        self._check_count(len(classes))
         if known and classes and type(classes[0]) is not type(known[0]):
             found, wanted = _TYPE_NAMES[type(classes[0])], _TYPE_NAMES[type(known[0])]
             problem = f"the labels are {found}. Convert them to the model's {wanted}."
@@ -125,7 +119,7 @@ class LabelReader:
     def declared_classes(self, names: Sequence[object]) -> list[Label]:
         """The classes that `--classes` names, in this column's type."""
         found = self.infer_classes().classes
-        if self._is_text and found and isinstance(found[0], str):
+        if self.is_text and found and isinstance(found[0], str):
             return [str(name).strip() for name in names]  # a file's cells are then read like these
         return as_classes(names, found)
 
@@ -133,25 +127,16 @@ class LabelReader:
         """Refuse the first cell whose label is not a declared class."""
         others = [code for code, label in enumerate(labels.classes) if label not in declared]
         if spellings := np.flatnonzero(np.isin(labels.codes, others)).tolist():
-            _, cell = min(self._firsts[at] for at in spellings)
-            count = labels.counts[others].sum()
+            cell, count = self._firsts[spellings[0]], labels.counts[others].sum()
             raise InputError(
                 f"{cell} is not one of the classes, {shown([*declared], 200)}. Correct it, or add "
                 f"it to a new model's --classes. Rows with such a label: {count:,}."
             )
 
-    def _is_own_missing(self, value: object, label: Label | float) -> bool:
-        return str(value).strip().lower() in self._missing.words or (
-            not isinstance(label, bool) and label in self._missing.numbers
-        )
-
-    def _check_spellings(self, count: int) -> None:
-        if count > _SPELLINGS_OF_A_CLASS * self._limit:
-            raise self._too_many(f"at least {count:,}")
-
-    def _too_many(self, count: str) -> InputError:
-        problem = f"it has {count} different values, over the limit of {self._limit:,} classes."
-        return InputError(f"{self._where}: {problem} {_CONTINUOUS}")
+    def _check_count(self, count: int, per_class: int = 1, roughly: str = "") -> None:
+        if count > per_class * self._limit:
+            problem = f"{count:,} different values, over the limit of {self._limit:,} classes."
+            raise InputError(f"{self._where}: it has {roughly}{problem} {_CONTINUOUS}")
 
 
 def as_label(value: object, classes: Sequence[Label], option: str) -> Label:
@@ -180,25 +165,23 @@ def as_classes(names: Sequence[object], classes: Sequence[Label]) -> list[Label]
     return named if len(set(map(type, named))) == 1 else [str(name).strip() for name in names]
 
 
-def _read_typed(value: Label | float | Decimal | None) -> Label | float | None:
-    if not isinstance(value, float | Decimal):
+def read_spelling(value: Label | float | Decimal, is_text: bool) -> Label | float | None:
+    """None for a missing value, and a float for a number that cannot be a class."""
+    if isinstance(value, float | Decimal):
+        if math.isnan(value):
+            return None
+        return int(value) if math.isfinite(value) and value == int(value) else float(value)
+    if not (is_text and isinstance(value, str)):
         return value
-    if math.isnan(value):
-        return None
-    return int(value) if math.isfinite(value) and value == int(value) else float(value)
-
-
-def _read_cell(cell: str) -> Label | float | None:
-    text = unicodedata.normalize("NFC", cell).strip()
-    text = re.sub(TEXT_FORMULA, r"\1", text)
+    text = re.sub(TEXT_FORMULA, r"\1", unicodedata.normalize("NFC", value).strip())
     if text.lower() in MISSING and text.lower() not in MISSING_OR_CLASS and text != "NA":
         return None
     number = _DECIMAL_COMMA.sub(r"\1.", text.replace("\u2212", "-"))
-    return _read_typed(Decimal(number)) if _NUMBER.fullmatch(number) else _typed(text)
+    return read_spelling(Decimal(number), False) if _NUMBER.fullmatch(number) else _typed(text)
 
 
 def _typed(text: str) -> Label:
-    if _NUMBER.fullmatch(text) and isinstance(whole := _read_typed(Decimal(text)), int):
+    if _NUMBER.fullmatch(text) and isinstance(whole := read_spelling(Decimal(text), False), int):
         return whole
     return _BOOLEANS.get(text.lower(), text)
 
@@ -222,7 +205,7 @@ def _identities(labels: Sequence[Label]) -> dict[Label, str | int]:
     return identities
 
 
-def _unify(labels: list[Label | None], known: Sequence[Label]) -> list[Label | None]:
+def unify(labels: list[Label | None], known: Sequence[Label]) -> list[Label | None]:
     """Give each class its first spelling, and all classes one type."""
     present = [label for label in (*known, *labels) if label is not None]
     gaps = {label for label in present if isinstance(label, str) and label.lower() in MISSING}

@@ -25,7 +25,7 @@ DIGITS = {
 _DOT_OR_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 NETWORK_ADDRESS = r"^[12]?[0-9]{1,2}(\.[12][0-9]{2}){3}$"
 PLAIN_SIGNS = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
-_NAMES = {".": "dot", ",": "comma"}
+_MARKS = {".": "dot", ",": "comma"}
 _REMEDY = "Name the decimal mark with --decimal dot or --decimal comma."
 
 
@@ -34,7 +34,7 @@ class NumberReader:
 
     def __init__(self, given: str | None) -> None:
         self._given = given
-        self._committed: str | None = None
+        self.mark: str | None = None  # once committed, unless nothing shows it
         self._clues: dict[str, Cell] = {}  # for each mark, a cell that can have no other
         self._doubt: Cell | None = None  # a cell such as 1,234
         self._used: set[str] = set()
@@ -68,36 +68,42 @@ class NumberReader:
         self._doubt = self._doubt or words.first(dot != comma)
         found = words.count(dot.is_not_null() | comma.is_not_null())
         self._numbers, self._others = self._numbers + found, self._others + words.count() - found
-        mark = self._committed or self._own_mark() or self._given or self._usual_mark()
+        mark = self.mark or self._own_mark() or self._usual_mark()
         if dot.ne_missing(comma).any():
             self._used.add(mark)
         return dot if mark == "." else comma
 
     def commit(self, marks_in_file: set[str]) -> bool:
         """Fix the mark, and say whether any cell was read by another."""
-        mark = self._own_mark() or self._given
+        mark = self._own_mark()
         if self._given is None and self._numbers > self._others:
-            if len(self._clues) > 1:
+            if self.has_both_marks:
                 other = shown(self._clues["."].text)
                 raise self._clues[","].error(f"and {other} have different marks. {_REMEDY}")
             if mark is None and self._doubt is not None:
                 mark = self._mark_in_doubt(self._doubt, marks_in_file)
-        self._committed = mark or "."
-        return bool(self._used - {self._committed})
+        usual = min(marks_in_file) if len(marks_in_file) == 1 else None
+        self.mark = mark or ("." if self._used else usual)
+        return bool(self._used - {self.mark})
+
+    @property
+    def has_both_marks(self) -> bool:
+        return len(self._clues) > 1
 
     def notes(self) -> list[str]:
-        if self._given is None or self._committed is None or self._committed == self._given:
+        if self._given is None or self.mark is None or self.mark == self._given:
             return []
-        place, text = self._clues[self._committed]
-        mark = _NAMES[self._committed]
-        return [f"{place}: {shown(text)} gives this column a decimal {mark}, despite --decimal."]
+        (place, text), despite = self._clues[self.mark], "despite --decimal or the resumed model"
+        return [
+            f"{place}: {shown(text)} gives this column a decimal {_MARKS[self.mark]}, {despite}."
+        ]
 
     def _note_clue(self, mark: str, cell: Cell | None) -> None:
         if cell is not None:
             self._clues.setdefault(mark, cell)
 
     def _own_mark(self) -> str | None:
-        return next(iter(self._clues), None) if len(self._clues) < 2 else self._given or "."
+        return self._given or "." if self.has_both_marks else next(iter(self._clues), self._given)
 
     def _usual_mark(self) -> str:
         return "," if self._separator == ";" else "."

@@ -9,6 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from belated.core.errors import InputError, shown
 from belated.core.label import Label
+from belated.core.values import plain_id
 from belated.engine.inputs.hashes import MAX_ID_LENGTH
 from belated.engine.inputs.labels import MAX_LABEL_LENGTH
 
@@ -125,7 +126,7 @@ def _read(raw: bytes, decoder: msgspec.json.Decoder[_Kind]) -> _Kind:
             "features in several parts with the same id."
         )
     try:
-        query = decoder.decode(raw)
+        query = _decode(raw, decoder)
     except msgspec.ValidationError as error:
         problem = str(error)[:200].replace(" - at `$.", " at `")
         raise InputError(f"The event is not usable: {problem}. {_SHAPES}") from None
@@ -136,6 +137,17 @@ def _read(raw: bytes, decoder: msgspec.json.Decoder[_Kind]) -> _Kind:
     if query.key is not None:
         query.key = _name(query.key, "key") or None
     return query
+
+
+def _decode(raw: bytes, decoder: msgspec.json.Decoder[_Kind]) -> _Kind:
+    """An id such as 7.0 is 7, here as in JSON Schema. The usual ids pay nothing for that."""
+    try:
+        return decoder.decode(raw)
+    except msgspec.ValidationError as error:
+        if not str(error).endswith("got `float` - at `$.id`"):
+            raise
+    fields = msgspec.json.decode(raw)
+    return decoder.decode(_encode(fields | {"id": plain_id(fields["id"])}))
 
 
 def _name(value: object, field: str) -> str:

@@ -1,6 +1,6 @@
 """The models' settings as a folder remembers them."""
 
-from typing import Self
+from typing import Any, Self
 
 from msgspec import Struct, field
 
@@ -8,7 +8,8 @@ from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import Duration
 from belated.engine.engine import Engine
-from belated.engine.settings import Settings
+from belated.engine.inputs.schema import Schema
+from belated.engine.settings import Settings, StreamSpec
 from belated.learners.registry import parse_learner
 from belated.live.journal.retention import Retention
 
@@ -44,13 +45,13 @@ class FolderSettings(Struct, frozen=True):
     retention: Retention = Retention()
     # Keys that began stamped, and that a rewind removed. They come back with times of their own.
     rewound_stamped: tuple[str, ...] = ()
+    stream: dict[str, Any] = field(default_factory=StreamSpec().as_json)
+    schema: dict[str, Any] | None = None  # of the first saved model, for every model made later
 
     def new_engine(self, member: Member, memory: int) -> Engine:
         timeout: float | str | None = None
         if self.timeout:
             timeout = f"{self.timeout.amount!r}s" if self.timeout.has_unit else self.timeout.amount
-        return Engine(
-            Settings.parse(
-                member.in_full, memory, timeout, self.default_label, self.seed, self.classes
-            )
-        )
+        shared = timeout, self.default_label, self.seed, self.classes
+        settings = Settings.parse(member.in_full, memory, *shared, **self.stream)
+        return Engine(settings, Schema.from_header(self.schema))

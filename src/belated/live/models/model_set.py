@@ -48,7 +48,7 @@ class ModelSet:
 
     def apply(self, events: list[Event], moments: list[Moment]) -> Sequence[Result]:
         """An event that the champion refuses changes no model."""
-        if columns := to_columns(events, moments):
+        if columns := to_columns(events, moments, self.champion.schema):
             with suppress(BelatedError):  # nothing has changed, and singly the bad one shows
                 predictions = predictions_of(columns, self.champion.apply(columns))
                 self._feed(self._challengers, events, moments, columns)
@@ -62,7 +62,8 @@ class ModelSet:
             if are_events:
                 events = [entry.event for entry in part if entry.event]
                 moments = [entry.moment for entry in part]
-                self._feed(engines, events, moments, to_columns(events, moments))
+                columns = to_columns(events, moments, self.champion.schema)
+                self._feed(engines, events, moments, columns)
             else:
                 for entry, engine in product(part, engines):
                     self._try(_adjust, engine, entry)
@@ -97,9 +98,12 @@ class ModelSet:
         moments: list[Moment],
         columns: Events | None,
     ) -> None:
-        """As columns if the model takes them all, or else one by one."""
+        """As the champion's columns if the model reads alike and takes all, or else one by one."""
         for engine in engines:
-            if columns is None or self._try(_refuses, engine, columns):
+            is_alike = (
+                engine.schema is self.champion.schema or engine.schema == self.champion.schema
+            )
+            if columns is None or not is_alike or self._try(_refuses, engine, columns):
                 for event, moment in zip(events, moments, strict=True):
                     self._try(_apply_event, engine, event, moment)
 

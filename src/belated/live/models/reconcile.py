@@ -11,7 +11,7 @@ from belated.core.units import Duration, parse_duration
 from belated.engine.engine import Engine
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import parse_classes
-from belated.engine.settings import parse_memory
+from belated.engine.settings import StreamSpec, parse_memory
 from belated.learners.registry import parse_learner
 from belated.live.journal.retention import Retention
 from belated.live.journal.settings import FolderSettings, Member
@@ -40,6 +40,8 @@ def settings_of_saved(
         timeout=saved.timeout,
         default_label=saved.default_label,
         classes=saved.classes,
+        stream=saved.stream.as_json(),
+        schema=first.schema.header(),
         seed=saved.seed,
         count_rows=first.time_kind is TimeKind.ROWS,
         started_from=tuple(digests),
@@ -55,6 +57,7 @@ def _terms(engine: Engine) -> dict[str, object]:
         "timeout": settings.timeout and settings.timeout.amount,
         "default label": settings.default_label,
         "declared classes": settings.classes and {*settings.classes},
+        **{f"--{name}": value for name, value in vars(settings.stream).items()},
     }
 
 
@@ -76,10 +79,11 @@ def reconcile(
             flag = "--" + name.replace("_", "-")
             told = kept.amount if isinstance(kept, Duration) else kept
             told = [*settings.classes] if name == "classes" and settings.classes else told
-            raise ConfigError(
-                f"{flag} differs from the setting of the models in {options.state}, which is "
-                f"{shown(told)} and cannot be changed. Leave out {flag}, or use a new folder."
-            )
+            raise _conflict(options, flag, shown(told))
+    stream = StreamSpec.asked(options.stream)
+    if has_models and (conflict := StreamSpec.of(settings.stream).conflict(stream)):
+        raise _conflict(options, *conflict)
+    changes["stream"] = StreamSpec.of(settings.stream | stream).as_json()
     changes["retention"] = _retention(options, settings.retention)
     if options.memory is not None:
         changes["memory"] = parse_memory(options.memory)
@@ -90,6 +94,13 @@ def reconcile(
             "timeout as a plain number of rows."
         )
     return settings
+
+
+def _conflict(options: Options, flag: str, kept: str) -> ConfigError:
+    return ConfigError(
+        f"{flag} differs from the setting of the models in {options.state}, which is {kept} and "
+        f"cannot be changed. Leave out {flag}, or use a new folder."
+    )
 
 
 def _timeout(options: Options, settings: FolderSettings) -> Duration | None:
