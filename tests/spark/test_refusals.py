@@ -31,7 +31,7 @@ def rows(spark, **changed):
         ({}, {"timeout": 3, "default_label": "no such"}, "the labels are integers"),
         ({}, {"event_time": None, "timeout": "1h"}, "the clock counts rows"),
         ({"shop": "1.5d"}, {}, "double values cannot be keys"),
-        ({"id": "1.5"}, {}, r"decimal\(2,1\) values cannot be ids"),
+        ({"id": "1.5"}, {}, "'1.5' is not an exact whole number"),
         ({"x": "array(1)"}, {}, "column 'x': array<int> values cannot be features.*ignore="),
         ({"t": "'2024-01-01'"}, {}, "cannot be times. Convert the column with to_timestamp"),
         ({"u": "current_date()"}, {"label_time": "u"}, "the event times are numbers"),

@@ -46,6 +46,7 @@ def replay(
     timeout: float | str | timedelta | None = None,
     default_label: Label | None = None,
     seed: int = 0,
+    categorical: str | Sequence[str] | None = None,
 ) -> DataFrame:
     """Backtest one model for each key, and give a line for each row.
 
@@ -62,7 +63,8 @@ def replay(
         classes: The classes, if they are not to be taken from the label column.
         order: The column that breaks ties in time, before the id does.
         labels: A separate frame of labels, with the key, the id and a time.
-        learner, memory, timeout, default_label, seed: As for `belated.Model`, for each key.
+        learner, memory, timeout, default_label, seed, categorical: As for `belated.Model`, for
+            each key.
     """
     return _Plan(locals(), keeps_models=False).predictions
 
@@ -93,12 +95,12 @@ class _Plan:
 
     def __init__(self, arguments: dict[str, Any], keeps_models: bool) -> None:
         roles = Roles(**{role.name: arguments[role.name] for role in fields(Roles)})
-        logs = Logs(arguments["df"], arguments["labels"], roles)
+        settings = prepare.model_settings(arguments)
+        logs = Logs(arguments["df"], arguments["labels"], roles, settings["categorical"])
         if logs.are_streams != {False}:
             raise InputError("A backtest takes frames that are not streaming. Use stream instead.")
         features = logs.feature_events()
         labels = logs.label_events().where("label is not null or problem is not null")
-        settings = prepare.model_settings(arguments)
         everything = logs.with_censorings(features.unionByName(labels))
         classes = _checked_classes(everything, logs, arguments["classes"])
         recipe = prepare.make_recipe(logs, classes, settings, keeps_models)

@@ -12,6 +12,7 @@ from pyspark.sql import Column, DataFrame, functions, types
 
 from belated.core.errors import InputError, shown
 from belated.core.label import Label
+from belated.core.values import EXACT_FLOATS
 from belated.engine.inputs.events import TimeKind
 from belated.io.table import Table
 
@@ -43,6 +44,14 @@ class Field(NamedTuple):
         return isinstance(self.type, types.StringType | types.CharType | types.VarcharType)
 
     @property
+    def is_binary(self) -> bool:
+        return isinstance(self.type, types.BinaryType)
+
+    @property
+    def is_time(self) -> bool:
+        return type(self.type) in _TIME_KINDS
+
+    @property
     def is_integer(self) -> bool:
         if isinstance(self.type, types.DecimalType):
             return bool(self.type.scale == 0 and self.type.precision <= _LONG_DIGITS)
@@ -54,6 +63,8 @@ class Field(NamedTuple):
 
     def text(self) -> Column:
         """Without any collation, and without the broken bytes that Python would fail on."""
+        if self.is_binary:
+            return functions.lower(functions.hex(self.values))
         text = self.values.cast("string")
         return functions.make_valid_utf8(text) if self.is_text else text
 
@@ -64,9 +75,30 @@ class Field(NamedTuple):
         return self.text()
 
     def as_id(self) -> Column:
-        if not (self.is_text or self.is_integer):
+        """Text or a long; null for a number that is not exactly one."""
+        if self.is_text or self.is_binary:
+            return self.text()
+        if not isinstance(self.type, types.NumericType):
             raise self.refusal("ids", "Cast the column to strings or integers")
-        return self.text() if self.is_text else self.values.cast("long")
+        if self.is_integer:
+            return self.values.cast("long")
+        whole = self.values.try_cast("long")
+        is_exact = whole == self.values
+        if not isinstance(self.type, types.DecimalType):
+            is_exact &= whole.between(-EXACT_FLOATS, EXACT_FLOATS)
+        return functions.when(is_exact, whole)
+
+    def as_category(self) -> Column:
+        """As `category_text` writes it."""
+        if isinstance(self.type, types.ArrayType | types.MapType | types.StructType):
+            raise self.refusal("categories", "Spread them over plain columns")
+        if self.is_integer or not isinstance(self.type, types.NumericType):
+            return self.text()
+        whole = self.values.try_cast("decimal(38,0)")
+        is_decimal = isinstance(self.type, types.DecimalType)
+        fraction = (self.values.cast("double") if is_decimal else self.values).cast("string")
+        text = functions.when(whole == self.values, whole.cast("string")).otherwise(fraction)
+        return functions.when(functions.abs(self.as_number()) < math.inf, text)
 
     def as_order(self) -> Column:
         """Never null, since pandas would round the integers beside one. Missing values go first."""

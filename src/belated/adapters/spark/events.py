@@ -63,7 +63,13 @@ class Roles:
 class Logs:
     """The user's frames, checked against the roles as far as their schemas tell."""
 
-    def __init__(self, rows: DataFrame, labels: DataFrame | None, roles: Roles) -> None:
+    def __init__(
+        self,
+        rows: DataFrame,
+        labels: DataFrame | None,
+        roles: Roles,
+        categorical: Sequence[str] = (),
+    ) -> None:
         self._roles, self._rows = roles, Source(rows, "The table")
         self._labels = self._rows if labels is None else Source(labels, "The label table")
         self.are_streams = {source.frame.isStreaming for source in (self._rows, self._labels)}
@@ -82,13 +88,14 @@ class Logs:
             raise ConfigError(f"{self.label} is the label, so it can play no other part.")
         taken = {*ignored, *map(self._rows.spelling, [roles.label, *parts])}
         features = [field for name, field in self._rows.fields.items() if name not in taken]
-        self.numbers = [field for field in features if not field.is_text]
-        self.texts = [field for field in features if field.is_text]
+        self.categorical = [self._rows.field(name, "for categorical").name for name in categorical]
+        self.texts = [it for it in features if it.is_text or it.name in self.categorical]
+        self.numbers = [it for it in features if not (it.is_text or it.name in self.categorical)]
 
     def feature_events(self) -> DataFrame:
         rows, roles, nan = self._rows, self._roles, functions.lit(math.nan)
         numbers = [functions.coalesce(field.as_number(), nan) for field in self.numbers]
-        texts = [field.text() for field in self.texts]
+        texts = [field.as_category() for field in self.texts]
         time, problems = self._time(rows, roles.clock, "event time", is_needed=True)
         if roles.feature_time is not None:
             time, more = self._time(rows, roles.feature_time, "feature time")
@@ -160,9 +167,12 @@ class Logs:
     def _events(self, source: Source, problems: list[Column], **columns: Column) -> DataFrame:
         key, id = _like(self.key, source, "for the key"), _like(self.id, source, "for the id")
         problems = [_missing(id, id.values.isNull(), "id"), *problems]
-        if id.is_text:
+        if not (id.is_text or id.is_binary or id.is_integer):
+            inexact = "is not an exact whole number of 64 bits. Cast the ids to strings."
+            problems += [_bad(id, id.as_id().isNull(), inexact)]
+        if id.is_text or id.is_binary:
             too_long = f"is longer than {MAX_ID_LENGTH:,} characters. Use a shorter id."
-            problems += [_bad(id, functions.length(id.values) > MAX_ID_LENGTH, too_long)]
+            problems += [_bad(id, functions.length(id.as_id()) > MAX_ID_LENGTH, too_long)]
         columns = {"key": key.as_key(), "id": id.as_id(), "order": self._order(source), **columns}
         columns["problem"] = functions.coalesce(*problems)
         return source.frame.select([column.alias(name) for name, column in columns.items()])

@@ -10,9 +10,11 @@ from belated.adapters.spark.events import Logs, quoting, with_problem
 from belated.adapters.spark.recipe import Recipe, as_text
 from belated.core.errors import ConfigError, InputError, shown
 from belated.core.label import Label
+from belated.core.values import AS_CATEGORIES, ColumnRule, IdRule
 from belated.engine.inputs.labels import plain_label
+from belated.engine.inputs.schema import Schema
 from belated.engine.model import Model
-from belated.engine.settings import Settings
+from belated.engine.settings import Settings, StreamSpec
 from belated.io.values.labels import as_label
 from belated.learners.bases.modules import BASES
 
@@ -27,6 +29,7 @@ def model_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """
     names = [name for name in inspect.signature(Model).parameters if name != "classes"]
     settings = {name: arguments[name] for name in names}
+    settings |= vars(StreamSpec.of(settings))
     learner = Settings.parse(**settings).learner
     if BASES.get(base := getattr(learner, "base", "")) is not None:
         raise ConfigError(
@@ -56,8 +59,18 @@ def make_recipe(logs: Logs, classes: list[Label], settings: dict[str, Any], save
         default = as_label(settings["default_label"], classes or [label_type()], "default_label")
         settings, classes = settings | {"default_label": default}, [*classes, default]
     numbers, texts = ([field.name for field in fields] for fields in (logs.numbers, logs.texts))
-    recipe = Recipe(settings, sorted(set(classes)), label_type, logs.time_kind, numbers, texts)
+    settings, classes = settings | {"categorical": logs.categorical}, sorted(set(classes))
+    recipe = Recipe(settings, classes, label_type, logs.time_kind, numbers, texts, _schema(logs))
     return recipe.precompiled(saves)
+
+
+def _schema(logs: Logs) -> Schema:
+    """As a local replay's of these types."""
+    columns = {it.name: ColumnRule("date" if it.is_time else "number") for it in logs.numbers}
+    columns |= {it.name: AS_CATEGORIES._replace(is_text=not it.is_text) for it in logs.texts}
+    # A checkpoint's models may hold rows under the very text of their ids.
+    ids = None if logs.id.is_text and logs.are_streams == {True} else IdRule()
+    return Schema(columns, ids=ids, labels=ColumnRule("category", is_text=not logs.label.is_text))
 
 
 def only_classes(events: DataFrame, logs: Logs, classes: Sequence[Label]) -> DataFrame:
@@ -82,9 +95,10 @@ def probability_columns(recipe: Recipe) -> list[tuple[str, Column]]:
 
 def output(lines: DataFrame, logs: Logs, columns: list[tuple[str, Column]]) -> DataFrame:
     """The key and the id under the user's names and types, and then `columns`."""
+    id = functions.unhex("id") if logs.id.is_binary else functions.col("id")
     columns = [
         (logs.key.name, functions.col("key").try_cast(logs.key.plain_type)),
-        (logs.id.name, functions.col("id").try_cast(logs.id.plain_type)),
+        (logs.id.name, id.try_cast(logs.id.plain_type)),
         *columns,
     ]
     minds_case = lines.sparkSession.conf.get("spark.sql.caseSensitive").lower() == "true"

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from belated.core.arrays import U64
 from belated.core.errors import BudgetWarning, HealthWarning
 from belated.core.jit.code_cache import export_code, import_code
 from belated.core.label import Label
 from belated.engine.engine import Engine
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
-from belated.engine.inputs.hashes import id_hashes, integer_hashes, text_code
+from belated.engine.inputs.hashes import integer_hashes, text_code
 from belated.engine.inputs.labels import CENSORED
+from belated.engine.inputs.schema import Schema
 from belated.engine.model import Model, engine_of, model_of
 
 _WARM_UP_ROWS = 64
@@ -31,6 +33,7 @@ class Recipe:
     time_kind: TimeKind
     numbers: list[str]  # the numeric features' names
     texts: list[str]  # the categorical features' names
+    schema: Schema = field(default_factory=Schema)  # for the models' life after Spark
     code: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     @property
@@ -59,7 +62,9 @@ class Recipe:
         import_code(self.code)
 
     def new_model(self) -> Model:
-        return Model(**self.settings)
+        model = Model(**self.settings)
+        engine_of(model).adopt(self.schema)
+        return model
 
     def encode(self, batch: pa.RecordBatch) -> Events:
         """Rows of the frame of events, in their order."""
@@ -79,7 +84,7 @@ class Recipe:
         classes = [from_text(text, self.label_type) for text in labels.dictionary.to_pylist()]
         return Events(
             is_label=is_label,
-            id_hashes=integer_hashes(ids.to_numpy()) if is_whole else id_hashes(ids.to_pylist()),
+            id_hashes=integer_hashes(ids.to_numpy()) if is_whole else self._hashes(ids),
             times=batch["time"].to_numpy(zero_copy_only=False, writable=True),
             sources=np.where(is_label, _places(labels) + 1, np.cumsum(~is_label) - 1),
             time_kind=self.time_kind,
@@ -87,6 +92,9 @@ class Recipe:
             labels=[CENSORED, *classes],
             weights=batch["weight"].to_numpy(zero_copy_only=False)[~is_label],
         )
+
+    def _hashes(self, ids: pa.Array) -> U64:
+        return np.fromiter(map(self.schema.id_hash, ids.to_pylist()), np.uint64)
 
     def answer_columns(self, answers: Iterable[Answers]) -> dict[str, Any]:
         """`prediction`, the likeliest class as text, and the `probability_fields`."""

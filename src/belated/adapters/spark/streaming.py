@@ -46,6 +46,7 @@ def stream(
     timeout: Span | None = None,
     default_label: Label | None = None,
     seed: int = 0,
+    categorical: str | Sequence[str] | None = None,
 ) -> DataFrame:
     """Run one model for each key over two streams. Write the result in append mode.
 
@@ -61,13 +62,14 @@ def stream(
             much later have come, for any key.
         idle: How long a key may go without events before its model is dropped; never by default.
         key, id, label, event_time, order, censor_time, weight, ignore: As for `replay`.
-        learner, memory, timeout, default_label, seed: As for `belated.Model`, for each key.
+        learner, memory, timeout, default_label, seed, categorical: As for `belated.Model`, for
+            each key.
     """
     settings = prepare.model_settings(locals())
     delay = math.ceil(1000 * parse_duration(watermark, "watermark").amount)
     idle_seconds = math.inf if idle is None else parse_duration(idle, "idle").amount
     roles = Roles(key, id, label, event_time, label_time, order, weight, ignore, None, censor_time)
-    logs = Logs(features, labels, roles)
+    logs = Logs(features, labels, roles, settings["categorical"])
     if labels is None or logs.are_streams != {True}:
         raise InputError("stream takes two streaming frames. Use readStream, or else replay.")
     recipe = prepare.make_recipe(logs, prepare.named_classes(classes, logs), settings, saves=True)
