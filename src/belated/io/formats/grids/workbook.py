@@ -21,6 +21,7 @@ _NEWER_ERRORS = ["#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUS
 # The date that comes with a time of day, in the date systems of 1900 and 1904.
 _DAY_ZERO = r"^(1899-12-31|1904-01-01) "
 _EARLY = r"^(18[89]|19[01])\d-\d\d-\d\d \d"
+_DAMAGE = (fastexcel.FastExcelError, pl.exceptions.PolarsError, LookupError, ParseError)
 
 
 def read_workbook(file: InputFile, layout: Layout, chunk_bytes: int) -> Iterator[Table]:
@@ -31,7 +32,7 @@ def read_workbook(file: InputFile, layout: Layout, chunk_bytes: int) -> Iterator
             book = fastexcel.read_excel(content)
             name = _chosen_sheet(file.name, book, layout.sheet)
             columns = _cells(book, name)
-        except (fastexcel.FastExcelError, pl.exceptions.PolarsError, KeyError, ParseError) as error:
+        except _DAMAGE as error:
             problem = "is damaged, locked with a password or not a workbook. Save it again."
             raise InputError(f"{file.name} {problem}") from error
     header = find_header(file, _first_rows(list(columns.values()), layout), layout.header)
