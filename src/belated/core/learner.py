@@ -2,11 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from belated.core.label import Label
 from belated.core.state import State
 from belated.core.steps import StepBatch
+
+
+class Timing(NamedTuple):
+    """What a model asks about when labels come. Ages count from a row's opening, in clock units."""
+
+    horizons: tuple[float, ...] = ()  # for `batch.within`, in any order
+    levels: tuple[float, ...] = ()  # for `batch.quantiles`
+    is_duration: bool = False  # there is one output, and a label only says that its row has ended
 
 
 class Learner(State, ABC):
@@ -21,6 +29,7 @@ class Learner(State, ABC):
 
     revisits: ClassVar[bool] = False  # whether the learner wants WAIT steps
     holds_bursts: ClassVar[bool] = False  # whether it wants a burst of labels in its rows' order
+    answers_when: ClassVar[bool] = False  # whether it takes a `Timing`, and a QUERY with a row
     longest_batch: ClassVar[int] = 2048  # steps; a short one stays in the processor's cache
     # Whether it calls `batch.name_of`; a batch then holds one event. A class or an instance may set
     # it. An annotation would make it a member of the state, which starts false.
@@ -33,6 +42,9 @@ class Learner(State, ABC):
 
         For a compiled learner: `bind(its_kernel, self, batch)`.
         """
+
+    def set_timing(self, timing: Timing) -> None:
+        """Called once, before the first `plan`, if it `answers_when`."""
 
     def plan(self, share: int, classes: int) -> dict[str, int]:
         """The most that its own axes may hold, changing nothing.

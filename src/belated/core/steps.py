@@ -22,7 +22,7 @@ from belated.core.state import State, scratch
 # Test a step's kind with `==`, or with the predicates below: nothing else may rely on the order.
 OPEN = 0  # a new row's features
 MERGE = 1  # all features of a pending row, after more came; `target` is set if it came first
-QUERY = 2  # features that belong to no row: answer, and change nothing
+QUERY = 2  # answer, and change nothing; with a row, allow for how long it has waited
 COMPLETE = 3  # features and target are both here; `previous` is the target if that came first
 RELEASE = 4  # as COMPLETE, for a row whose target came earlier, with HOLD
 DEFAULT = 5  # the row timed out and takes the default target
@@ -65,6 +65,10 @@ class StepBatch(State):
     answer: I64 = scratch("step")  # where the engine reports `proba`
     notice: U8 = scratch("step")  # see engine/join/notices.py
     proba: F64 = scratch("step", "output")
+    # The rest of an answer, for a `Timing`: the chance of being reported as each output by each
+    # horizon, and the quantiles of a duration, NaN where the stream cannot tell.
+    within: F64 = scratch("step", "horizon", "output")
+    quantiles: F64 = scratch("step", "level")
 
     # One cell for each feature that is present. A number has one slot for its name; a category
     # has one for its name and value together, and `column` is then the slot of the name alone.
