@@ -78,3 +78,18 @@ def pending_outcomes(name: str, seed: int) -> tuple[bool, bool, float]:
         rate["low"] <= labels[is_pending].mean() <= rate["high"],
         accuracy["high"] - accuracy["low"],
     )
+
+
+def curves(seed: int, rows: int = 12_000) -> pl.DataFrame:
+    """Four waves, one above the other, of alternating classes."""
+    rng = np.random.default_rng(seed)
+    along, wave = rng.uniform(0, 10, rows), rng.integers(4, size=rows)
+    height = 1.5 * wave + 2 * np.sin(along) + rng.normal(0, 0.08, rows)
+    return pl.DataFrame({"along": along, "height": height, "label": wave % 2})
+
+
+def rings(seed: int, rows: int = 12_000) -> pl.DataFrame:
+    """Two classes with one centre, of which the second is spread twice as wide."""
+    rng = np.random.default_rng(seed)
+    label = rng.integers(2, size=rows)
+    return pl.DataFrame(rng.normal(size=(rows, 6)) * (1 + label[:, None])).with_columns(label=label)

@@ -59,7 +59,9 @@ _DELAYS = ("learner.targets.delays", "learner.stacking.hints.delays")  # of `aut
 _ADDED = {
     "join": "bursts counts.censored rows.cursor",
     "join.clock": "abandoned dissent gaps landed_ordinal longest_gap offset setbacks",
-    "learner": "stacking.hints.is_catching_up stacking.trusted_from targets.correction_share",
+    "learner.experts": "spreading",
+    "learner.stacking": "hints.is_catching_up shares trusted_from",
+    "learner.targets": "correction_share whitened",
     **dict.fromkeys(
         _DELAYS, "check_at feed has_lost is_mostly_lost is_stale live lost survival_scale"
     ),

@@ -27,6 +27,8 @@ class Auto(LearnerSpec):
     network: bool = option(True, "expert: a small neural network")
     trees: bool = option(True, "expert: boosted trees")
     neighbours: bool = option(True, "expert: a vote of recent similar rows")
+    spreading: bool = option(True, "expert: spread rare labels over the unlabelled rows")
+    whitened: bool = option(True, "expert: bridge a replacement of features that has no overlap")
     residuals: bool = option(True, "shift answers by recent residuals, overall and by category")
     censoring: bool = option(True, "hint: train the experts on what a long wait says about a row")
     overdue: bool = option(True, "hint: count overdue rows among the recent residuals")

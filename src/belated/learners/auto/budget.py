@@ -6,13 +6,14 @@ from belated.core.arrays import BOOL
 from belated.core.jit.vectors import LANES
 from belated.learners.auto import Auto
 from belated.learners.auto.experts.network import COPIES, HIDDEN1, HIDDEN2
+from belated.learners.auto.experts.spreading import EDGES
 from belated.learners.auto.experts.tree_fitting import LEAVES
 from belated.learners.auto.features.quantiles import KNOTS
 from belated.learners.auto.workspace import NETWORK, TREES
 
 RECOVERY_SHARE = 0.08
 _SHARES = {"delays": 0.1, "dense": 0.16, "crosses": 0.04, "neighbours": 0.05}
-_SHARES |= {"network": 0.14, "trees": 0.1, "replay": 0.3}
+_SHARES |= {"network": 0.14, "trees": 0.1, "replay": 0.3, "anchors": 0.015}
 _MIXER_BYTES = 7000
 _MOST_COLUMNS, _FEWEST_COLUMNS = 2048, 4
 MOST_ENTRIES, _FEWEST_ENTRIES = 32_768, 32  # of a replay buffer
@@ -41,12 +42,14 @@ def plan(spec: Auto, share: int, classes: int, width: int, targets: int) -> dict
     if entries < _FEWEST_ENTRIES or not (copies or trees):
         copies = trees = entries = 0
     windows = (512, 256, 128, 64, LANES, 0)
+    per_anchor = 4 * width + 6 * EDGES + 8 * classes + 20
     return {
         "dense": width,
         "reservoir": _reservoir(share),
         "age": fitting("delays", 32 + 32 * classes, (512, 256, 128, 64, 32, 16)),
         "cross": fitting("crosses", 8 * classes, (65_536, 16_384, 4096, 1024, 256, 64, 16, 1)),
         "neighbour": fitting("neighbours", 4 * width + 16, windows) * spec.neighbours,
+        "anchor": fitting("anchors", per_anchor, (256, 128, 64, 0)) * spec.spreading,
         "entry": entries,
         "copy": copies,
         "input": width + 1 if copies else 0,
@@ -59,7 +62,8 @@ def is_consistent(sizes: Mapping[str, int], is_active: BOOL) -> bool:
     """Whether loaded axes agree as those of a `plan` do, which the kernels rely on."""
     has_network = sizes["entry"] > 0 and sizes["copy"] == COPIES and sizes["input"] > sizes["dense"]
     has_trees = min(sizes["entry"], sizes["tree"]) > 0 and sizes["tree_input"] == sizes["dense"]
-    fits = min(sizes["reservoir"], sizes["age"], sizes["cross"]) > 0 == sizes["neighbour"] % LANES
+    fits = min(sizes["reservoir"], sizes["age"], sizes["cross"]) > 0
+    fits &= sizes["neighbour"] % LANES == sizes["anchor"] % LANES == 0
     return fits and (has_network or not is_active[NETWORK]) and (has_trees or not is_active[TREES])
 
 

@@ -15,11 +15,12 @@ from belated.learners.auto.mixing.pending_accuracy import describe_pending
 from belated.learners.auto.mixing.stacking import Stacking
 from belated.learners.auto.prepare import FIRST_REPLAN, Targets
 from belated.learners.auto.scheduler import Scheduler
-from belated.learners.auto.workspace import NEIGHBOURS
+from belated.learners.auto.workspace import NEIGHBOURS, SPREADING, WHITENED
 
 _EXPERT_NAMES = ("linear", "additive", "network", "trees", "neighbours")
 _LONGEST_INTERVAL = 4096  # training targets between two replans
 _PROVEN_AFTER, _NEGLIGIBLE, _TRIED_ONCE_IN = 16_384, 0.1, 8  # targets, a weight, replans
+_NEGLIGIBLE_SHARE = 0.03  # of the answer, for a semi-supervised expert
 
 
 class AutoLearner(Learner):
@@ -40,6 +41,7 @@ class AutoLearner(Learner):
         self._spec, self._scheduler = spec, Scheduler(targets, experts, stacking)
         targets.uses_censoring, stacking.uses_residuals = spec.censoring, spec.residuals
         stacking.hints.uses_overdue, stacking.hints.uses_sketch = spec.overdue, spec.sketch
+        targets.whitened.is_allowed = spec.whitened
         self.wanted_width, targets.dense.width, targets.replan_at = 8, SUMMARIES, FIRST_REPLAN
         targets.dense.quantiles.random.seed(3 * seed)
         experts.network.random.seed(3 * seed + 1)
@@ -74,6 +76,7 @@ class AutoLearner(Learner):
                 owner.replay.count = owner.replay.head = 0
             owner.replay.set_capacity(owner, plan["entry"])
         experts.neighbours.set_capacity(plan["neighbour"])
+        experts.spreading.set_capacity(plan["anchor"])
         self.targets.delays.set_bins(plan["age"])
         self.stacking.hints.delays.set_bins(plan["age"])
         self.targets.recovery.adopt(plan["tracked"], plan["member"])
@@ -97,6 +100,10 @@ class AutoLearner(Learner):
             "delays": describe_delays(self.targets.delays, labels),
             "pending": describe_pending(stacking.accuracy, stacking.hints, labels, now),
             "experts": {name: float(weight) for name, weight, is_on in experts if is_on},
+            "shares": {
+                "spreading": stacking.shares.of(SPREADING) * self.experts.spreading.is_answering(),
+                "whitened": stacking.shares.of(WHITENED) * self.targets.whitened.is_needed,
+            },
         }
 
     def feature_changes(self, name_of: Callable[[int], str]) -> list[dict[str, Any]]:
@@ -113,6 +120,9 @@ class AutoLearner(Learner):
         if is_growing:
             self.adopt(self.plan(self.share, self.stacking.sizes["output"]))
         self._switch_neighbours()
+        shares = self.stacking.shares
+        self.experts.spreading.is_resting = shares.of(SPREADING) < _NEGLIGIBLE_SHARE
+        targets.whitened.is_needed &= shares.of(WHITENED) >= _NEGLIGIBLE_SHARE
 
     def _switch_neighbours(self) -> None:
         """The vote is costly, so where it has proved of no use it is only tried now and then."""

@@ -13,14 +13,17 @@ from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.learners.auto.delay import estimator, evidence, feed
 from belated.learners.auto.delay.estimator import DelayEstimator
+from belated.learners.auto.experts.whitened import Whitened, finds_replacement, run_whitened
 from belated.learners.auto.features import dense_columns
 from belated.learners.auto.features.dense_columns import DenseColumns
 from belated.learners.auto.workspace import (
     PREDICT,
     RETRAIN,
     SKIP,
+    SPREADING,
     TRAIN,
     TRAIN_LABEL,
+    WHITENED,
     Workspace,
     trains,
 )
@@ -43,6 +46,7 @@ class Targets(State):
     dense: DenseColumns = stored("dense")
     delays: DelayEstimator = stored("delays")
     recovery: Recovery = stored("recovery")
+    whitened: Whitened = stored("whitened")  # the one expert of this pass: it reads `recovery`
     # 1 less the `after` of the row's last target, so that a new class, at 0, is still possible.
     ruled_out: F32 = stored("ruled_out", "row", "output")
     present: F32 = scratch("output")  # the likelihood of a wait, with no look ahead
@@ -62,8 +66,10 @@ def prepare_steps(targets: Targets, batch: StepBatch, work: Workspace) -> int:
         ):
             return i
         work.reassigned[i] = -1
+        work.votes[SPREADING, i] = work.votes[WHITENED, i] = False
         if kind != steps.QUERY:
             watch(targets.recovery, batch, i)
+        work.is_replaced[i] = finds_replacement(targets.whitened, targets.recovery, batch, i)
         if _needs_delays(kind):
             evidence.update(delays, batch.time[i], batch.classes, batch.default_class)
         work.action[i] = _read_step(targets, batch, work, i)
@@ -72,6 +78,7 @@ def prepare_steps(targets: Targets, batch: StepBatch, work: Workspace) -> int:
         work.width[i] = targets.dense.width
         if work.action[i] != SKIP:
             _write_inputs(targets, batch, work, i)
+            run_whitened(targets.whitened, targets.recovery, batch, work, i, targets.count)
         if trains(work, i):
             _record_target(targets, batch, work, i)
         work.prepared = i + 1

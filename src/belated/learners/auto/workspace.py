@@ -6,6 +6,9 @@ from belated.core.state import State, scratch
 
 LINEAR, ADDITIVE, NETWORK, TREES, NEIGHBOURS = range(5)
 EXPERTS = 5
+# These two learn from unlabelled rows too. They answer only now and then, and with probabilities.
+SPREADING, WHITENED = range(2)
+SEMI_SUPERVISED = 2
 CODES = 8  # numbers of a row whose exact values are also treated as categories
 CATEGORIES = 6  # categorical columns that are crossed, and have residuals of their own
 
@@ -17,7 +20,7 @@ SKIP, PREDICT, TRAIN, TRAIN_LABEL, RETRAIN = range(5)
 class Workspace(State):
     # How far the first pass and each expert have got, so that an interrupt repeats no step.
     prepared: int = scratch()
-    claimed: I64 = scratch(EXPERTS)
+    claimed: I64 = scratch(EXPERTS + 1)  # the last is for the spreading expert
 
     action: U8 = scratch("step")
     trains_mixers: BOOL = scratch("step")
@@ -31,6 +34,7 @@ class Workspace(State):
     # The dense row, in three encodings.
     width: I32 = scratch("step")  # dense columns in use
     reassigned: I32 = scratch("step")  # a dense column that this step gave to a new feature, or -1
+    is_replaced: BOOL = scratch("step")  # this step showed that most columns are lost for good
     sortable: U32 = scratch("step", "dense")  # ordered as the values are; 0 if missing
     rank: F32 = scratch("step", "dense")  # 0 to KNOTS - 1; negative if missing or a category
     x: F32 = scratch("step", "dense")  # roughly standardised; 0 if missing
@@ -44,6 +48,8 @@ class Workspace(State):
     recovered_value: F32 = scratch("step", "member")
 
     logits: F32 = scratch(EXPERTS, "step", "output")  # each expert's, before it trains on the step
+    votes: BOOL = scratch(SEMI_SUPERVISED, "step")  # whether `vote` is written
+    vote: F32 = scratch(SEMI_SUPERVISED, "step", "output")
     gradient: F32 = scratch(EXPERTS, "padded_class")  # padded, so threads share no cache line
 
 

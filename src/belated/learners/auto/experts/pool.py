@@ -8,6 +8,7 @@ from belated.learners.auto.experts.additive import Additive, run_additive
 from belated.learners.auto.experts.linear import Linear, run_linear
 from belated.learners.auto.experts.neighbours import Neighbours, run_knn
 from belated.learners.auto.experts.network import Network, NetworkScratch, run_network
+from belated.learners.auto.experts.spreading import Spreading, run_spreading
 from belated.learners.auto.experts.tree_fitting import TreeScratch
 from belated.learners.auto.experts.trees import Trees, run_trees
 from belated.learners.auto.workspace import ADDITIVE, LINEAR, NEIGHBOURS, NETWORK, TREES, Workspace
@@ -20,6 +21,7 @@ class Experts(State):
     network: Network = stored("network")
     trees: Trees = stored("trees")
     neighbours: Neighbours = stored("neighbours")
+    spreading: Spreading = stored("spreading")
 
 
 @kernel
@@ -42,3 +44,5 @@ def run_nonparametric(
         run_trees(experts.trees, temp, batch, work, until)
     if experts.neighbours.label.size > 0:  # it stores rows even while it does not vote
         run_knn(experts.neighbours, batch, work, until, experts.is_active[NEIGHBOURS])
+    if experts.spreading.wins.size > 0:
+        run_spreading(experts.spreading, batch, work, until)

@@ -5,6 +5,8 @@
 2. `delayed` adds the neighbours and corrects that mix, by the logits that were given when the row
    came. It finds out an expert that is only good when labels have no delay.
 3. `calibrator` rescales the result, and adds the shifts that recent residuals suggest.
+
+When a semi-supervised expert votes, it then gets its share of the answer: see shares.py.
 """
 
 import math
@@ -16,11 +18,12 @@ from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.learners.auto.delay import row_set
 from belated.learners.auto.experts.pool import Experts
-from belated.learners.auto.mixing import mixer, pending_accuracy, pending_hints, residuals
+from belated.learners.auto.mixing import mixer, pending_accuracy, pending_hints, residuals, shares
 from belated.learners.auto.mixing.mixer import Mixer
 from belated.learners.auto.mixing.pending_accuracy import PendingAccuracy
 from belated.learners.auto.mixing.pending_hints import Hints
 from belated.learners.auto.mixing.residuals import GROUPS, SCALES, SHIFTS
+from belated.learners.auto.mixing.shares import Shares
 from belated.learners.auto.workspace import EXPERTS, NEIGHBOURS, PREDICT, RETRAIN, Workspace, trains
 
 _MAX_GAP = 12.0  # an expert's logits are clipped to this far below its highest
@@ -36,6 +39,7 @@ class Stacking(State):
     instant: Mixer = stored("instant")
     delayed: Mixer = stored("delayed")
     calibrator: Mixer = stored("calibrator")
+    shares: Shares = stored("shares")
     hints: Hints = stored("hints")
     accuracy: PendingAccuracy = stored("accuracy")
     # An intercept for training only: the targets have another class mix than the stream has.
@@ -80,6 +84,8 @@ def run_stacking(
         if work.action[i] == PREDICT:
             if kind == steps.OPEN:
                 pending_hints.advance(hints, batch.time[i])
+            if work.is_replaced[i]:
+                shares.restart(stack.shares)
             _answer(stack, experts.is_active, batch, work, i)
             if kind == steps.OPEN:
                 _store_inputs(stack, batch, work, i)
@@ -144,6 +150,8 @@ def _answer(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i:
         for k in range(SHIFTS):
             stack.shifts[c, k] *= damping
     mixer.mix(stack.calibrator, stack.base, stack.shifts, classes, batch.proba[i])
+    if shares.has_votes(work, i):
+        shares.mix(stack.shares, work, i, classes, batch.proba[i])
 
 
 @inline_helper
@@ -223,6 +231,9 @@ def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: 
         for c in range(classes):
             base[c] = log_prior[c] + stack.instant_bias[c]
         weight = float(work.stability[i]) * importance
+        if shares.has_votes(work, i) and steps.is_labelled(batch.kind[i]):
+            mixer.mix(stack.instant, base, stack.logits, classes, error)
+            shares.train(stack.shares, work, i, classes, error, steps.label(batch, i), weight)
         mixer.train(stack.instant, base, stack.logits, before, after, classes, weight, error)
         for c in range(classes):
             stack.instant_bias[c] -= min(_INSTANT_BIAS_RATE * importance, 1.0) * error[c]
