@@ -60,6 +60,9 @@ class StepBatch(State):
     weight: F32 = scratch("step")  # as given
     time: F64 = scratch("step")  # the clock at this step
     opened: F64 = scratch("step")  # the clock when the row's first half came
+    # How long the row has waited: `time - opened`, but for a duration by its events' own times,
+    # which may come late. It is then the duration itself, once the row has ended or is censored.
+    age: F64 = scratch("step")
     start: I32 = scratch("step")  # the step's features are cells start .. stop - 1
     stop: I32 = scratch("step")
     answer: I64 = scratch("step")  # where the engine reports `proba`

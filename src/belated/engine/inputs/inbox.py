@@ -11,7 +11,7 @@ from belated.core.errors import InputError, shown
 from belated.core.state import State, scratch
 from belated.engine.inputs.hashes import name_hash
 
-FEATURES, LABEL, QUERY, ADVANCE = range(4)
+FEATURES, LABEL, QUERY, ADVANCE, QUERY_ROW = range(5)
 
 MAX_FEATURES = 100_000
 NARROW = 128  # features, up to which many layouts of a row are remembered

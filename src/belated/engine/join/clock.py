@@ -114,6 +114,13 @@ def vouch(clock: Clock, time: float, ordinal: int) -> int:
 
 
 @helper
+def own_time(clock: Clock, time: float) -> float:
+    """An event's time as one of the engine's own, past or not; `now` if it is beyond belief."""
+    time += clock.offset
+    return clock.now if clock.counts_rows or _is_huge(clock, time) else time
+
+
+@helper
 def _is_unusual(clock: Clock, time: float) -> bool:
     harmless = _HARMLESS * min(clock.timeout, clock.now - clock.began)
     return clock.ticks > 0 and time - clock.now > max(_UNUSUAL * clock.longest_gap, harmless)

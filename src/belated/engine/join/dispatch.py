@@ -17,7 +17,7 @@ from belated.engine.features.vocabulary import encode
 from belated.engine.hash_table import ABSENT
 from belated.engine.inputs import inbox
 from belated.engine.inputs.inbox import Inbox
-from belated.engine.join import bursts, cells, clock, notices, rows
+from belated.engine.join import bursts, cells, clock, dates, notices, rows
 from belated.engine.join.expiry import overdue, release_row, run_due
 from belated.engine.join.rows import (
     AWAITS_FEATURES,
@@ -70,6 +70,8 @@ def run(join: Join, events: Inbox, batch: StepBatch) -> int:
         kind = events.kind[at]
         if kind == inbox.QUERY:
             _query(join, events, batch)
+        elif kind == inbox.QUERY_ROW:
+            _query_row(join, events, batch)
         elif kind == inbox.ADVANCE:
             if not events.clock_moved:
                 _move_clock(join, events, batch)
@@ -207,6 +209,8 @@ def _observe(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
         join.weights.vary |= weight != 1.0
         store.weight[row] = weight
         store.importance[row] = importance(join.weights, weight)
+    if dates.are_kept(join.dates):
+        _note_date(join, events, row, dates.BEGAN, kind == steps.OPEN)
     cells.store(store.cells, row, batch, start, vocabulary.stamp)
     store.cells.digest[row] = digest
     join.widest = max(join.widest, batch.cells - start)
@@ -238,10 +242,13 @@ def _label(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
             target = events.targets[events.source[events.cursor]]
             notices.notify(join, batch, notices.TOO_LATE, target)
         return
-    if row == ABSENT:
+    is_new = row == ABSENT
+    if is_new:
         counts.label_first += 1
         row = rows.create(store, _id(events), join.clock.now)
         rows.enqueue(store, row, AWAITS_FEATURES)
+    if dates.are_kept(join.dates):
+        _note_date(join, events, row, dates.ENDED, is_new)
     target, previous = events.targets[events.source[events.cursor]], store.target[row]
     queue, start = store.queue[row], batch.cells
     store.target[row] = target
@@ -274,11 +281,24 @@ def _censor(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
         row = rows.create(store, _id(events), join.clock.now)
         store.cells.stamp[row] = _NO_FEATURES
     else:
+        if dates.are_kept(join.dates):
+            time = clock.own_time(join.clock, events.time[events.cursor])
+            dates.note(join.dates, row, dates.ENDED, time, False)
         default, store.target[row] = store.target[row], math.nan
         kind = steps.FORGET if store.queue[row] == DEFAULTED else steps.DROP
         batch.previous[emit(join, batch, kind, row, batch.cells)] = default
         rows.dequeue(store, row)
     rows.enqueue(store, row, COMPLETED)
+
+
+@rare_helper
+def _note_date(join: Join, events: Inbox, row: int, which: int, is_new: bool) -> None:
+    """A row that ended before it began has no duration to learn or to score: it weighs nothing."""
+    time = clock.own_time(join.clock, events.time[events.cursor])
+    if dates.note(join.dates, row, which, time, is_new):
+        join.dates.backdated += 1
+        join.rows.weight[row] = join.rows.importance[row] = 0.0
+        join.weights.vary = True
 
 
 @inline_helper
@@ -292,6 +312,20 @@ def _query(join: Join, events: Inbox, batch: StepBatch) -> None:
     start = batch.cells
     encode(join.vocabulary, events, events.source[events.cursor], batch, False)
     _report(events, batch, emit(join, batch, steps.QUERY, -1, start))
+
+
+@rare_helper
+def _query_row(join: Join, events: Inbox, batch: StepBatch) -> None:
+    """Only a row that awaits its label is answered: as of the event's time, if that is later."""
+    store, start = join.rows, batch.cells
+    row = rows.find(store, _id(events)) if store.opened > 0 else ABSENT
+    if row >= 0 and store.queue[row] == AWAITS_LABEL and math.isnan(store.target[row]):
+        cells.load(store.cells, row, join.vocabulary, batch)
+        step = emit(join, batch, steps.QUERY, row, start)
+        later = events.time[events.cursor] + join.clock.offset - join.clock.now
+        batch.time[step] += max(later, 0.0)
+        batch.age[step] += max(later, 0.0)
+        _report(events, batch, step)
 
 
 @inline_helper

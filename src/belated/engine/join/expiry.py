@@ -6,7 +6,7 @@ from belated.core import steps
 from belated.core.jit.compiled import helper, inline_helper
 from belated.core.steps import StepBatch
 from belated.engine.inputs.inbox import Inbox
-from belated.engine.join import bursts, cells, notices, rows
+from belated.engine.join import bursts, cells, dates, notices, rows
 from belated.engine.join.rows import (
     AWAITS_FEATURES,
     AWAITS_LABEL,
@@ -41,6 +41,9 @@ def run_due(join: Join, events: Inbox, batch: StepBatch) -> bool:
             join.counts.expired += 1
             if store.queue[row] == AWAITS_LABEL:
                 notices.notify(join, batch, notices.EXPIRED, join.clock.now - store.time[row])
+            if dates.are_kept(join.dates):  # the clock may have leapt far past the time-out
+                watched_until = store.time[row] + join.clock.timeout
+                dates.note(join.dates, row, dates.ENDED, watched_until, False)
         elif kind == steps.DROP:
             join.counts.evicted += 1
             notices.notify(join, batch, notices.EVICTED, join.clock.now - store.time[row])

@@ -3,14 +3,15 @@
 import math
 
 from belated.core.jit.compiled import inline_helper
-from belated.core.state import State, stored
+from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.engine import hash_table
 from belated.engine.features.vocabulary import Vocabulary
 from belated.engine.inputs.inbox import Inbox
-from belated.engine.join import cells
+from belated.engine.join import cells, dates
 from belated.engine.join.bursts import Bursts
 from belated.engine.join.clock import Clock
+from belated.engine.join.dates import Dates
 from belated.engine.join.rows import Rows
 from belated.engine.join.weights import Weights
 
@@ -49,6 +50,7 @@ class Join(State):
     weights: Weights = stored("weights")
     bursts: Bursts = stored("bursts")
     counts: Counts = stored("counts")
+    dates: Dates = scratch()  # a snapshot holds them apart, and only if they are kept
 
 
 @inline_helper
@@ -59,13 +61,15 @@ def emit(join: Join, batch: StepBatch, kind: int, row: int, start: int) -> int:
     batch.start[step], batch.stop[step], batch.previous[step] = start, batch.cells, math.nan
     if row >= 0:
         batch.target[step], batch.ordinal[step] = store.target[row], store.ordinal[row]
-        batch.opened[step] = store.time[row]
+        batch.opened[step], batch.age[step] = store.time[row], join.clock.now - store.time[row]
+        if dates.are_kept(join.dates):
+            batch.age[step] = dates.age(join.dates, row, join.clock.now)
         batch.weight[step] = batch.importance[step] = 1.0
         if join.weights.vary:  # or two cache misses would tell nothing
             batch.weight[step], batch.importance[step] = store.weight[row], store.importance[row]
     else:
         batch.target[step], batch.ordinal[step] = math.nan, store.opened
-        batch.opened[step] = join.clock.now
+        batch.opened[step], batch.age[step] = join.clock.now, 0.0
     return step
 
 
