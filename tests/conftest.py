@@ -45,3 +45,15 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def timer(monkeypatch):
+    """The name of a small learner that answers when, which snapshots and folders then know."""
+    from belated.learners import registry
+    from tests.engine.timer import Timer
+
+    known = type(registry.LEARNERS).__getitem__
+    find = lambda self, name: Timer if name == "timer" else known(self, name)  # noqa: E731
+    monkeypatch.setattr(type(registry.LEARNERS), "__getitem__", find)
+    return "timer"

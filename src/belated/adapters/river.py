@@ -76,7 +76,7 @@ class Classifier(base.Classifier):
         """Learn a row of weight `w`. `t` is the time, which a `timeout` such as "30d" needs."""
         label, task = plain_label(y), engine_of(self.model).task
         if task.target_of(label) is None:
-            task.new_classes([label])  # refuses it before the features, which would stay pending
+            task.new_outputs([label])  # refuses it before the features, which would stay pending
         # By the model's own count, so that a loaded model's earlier ids are not used again.
         row = f"\0{engine_of(self.model).rows}" if id is None else id
         self.model.observe(row, _features(x), t, weight=w)

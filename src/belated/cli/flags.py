@@ -20,6 +20,13 @@ def class_names(classes: str | None) -> list[str] | None:
     return [name for cell in cells if (name := cell.strip())]
 
 
+def questions(task: str | None, within: list[str] | None, quantiles: str | None) -> dict[str, Any]:
+    """Those three flags as keywords. Horizons, like levels, may have commas between them."""
+    horizons = [part for given in within or () for part in given.split(",")]
+    levels = None if quantiles is None else quantiles.split(",")
+    return {"task": task, "within": horizons or None, "quantiles": levels}
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
 SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 State = Annotated[Path, option("DIR", "The folder that holds the journal and the models.")]
@@ -35,6 +42,15 @@ Classes = Annotated[
 ]
 Categorical = Annotated[
     list[str] | None, option("COL", "A feature whose numbers are codes, such as zip. Repeatable.")
+]
+Task = Annotated[
+    str | None, option("NAME", "classification, or duration: the time until a row ends.")
+]
+Within = Annotated[
+    list[str] | None, option("DURATION", "Also give the chances by then, such as 7d. Repeatable.")
+]
+Quantiles = Annotated[
+    str | None, option("P,Q", "The levels of a duration's quantiles. Default: 0.1,0.5,0.9.")
 ]
 
 # How a table is read

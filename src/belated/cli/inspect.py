@@ -27,7 +27,8 @@ def inspect(
     print_table(["setting", "value"], _settings(stats).items(), prose=True)
     write("\n")
     if stats["schema"]:
-        print_table(["input", "read as"], _schema(stats["schema"]), prose=True)
+        schema = stats["schema"] | ({"labels": None} if stats["task"] == "duration" else {})
+        print_table(["input", "read as"], _schema(schema), prose=True)
         write("\n")
     metrics = {stats["learner"]: {**stats["metrics"], "stats": stats}}
     print_summary(metrics)
@@ -35,17 +36,24 @@ def inspect(
 
 
 def _settings(stats: dict[str, Any]) -> dict[str, str]:
-    default = stats["default_label"]
+    default = "none" if stats["default_label"] is None else shown(stats["default_label"])
     clock, timeout = _clock_and_timeout(stats)
     return {
         "learner": stats["learner"],
-        "classes": shown(stats["classes"], 400)
-        + (", declared" if stats["classes_declared"] else ""),
+        **_questions(stats),
         "memory": format_size(stats["memory"]),
         "clock": "not started" if clock is None else str(clock),
         "timeout": "none" if timeout is None else str(timeout),
-        "default label": "none" if default is None else shown(default),
+        **({"default label": default} if stats["task"] == "classification" else {}),
     } | dict(_flat(stats["learner_stats"]))
+
+
+def _questions(stats: dict[str, Any]) -> dict[str, str]:
+    asked = {name: ", ".join(map(str, stats[name])) for name in ("within", "quantiles")}
+    head = {"task": stats["task"]}
+    if stats["task"] == "classification":
+        head = {"classes": shown(stats["classes"], 400) + ", declared" * stats["classes_declared"]}
+    return head | {name: text for name, text in asked.items() if text}
 
 
 def _schema(schema: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -19,7 +19,7 @@ def replay(
         option("COL", "When each row happened; or Date+Time. Default: the clock counts rows."),
     ] = None,
     label_time: Annotated[
-        str | None, option("COL", "When each label came. Default: the event time.")
+        str | None, option("COL", "When each label came, or row ended. Default: the event time.")
     ] = None,
     feature_time: Annotated[
         str | None, option("COL", "When each row's features came. Default: the event time.")
@@ -62,6 +62,9 @@ def replay(
     default_label: flags.DefaultLabel = None,
     classes: flags.Classes = None,
     categorical: flags.Categorical = None,
+    task: flags.Task = None,
+    within: flags.Within = None,
+    quantiles: flags.Quantiles = None,
     seed: Annotated[int, option("N", "Seeds the simulation and new models. Default: 0.")] = 0,
     predictions: Annotated[
         Path | None, option("OUT", "Write every prediction to a .parquet or .csv file.")
@@ -115,6 +118,7 @@ def replay(
         default_label=default_label,
         classes=flags.class_names(classes),
         categorical=categorical,
+        **flags.questions(task, within, quantiles),
         seed=seed,
         resume=resume,
         save=save,

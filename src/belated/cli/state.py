@@ -42,6 +42,9 @@ def _options(
     default_label: flags.DefaultLabel = None,
     classes: flags.Classes = None,
     categorical: flags.Categorical = None,
+    task: flags.Task = None,
+    within: flags.Within = None,
+    quantiles: flags.Quantiles = None,
     seed: Annotated[int | None, option("N", "Seeds new models. Default: 0.")] = None,
     count_rows: Annotated[
         bool, typer.Option("--count-rows", help="Let the clock count rows, and stamp no events.")
@@ -79,7 +82,7 @@ def _options(
         timeout=timeout,
         default_label=default_label,
         classes=flags.class_names(classes),
-        stream={"categorical": categorical},
+        stream={"categorical": categorical, **flags.questions(task, within, quantiles)},
         seed=seed,
         count_rows=count_rows,
         rewind_window=rewind_window,

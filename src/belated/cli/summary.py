@@ -11,7 +11,8 @@ from belated.core.units import format_size
 if TYPE_CHECKING:
     from belated.evaluate.result import ReplayResult
 
-_SCORES = {
+_OF_DURATIONS = {"brier": "Brier", "concordance": "concordance", "calibration_error": "calib error"}
+_OF_CLASSES = {
     "log_loss": "log loss",
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced",
@@ -19,7 +20,24 @@ _SCORES = {
     "auc": "AUC",
     "average_precision": "avg prec",
 }
-_BASELINES = {"majority": "(majority class)", "last_label": "(last label)"}
+_SCORES = {"classification": _OF_CLASSES, "duration": _OF_DURATIONS}
+_BASELINES = {
+    "majority": "(majority class)",
+    "last_label": "(last label)",
+    "kaplan_meier": "(Kaplan-Meier)",
+}
+_WHEN = {
+    "within": (
+        "within",
+        {
+            "brier": "Brier",
+            "baseline_brier": "baseline",
+            "predicted": "predicted",
+            "observed": "observed",
+        },
+    ),
+    "quantiles": ("quantile", {"coverage": "ended by it", "unknown": "unknown"}),
+}
 _SETTINGS = ("clock", "timeout", "default_label", "memory", "seed")
 _SHOWN_AT_ZERO = ("scored", "mature", "completed", "pending")
 _TITLES = {"features": "features and categories", "pending_features": "of which lack features"}
@@ -52,14 +70,15 @@ def print_health(
 
 def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
     """`metrics` is shaped like `ReplayResult.metrics`."""
-    scores = dict(metrics)
-    baselines = next(iter(metrics.values()))["baselines"]
-    scores |= {title: baselines[name] for name, title in _BASELINES.items()}
+    first = next(iter(metrics.values()))
+    task, scores = first["stats"]["task"], dict(metrics)
+    scores |= {_BASELINES[name]: its for name, its in first["baselines"].items()}
     print_table(
-        ["learner", *_SCORES.values()],
-        ([name, *(_score(its.get(key)) for key in _SCORES)] for name, its in scores.items()),
+        ["learner", *_SCORES[task].values()],
+        ([name, *(_score(its.get(key)) for key in _SCORES[task])] for name, its in scores.items()),
     )
-    for line in _reach_in_words(metrics):
+    _print_when(metrics)
+    for line in _reach_in_words(metrics) if task == "classification" else _when_in_words(first):
         write(f"\n{inert(line)}\n")
     write("\n")
     counts = [_counts(its) for its in metrics.values()]
@@ -74,6 +93,40 @@ def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
     watched = (its["stats"]["feature_changes"] for its in metrics.values())
     if changes := next(filter(None, watched), None):
         write("".join(f"\n{inert(_change_in_words(change))}" for change in changes) + "\n")
+
+
+def _print_when(metrics: Mapping[str, Mapping[str, Any]]) -> None:
+    for part, (title, columns) in _WHEN.items():
+        lines = [
+            [
+                key if len(metrics) == 1 else f"{key}, {name}",
+                f"{figures['mature']:,}",
+                *(_score(_total(figures[column])) for column in columns),
+            ]
+            for name, its in metrics.items()
+            for key, figures in its.get(part, {}).items()
+        ]
+        if lines:
+            write("\n")
+            print_table([title, "mature", *columns.values()], lines)
+
+
+def _total(figure: float | dict[str, float] | None) -> float | None:
+    """With classes, the chance of any of them."""
+    return sum(figure.values()) if isinstance(figure, dict) else figure
+
+
+def _when_in_words(metrics: Mapping[str, Any]) -> list[str]:
+    lines = [
+        f"No figures for {horizon}: no row has been watched for that long."
+        for horizon, figures in metrics["within"].items()
+        if figures["brier"] is None
+    ]
+    if not metrics["within"]:
+        lines.append("For Brier scores and calibration, name horizons with --within.")
+    if metrics["sampled"] < metrics["scored"]:
+        lines.append(f"The figures are those of an even sample of {metrics['sampled']:,} rows.")
+    return lines
 
 
 def _reach_in_words(metrics: Mapping[str, Mapping[str, Any]]) -> list[str]:
@@ -124,7 +177,9 @@ def _counts(metrics: Mapping[str, Any]) -> dict[str, int]:
     stats = metrics["stats"]
     counts = {key: n for key, n in stats.items() if type(n) is int and key not in _SETTINGS}
     del counts["pending_labels"]  # the rest of those pending
-    return counts | {key: metrics[key] for key in ("scored", "mature", "unanswered")}
+    return counts | {
+        key: metrics[key] for key in ("scored", "mature", "unanswered") if key in metrics
+    }
 
 
 def _score(value: float | None) -> str:

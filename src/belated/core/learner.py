@@ -16,6 +16,10 @@ class Timing(NamedTuple):
     levels: tuple[float, ...] = ()  # for `batch.quantiles`
     is_duration: bool = False  # there is one output, and a label only says that its row has ended
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"horizon": len(self.horizons), "level": len(self.levels)}
+
 
 class Learner(State, ABC):
     """A state and a loop over steps.

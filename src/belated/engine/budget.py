@@ -74,9 +74,10 @@ def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: S
         or borrowed > share["fingerprints"] // 2
         or share["features"] < _MIN_SLOTS * slot_bytes
     ):
+        many = f" with {max(outputs, 2)} {scorer.outputs_name}" if scorer.outputs_name else ""
         raise ConfigError(
-            f"A memory budget of {format_size(memory)} is too small for this learner with "
-            f"{max(outputs, 2)} {scorer.outputs_name}. Give the model more memory."
+            f"A memory budget of {format_size(memory)} is too small for this learner{many}. "
+            "Give the model more memory."
         )
     return Budget(
         outputs=capacity,

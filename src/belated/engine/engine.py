@@ -2,23 +2,23 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from belated.core.errors import BudgetWarning, InputError
+from belated.core.errors import BudgetWarning, ConfigError, InputError, InputWarning, shown
 from belated.core.label import Label
 from belated.core.units import format_size
-from belated.engine.classification import Classification, Prediction, prediction_of
 from belated.engine.health.messages import Narrator
 from belated.engine.inputs import inbox
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import name_hash
-from belated.engine.inputs.labels import CENSORED, plain_label
+from belated.engine.inputs.labels import CENSORED
 from belated.engine.inputs.many import ManyEvents
+from belated.engine.inputs.questions import Prediction, prediction_of
 from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.single import SingleEvent
 from belated.engine.inputs.times import read_time
@@ -30,7 +30,10 @@ from belated.engine.settings import Settings, parse_memory
 from belated.engine.snapshot import container, contents, states
 from belated.engine.snapshot.migration import Contents
 from belated.engine.stats import describe, narrator
+from belated.engine.tasks import TASKS
 
+_DATETIMES = (TimeKind.NAIVE, TimeKind.AWARE)
+_MOST_DAYS = 366  # a horizon up to this, without a unit, was more likely meant in days or hours
 _OVERFLOWS = {
     SLOTS_RECYCLED: "rare features and categories are being forgotten. Give the model more "
     "memory, or leave out features that are really ids",
@@ -44,19 +47,26 @@ class Engine:
 
     def __init__(self, settings: Settings, schema: Schema = Schema()) -> None:  # noqa: B008
         self.schema = schema.with_categorical(settings.stream.categorical)
-        self.settings, self.task = settings, Classification(settings.classes)
+        self.settings, self.questions = settings, settings.stream.questions
+        self.task = TASKS[self.questions.task](self.questions, settings.classes)
         self.time_kind: TimeKind | None = None
-        self._event, self._many, self._lock = SingleEvent(), ManyEvents(), model_lock()
+        self._event, self._many = SingleEvent(self.questions), ManyEvents(self.questions)
+        self._lock, self._is_plain = model_lock(), self.questions.is_plain
         self._overflows_told = 0
         self.warns_of_health = True  # or else its owner asks for `health_news`
         self._preview: Engine | None = None  # see `_with_held_labels`
         learner = settings.learner.build(settings.seed)
-        timeout = settings.timeout.amount if settings.timeout else math.inf
-        self.pipeline = Pipeline(learner, self.task.scores, settings.memory, timeout)
-        learner.labels = self.task.classes
-        default = settings.default_label
-        for label in self._new_classes(settings.classes or ([] if default is None else [default])):
-            self._add_class(label)
+        if not (self._is_plain or learner.answers_when):
+            has_classes = self.questions.has_classes
+            raise self._cannot("answer `within`" if has_classes else "predict a duration")
+        timeout, timing = (
+            settings.timeout.amount if settings.timeout else math.inf,
+            self.questions.timing,
+        )
+        self.pipeline = Pipeline(learner, self.task.scores, settings.memory, timeout, timing)
+        learner.labels, default = self.task.outputs, settings.default_label
+        for name in self._afforded(self.task.first_outputs(default)):
+            self._add_output(name)
         if default is not None:
             number = self.task.classes.index(default)
             self.pipeline.join.default_target = self.pipeline.batch.default_class = number
@@ -77,7 +87,9 @@ class Engine:
                 self._check_time_kind(kind)
                 self._fix_time_kind(kind)
             self._apply_one(inbox.FEATURES, row, moment)
-            return prediction_of(self.task.classes, self._event.answer())
+            if self._is_plain:
+                return prediction_of(self.task.outputs, self._event.answer())
+            return self._prediction()
 
     def predict(self, features: Mapping[str, Any]) -> Prediction:
         with self._lock:
@@ -87,7 +99,19 @@ class Engine:
                 features = self.schema.features(features)
             self._event.set_features(features)
             self._apply_one(inbox.QUERY, 0, 0.0)
-            return prediction_of(self.task.classes, self._event.answer())
+            return self._prediction()
+
+    def predict_pending(self, id: object, time: object) -> Prediction | None:
+        row, (kind, moment) = self.schema.id_hash(id), read_time(time)
+        with self._lock:
+            if not self.pipeline.learner.answers_when:
+                raise self._cannot("allow for how long a row has waited")
+            if time is not None and self.time_kind is not None:
+                self._check_time_kind(kind)
+            if self.pipeline.join.bursts.held:
+                return self._with_held_labels().predict_pending(id, time)
+            self._apply_one(inbox.QUERY_ROW, row, -math.inf if time is None else moment)
+            return self._prediction() if self._event.inbox.answered else None
 
     def label(self, id: object, label: object, time: object) -> None:
         row, (kind, moment) = self.schema.id_hash(id), read_time(time)
@@ -95,9 +119,9 @@ class Engine:
             if kind is not self.time_kind:
                 self._check_time_kind(kind)
             if (target := self.task.target_of(label)) is None:
-                label = plain_label(self.schema.label(label, self.task.classes))
-                for new in self._new_classes([label]):
-                    self._add_class(new)
+                (label,) = self.task.read_labels([label], self.schema)
+                for name in self._afforded(self.task.new_outputs([label])):
+                    self._add_output(name)
                 target = self.task.target_of(label)
             if kind is not self.time_kind:
                 self._fix_time_kind(kind)
@@ -126,18 +150,20 @@ class Engine:
         count, task, many = events.id_hashes.size, self.task, self._many.inbox
         with self._lock:
             if count == 0:
-                no_lines = np.zeros((0, len(task.classes))), np.zeros(0, np.int16)
-                return Answers(list(task.classes), *no_lines)
+                self.pipeline.flush()
+                self._many.set_events(events, 0, len(task.outputs))
+                return self._many.take_answers(task.classes)
             self._check_time_kind(events.time_kind)
             label_events = np.flatnonzero(events.is_label)
             first_use = np.full(len(events.labels), count)
             first_use[events.sources[label_events][::-1]] = label_events[::-1]  # last write wins
             used = [at for at in np.argsort(first_use) if first_use[at] < count]
             used = [at for at in used if events.labels[at] is not CENSORED]  # its target is NaN
-            labels = self._read_labels([events.labels[at] for at in used], events.has_raw_labels)
-            classes = len(task.classes + self._new_classes(labels))
+            schema = self.schema if events.has_raw_labels else None
+            labels = task.read_labels([events.labels[at] for at in used], schema)
+            outputs = len(task.outputs) + len(self._afforded(task.new_outputs(labels)))
             self.pipeline.flush()  # steps left by an interrupt answer into the last events
-            self._many.set_events(events, count - label_events.size, classes)
+            self._many.set_events(events, count - label_events.size, outputs)
             if self.pipeline.names:
                 self.pipeline.names.note(events.table.names, events.table.categories)
 
@@ -147,7 +173,7 @@ class Engine:
                 if task.target_of(label) is None:  # earlier answers must not know of its class
                     many.stop = first_use[at]
                     self.pipeline.apply(many)
-                    self._add_class(label)
+                    self._add_output(label)
                 many.targets[at] = task.target_of(label)
             return self._finish()
 
@@ -157,7 +183,7 @@ class Engine:
             if self.pipeline.join.bursts.held:
                 return self._with_held_labels().predict_table(table)
             self.pipeline.flush()
-            self._many.set_queries(table, len(self.task.classes))
+            self._many.set_queries(table, len(self.task.outputs))
             return self._finish()
 
     def adopt(self, schema: Schema) -> None:
@@ -246,7 +272,8 @@ class Engine:
         """
         if self._preview is None:
             self.pipeline.flush()
-            arrays = {path: it.copy() for path, it in states.export(self.pipeline.parts).items()}
+            stored = states.export(self.pipeline.stored_parts)
+            arrays = {path: it.copy() for path, it in stored.items()}
             preview = self._rebuild(Contents(self._header(), arrays))
             preview._overflows_told = -1  # all of them: they are the original's to tell
             preview.pipeline.release_held()
@@ -261,7 +288,7 @@ class Engine:
 
     def _pieces(self) -> list[bytes | memoryview]:
         self.pipeline.flush()
-        return contents.to_pieces(self._header(), self.pipeline.parts)
+        return contents.to_pieces(self._header(), self.pipeline.stored_parts)
 
     @classmethod
     def _rebuild(cls, saved: Contents) -> Self:
@@ -270,9 +297,18 @@ class Engine:
         time_kind = header["time_kind"]
         engine.time_kind = TimeKind[time_kind] if time_kind else None
         engine.task.restore(header)
-        engine.pipeline.restore(saved, len(engine.task.classes))
-        engine._event.make_room(len(engine.task.classes))
+        engine.pipeline.restore(saved, len(engine.task.outputs))
+        engine._event.make_room(len(engine.task.outputs))
         return engine
+
+    def _cannot(self, ability: str) -> ConfigError:
+        return ConfigError(f"The learner {self.settings.learner} cannot {ability}. Use auto.")
+
+    def _prediction(self) -> Prediction:
+        event, outputs = self._event, self.task.outputs
+        if self._is_plain:
+            return prediction_of(outputs, event.answer())
+        return self.questions.prediction(outputs, event.answer(), *event.when())
 
     def _finish(self) -> Answers:
         many = self._many.inbox
@@ -290,34 +326,20 @@ class Engine:
         if self.pipeline.has_news:
             self._tell_news()
 
-    def _read_labels(self, labels: list[Any], are_raw: bool) -> list[Label]:
-        """As `label` would read them, one after another."""
-        if not are_raw or self.schema.labels is None:
-            return [*map(plain_label, labels)]
-        known, read = dict.fromkeys(self.task.classes), []
-        for label in labels:
-            if self.task.target_of(label) is None:
-                label = plain_label(self.schema.label(label, [*known]))
-                self.task.new_classes([*known, label])  # refuses too many before they cost much
-            known[label] = None
-            read.append(label)
-        return read
-
-    def _new_classes(self, labels: Iterable[Label]) -> list[Label]:
-        """Those of `labels` that are new, if the budget can take them all."""
-        new = self.task.new_classes(labels)
-        if (classes := len(self.task.classes + new)) > self.pipeline.budget.outputs:
-            self.pipeline.share_out(classes)
+    def _afforded(self, new: Sequence[Label]) -> Sequence[Label]:
+        """These new outputs, if the budget can take them all."""
+        if (outputs := len(self.task.outputs) + len(new)) > self.pipeline.budget.outputs:
+            self.pipeline.share_out(outputs)
         return new
 
-    def _add_class(self, label: Label) -> None:
+    def _add_output(self, name: Label) -> None:
         self.pipeline.flush()
-        self.task.add_class(label)
+        self.task.add_output(name)
         try:
             self.pipeline.add_output()
         finally:
-            self.task.keep_classes(self.pipeline.batch.classes)
-        self._event.make_room(len(self.task.classes))
+            self.task.keep_outputs(self.pipeline.batch.classes)
+        self._event.make_room(len(self.task.outputs))
 
     def _check_time_kind(self, kind: TimeKind) -> None:
         if self.time_kind not in (None, kind):
@@ -332,6 +354,22 @@ class Engine:
                 "The timeout is a length of time, but without times the clock counts rows. "
                 "Give each event a time, or give the timeout as a plain number of rows."
             )
+        if self.time_kind is None:
+            self._check_horizons(kind)
+
+    def _check_horizons(self, kind: TimeKind) -> None:
+        for horizon, length in zip(self.questions.within, self.questions.horizons, strict=True):
+            if kind is TimeKind.ROWS and length.has_unit:
+                raise InputError(
+                    f"The horizon {shown(horizon)} is a length of time, but without times the "
+                    "clock counts rows. Give each event a time, or give a plain number of rows."
+                )
+            if kind in _DATETIMES and not length.has_unit and length.amount <= _MOST_DAYS:
+                message = (
+                    f"The horizon {shown(horizon)} has no unit and the times are datetimes, so it "
+                    f'counts seconds. Give it a unit, as in "{horizon}s" or "{horizon}d".'
+                )
+                warnings.warn(message, InputWarning, stacklevel=5)
 
     def _fix_time_kind(self, kind: TimeKind) -> None:
         self.time_kind = kind

@@ -9,8 +9,9 @@ import numpy as np
 
 from belated.core.label import Label
 from belated.core.spec import LearnerSpec
-from belated.engine.classification import Prediction
 from belated.engine.engine import Engine
+from belated.engine.inputs.labels import CENSORED
+from belated.engine.inputs.questions import Prediction
 from belated.engine.settings import Settings, StreamSpec
 from belated.engine.snapshot import container
 
@@ -20,13 +21,14 @@ if TYPE_CHECKING:
     from belated.engine.inputs.frames import FrameReader
 
 # Pickles name `Model` and `Prediction` by this module.
-__all__ = ["Model", "Prediction", "Time", "engine_of", "load", "model_of"]
+__all__ = ["Horizons", "Model", "Prediction", "Time", "engine_of", "load", "model_of"]
 
 Time = float | date | np.datetime64
+Horizons = float | str | timedelta | Iterable[float | str | timedelta]
 
 
 class Model:
-    """A classifier that answers each row at once, and learns when its label comes.
+    """A model that answers each row at once, and learns when its label comes.
 
     >>> model = Model()
     >>> model.observe("tx-1", {"amount": 42.0, "country": "DE"})
@@ -44,6 +46,10 @@ class Model:
         seed: For learners that draw random numbers.
         classes: All the classes. They are known from the start, and any other label is refused.
         categorical: The features that are codes: 7995, 7995.0 and "7995" are one category.
+        task: "classification", or "duration" for the time until a row ends.
+        within: Horizons, such as ["1h", "7d"]. An answer then has the chance that the row ends
+            within each, or with classes, that it is reported as each class by then.
+        quantiles: The levels of a duration's quantiles. Default: 0.1, 0.5 and 0.9.
 
     Methods may be called from several threads. One that raises a `BelatedError` has changed
     nothing, unless it was a wrapped classifier that failed.
@@ -59,6 +65,9 @@ class Model:
         *,
         classes: Iterable[Label] | None = None,
         categorical: str | Iterable[str] | None = None,
+        task: str = "classification",
+        within: Horizons | None = None,
+        quantiles: Iterable[float] | None = None,
     ) -> None:
         stream = StreamSpec.asked(locals())
         self._engine = Engine(
@@ -91,8 +100,11 @@ class Model:
         """
         return self._engine.observe(id, features, time, weight)
 
-    def label(self, id: str | int, label: Label, time: Time | None = None) -> None:
-        """Give a row's label, after its features or before them. A different one corrects it."""
+    def label(self, id: str | int, label: Label | None, time: Time | None = None) -> None:
+        """Give a row's label, after its features or before them. A different one corrects it.
+
+        For a duration the label is None, and `time` is when the row ended.
+        """
         self._engine.label(id, label, time)
 
     def censor(self, id: str | int, time: Time | None = None) -> None:
@@ -107,13 +119,21 @@ class Model:
         """Predict without keeping the row or changing the model."""
         return self._engine.predict(features)
 
+    def predict_pending(self, id: str | int, time: Time | None = None) -> Prediction | None:
+        """A row's present chances, given how long it has waited; None unless it awaits its label.
+
+        It is as of `time`, or else of the model's clock, and changes nothing. Horizons and
+        durations still count from when the row opened.
+        """
+        return self._engine.predict_pending(id, time)
+
     def observe_many(
         self, table: Any, *, id: str = "id", time: str | None = None, weight: str | None = None
     ) -> "pl.DataFrame":
         """`observe` each row of a polars, pandas or Arrow table in turn, or on bad input none.
 
         `id`, `time` and `weight` name columns, and all others are features. Returns a polars
-        frame of `id`, `prediction` and `p_<class>`.
+        frame of `id`, `prediction` and `p_<class>`, or of `id` and a duration's columns.
         """
         reader = self._reader(table)
         return reader.answered(self._engine.apply(reader.observations(id, time, weight)), id)
@@ -122,14 +142,18 @@ class Model:
         self, table: Any, *, id: str = "id", label: str = "label", time: str | None = None
     ) -> None:
         """`label` each row of a table in turn, or on bad input none. Other columns play no part."""
-        self._engine.apply(self._reader(table).labels(id, label, time))
+        reader = self._reader(table)
+        is_duration = self._engine.questions.timing.is_duration
+        self._engine.apply(
+            reader.alike(id, None, time) if is_duration else reader.labels(id, label, time)
+        )
 
     def censor_many(self, table: Any, *, id: str = "id", time: str | None = None) -> None:
         """`censor` each row of a table in turn, or on bad input none. Other columns are unused."""
-        self._engine.apply(self._reader(table).censorings(id, time))
+        self._engine.apply(self._reader(table).alike(id, CENSORED, time))
 
     def predict_many(self, table: Any) -> "pl.DataFrame":
-        """`predict` each row of a table, as a polars frame of `prediction` and `p_<class>`."""
+        """`predict` each row of a table, as a polars frame with the columns of `observe_many`."""
         reader = self._reader(table)
         return reader.answered(self._engine.predict_table(reader.features()), None)
 
@@ -161,8 +185,9 @@ class Model:
         self._engine = Engine.from_snapshot(state, "The pickled model")
 
     def __repr__(self) -> str:
-        rows, classes = self._engine.rows, len(self.classes)
-        return f"<belated.Model {self.learner}: {rows:,} rows, {classes} classes>"
+        rows, asked = self._engine.rows, self._engine.questions
+        outcome = f"{len(self.classes)} classes" if asked.has_classes else asked.task
+        return f"<belated.Model {self.learner}: {rows:,} rows, {outcome}>"
 
 
 def load(path: str | os.PathLike[str]) -> Model:

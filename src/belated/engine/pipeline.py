@@ -8,7 +8,7 @@ from itertools import cycle
 from belated.core.cores import has_second_core, other_core
 from belated.core.errors import require
 from belated.core.jit.compiled import bind
-from belated.core.learner import Learner
+from belated.core.learner import Learner, Timing
 from belated.core.state import State
 from belated.core.steps import StepBatch
 from belated.engine import capacity
@@ -30,9 +30,17 @@ _CELL_BYTES = 24
 
 
 class Pipeline:
-    def __init__(self, learner: Learner, scorer: Scorer, memory: int, timeout: float) -> None:
+    def __init__(
+        self, learner: Learner, scorer: Scorer, memory: int, timeout: float, timing: Timing
+    ) -> None:
         self.join, self.learner, self.scorer, self.batch = Join(), learner, scorer, StepBatch()
-        self.monitor = Monitor()
+        self.monitor, self._timing = Monitor(), timing
+        self.monitor.has_classes = scorer.outputs_name is not None
+        self.batch.resize(timing.sizes)
+        if timing.is_duration:
+            self.join.dates.turn_on()
+        if learner.answers_when:
+            learner.set_timing(timing)
         self.has_news = False  # an overflow or a finding, for the engine to tell of, and clear
         self.memory, self._batch_sized_for = memory, 0  # events
         self._spares: list[StepBatch] = []
@@ -49,13 +57,17 @@ class Pipeline:
 
     @property
     def parts(self) -> dict[str, State]:
-        """All that a snapshot must hold, by stored name."""
         return {
             "join": self.join,
             "learner": self.learner,
             "scores": self.scorer,
             "health": self.monitor,
         }
+
+    @property
+    def stored_parts(self) -> dict[str, State]:
+        """All that a snapshot must hold, by stored name."""
+        return self.parts | ({"dates": self.join.dates} if self._timing.is_duration else {})
 
     def share_out(self, outputs: int) -> Budget:
         return share_out(self.memory, outputs, self.join, self.learner, self.scorer)
@@ -64,8 +76,10 @@ class Pipeline:
         """Fill a new pipeline. Raises KeyError, TypeError or ValueError if they do not fit."""
         self.batch.classes, self.budget = outputs, self.share_out(outputs)
         self._set_sizes()  # of the axes that only scratch has
-        states.restore(self.parts, saved.arrays, saved.absent)
-        require(self.scorer.sizes["output"] == self.budget.outputs, "number of outputs")
+        states.restore(self.stored_parts, saved.arrays, saved.absent)
+        require(self.join.dates.sizes["date"] == 2 * self._timing.is_duration, "dates")
+        held = {state.sizes.get("output") for state in self.scorer.walk()} - {None}
+        require(held == {self.budget.outputs}, "number of outputs")
         rows, in_use = self.join.rows, checks.verify(self.join)
         self.scorer.verify_rows(in_use, rows.ordinal[in_use], rows.target[in_use], outputs)
         self.budget = self.share_out(outputs)  # a learner's plan may depend on what it has learned

@@ -17,7 +17,7 @@ class Scorer(State, ABC):
     The engine sizes its "row" and "output" axes, as it does a learner's.
     """
 
-    outputs_name: ClassVar[str]  # what messages call the outputs
+    outputs_name: ClassVar[str | None]  # what messages call the outputs; None if there is just one
 
     @abstractmethod
     def runner(self, batch: StepBatch, inbox: Inbox, monitor: Monitor) -> Callable[[], bool]:
@@ -31,7 +31,6 @@ class Scorer(State, ABC):
     @abstractmethod
     def adopt(self, plan: Mapping[str, int]) -> None: ...
 
-    @abstractmethod
     def add_output(self, outputs: int) -> None:
         """Called between batches, once the "output" axis has room for one more."""
 

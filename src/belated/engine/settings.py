@@ -11,6 +11,14 @@ from belated.core.spec import LearnerSpec
 from belated.core.units import Duration, format_size, parse_duration, parse_size
 from belated.engine.budget import MIN_MEMORY
 from belated.engine.inputs.labels import check_declared, parse_classes, plain_label
+from belated.engine.inputs.questions import (
+    DEFAULT_LEVELS,
+    Horizon,
+    Questions,
+    parse_horizons,
+    parse_levels,
+    parse_task,
+)
 from belated.engine.machine import warn_if_beyond_machine
 from belated.learners.registry import LEARNERS, parse_learner
 
@@ -43,6 +51,21 @@ class StreamSpec:
     """
 
     categorical: tuple[str, ...] = field(default=(), metadata={"parse": _column_names})
+    task: str = field(default="classification", metadata={"parse": parse_task})
+    within: tuple[Horizon, ...] = field(default=(), metadata={"parse": parse_horizons})
+    quantiles: tuple[float, ...] = field(default=(), metadata={"parse": parse_levels})
+
+    def __post_init__(self) -> None:
+        if self.task == "classification" and self.quantiles:
+            raise ConfigError(
+                'Classes have no quantiles. Leave them out, or set task="duration" (--task).'
+            )
+        if self.task != "classification" and not self.quantiles:
+            object.__setattr__(self, "quantiles", DEFAULT_LEVELS)
+
+    @property
+    def questions(self) -> Questions:
+        return Questions(self.task, self.within, self.quantiles)
 
     @classmethod
     def asked(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,6 +86,23 @@ class StreamSpec:
             if name in asked and asked[name] != getattr(self, name):
                 return "--" + name.replace("_", "-"), shown(kept, 200) if kept else "not set"
         return None
+
+
+def check_questions(
+    questions: Questions, timeout: Duration | None, default_label: object, classes: object
+) -> None:
+    for setting, value in (("default_label", default_label), ("classes", classes)):
+        if value is not None and not questions.has_classes:
+            raise ConfigError(
+                f"A {questions.task} has no classes, and a row that times out is censored. Leave "
+                f"out {setting} (--{setting.replace('_', '-')})."
+            )
+    for horizon, length in zip(questions.within, questions.horizons, strict=True):
+        if timeout is not None and length.amount > timeout.amount:
+            raise ConfigError(
+                f"The horizon {shown(horizon)} is longer than the timeout, so no row would be "
+                "watched for that long. Shorten it, or lengthen the timeout."
+            )
 
 
 @dataclass(frozen=True)
@@ -86,7 +126,9 @@ class Settings:
         classes: object = None,
         **stream: object,
     ) -> Self:
-        size = parse_memory(memory)
+        size, spec = parse_memory(memory), StreamSpec.of(stream)
+        wait = None if timeout is None else parse_duration(timeout, "timeout")
+        check_questions(spec.questions, wait, default_label, classes)
         if default_label is not None and timeout is None:
             raise ConfigError(
                 "A default label is given when a row times out, so it needs a timeout. Set one."
@@ -100,15 +142,7 @@ class Settings:
                 check_declared(default, declared)
         except InputError as error:
             raise ConfigError(f"default_label cannot be used. {error}") from None
-        return cls(
-            parse_learner(learner),
-            size,
-            None if timeout is None else parse_duration(timeout, "timeout"),
-            default,
-            int(seed),
-            declared,
-            StreamSpec.of(stream),
-        )
+        return cls(parse_learner(learner), size, wait, default, int(seed), declared, spec)
 
     def header(self) -> dict[str, Any]:
         """What a snapshot holds of them."""

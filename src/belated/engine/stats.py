@@ -3,20 +3,20 @@
 from typing import Any
 
 from belated.engine.budget import bytes_in_use
-from belated.engine.classification import Classification
 from belated.engine.health.messages import Narrator
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.schema import Schema
 from belated.engine.join.rows import AWAITS_FEATURES, AWAITS_LABEL
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings
+from belated.engine.tasks import Task
 
 
 def describe(
     settings: Settings,
     schema: Schema,
     time_kind: TimeKind | None,
-    task: Classification,
+    task: Task,
     pipeline: Pipeline,
 ) -> dict[str, Any]:
     pipeline.flush()
@@ -42,20 +42,21 @@ def describe(
         "pending_labels": unlabelled,
         "pending_features": int(rows.length[AWAITS_FEATURES]),
         **{name: int(count[0]) for name, count in join.counts.export().items()},
+        **({"backdated": join.dates.backdated} if task.questions.timing.is_duration else {}),
         "time_jumps_ignored": clock.jumps_ignored,
         "clock_setbacks": clock.setbacks,
         "features": join.vocabulary.count,
         "features_recycled": join.vocabulary.recycled,
         "features_dropped": join.vocabulary.dropped,
         "feature_changes": pipeline.learner.feature_changes(join.vocabulary.name_of),
-        "learner_stats": pipeline.learner.stats(list(map(str, task.classes)), clock.now),
+        "learner_stats": pipeline.learner.stats(list(map(str, task.outputs)), clock.now),
         "health": narrator(settings, time_kind, task, pipeline).current(),
         "metrics": task.metrics(join),
     }
 
 
 def narrator(
-    settings: Settings, time_kind: TimeKind | None, task: Classification, pipeline: Pipeline
+    settings: Settings, time_kind: TimeKind | None, task: Task, pipeline: Pipeline
 ) -> Narrator:
     pipeline.flush()
     return Narrator(
@@ -67,4 +68,5 @@ def narrator(
         has_timeout=settings.timeout is not None,
         default_label=settings.default_label,
         is_auto=settings.learner.name == "auto",
+        horizons=0 if task.questions.has_classes else len(task.questions.within),
     )

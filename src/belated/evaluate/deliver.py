@@ -30,9 +30,10 @@ def deliver(
     longest = _EVENTS_A_CALL if advance is None else min(_EVENTS_A_CALL, _EVENTS_IN_SIGHT)
     if report is not None:
         longest = min(longest, report.segment_events)
+    horizons, levels, _ = engine_of(next(iter(models.values()))).questions.timing
     for whole in segments:
-        classes = max(len(whole.events.labels), 1)
-        for segment in _cut(whole, min(longest, _ANSWER_CELLS // classes)):
+        numbers = max(len(whole.events.labels), 1) * (1 + len(horizons)) + len(levels)
+        for segment in _cut(whole, min(longest, _ANSWER_CELLS // numbers)):
             if report is not None:
                 report.before(segment)
             answers = {name: engine_of(its).apply(segment.events) for name, its in models.items()}

@@ -11,6 +11,7 @@ from belated.evaluate.arrival.pairing import IdCounts
 from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.reading.clock import Clock
 from belated.evaluate.reading.codes import code_notes
+from belated.evaluate.reading.ends import EndReader
 from belated.evaluate.reading.logs import Log
 from belated.io.values.labels import Labels
 
@@ -38,6 +39,17 @@ def findings(
     notes += _default_notes(default, labels.classes)
     notes += (note for log in logs for note in log.dialect.notes())
     return {**asdict(schedule.counts), "leaks": list(leaks), "notes": notes}
+
+
+def duration_notes(logs: list[Log], label: str) -> list[str]:
+    """Survival data often has a column that says which of its times are real ends."""
+    if not logs[-1].finder.has_seen(label):
+        return []
+    return [
+        f"{logs[-1].name}: the column {shown(label)} plays no part in a duration, and every row "
+        "with a label time has ended. Put the time of a row that was lost from sight in "
+        "--censor-time instead."
+    ]
 
 
 def file_notes(logs: list[Log]) -> list[str]:
@@ -80,9 +92,12 @@ def _id_notes(logs: list[Log], counts: IdCounts, labels: int) -> list[str]:
             "Such a label waits for its features, unless a resumed model holds them."
         )
     if count := counts.labels_before_row:
+        fate = "A row whose label comes first is learned but not scored."
+        if isinstance(logs[-1].labels, EndReader):
+            fate = "A row that ends before it begins is answered, but neither learned nor scored."
         notes.append(
             f"{rows}: {count:,} of {logs[0].height:,} rows {_have(count)} a label time before the "
-            "event time. A row whose label comes first is learned but not scored. If a time such "
+            f"event time. {fate} If a time such "
             "as 0 stands for never, name it with --missing; if dates lack a time of day, add one."
         )
     for log, other in zip(logs, reversed(logs), strict=True):

@@ -14,7 +14,10 @@ from belated.core.spec import LearnerSpec
 from belated.core.units import Duration, format_size, parse_duration, parse_size
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import parse_classes
+from belated.engine.inputs.questions import Questions
 from belated.engine.model import Model, engine_of, load
+from belated.engine.settings import StreamSpec, check_questions
+from belated.evaluate.reading.ends import EndReader
 from belated.io.values.labels import LabelReader, Labels, as_classes, as_label
 from belated.learners.registry import parse_learner
 
@@ -80,12 +83,24 @@ class ModelOptions:
 
     @property
     def durations(self) -> list[Duration]:
-        return [] if self.timeout is None else [parse_duration(self.timeout, "--timeout")]
+        timeout = [] if self.timeout is None else [parse_duration(self.timeout, "--timeout")]
+        return timeout + Questions(within=self.stream.get("within", ())).horizons
+
+    def questions(self, saved: Model | None) -> Questions:
+        """Checked before any input is read, since they decide how it is read."""
+        stream = engine_of(saved).settings.stream if saved else StreamSpec.of(self.stream)
+        if conflict := saved and stream.conflict(self.stream):
+            raise _conflict(*conflict)
+        timeout = None if self.timeout is None else parse_duration(self.timeout, "--timeout")
+        check_questions(stream.questions, timeout, self.default_label, self.classes)
+        return stream.questions
 
     def read_classes(
-        self, reader: LabelReader, saved: Model | None
+        self, reader: LabelReader | EndReader, saved: Model | None
     ) -> tuple[Labels, Sequence[Label] | None]:
         """The input's labels, and the declared classes if there are any. It has no others."""
+        if isinstance(reader, EndReader):
+            return reader.labels(), None
         if saved is None:
             declared = (
                 parse_classes(reader.declared_classes(self.classes)) if self.classes else None
@@ -117,8 +132,6 @@ class ModelOptions:
             )
         if any(str(learner) != saved.learner for learner in learners):
             raise _conflict("--learner", shown(saved.learner))
-        if conflict := engine_of(saved).settings.stream.conflict(self.stream):
-            raise _conflict(*conflict)
         if self.memory is not None and parse_size(self.memory, "--memory") != stats["memory"]:
             raise _conflict("--memory", format_size(stats["memory"]))
         timeout = self.timeout

@@ -27,7 +27,7 @@ _ANSWER_CELLS = 1 << 22
 def predict_rows(
     model: Model, source: Source, layout: Layout, conventions: Conventions
 ) -> Iterator[pl.DataFrame]:
-    """Frames of `row`, `prediction` and `p_<class>`. All input is checked before the first."""
+    """Frames of `row` and the answers' columns. All input is checked before the first."""
     engine = engine_of(model)
     known = [*engine.feature_names(), *engine.schema.columns]
     with TempSpace() as space, open_table(source, layout, known=known) as table:
@@ -45,7 +45,7 @@ def _by_schema(
 ) -> Iterator[pl.DataFrame]:
     """Each cell is read by itself, so that no row's answer depends on another row."""
     strays: dict[str, str] = {}
-    length = _ANSWER_CELLS // max(len(engine.task.classes), 1)
+    length = _rows_at_once(engine)
     for table, names, rows in _chunks(engine, source, conventions, notes):
         rules = {name: _rule(engine, table, name, conventions) for name in names}
         for start in range(0, table.height, length):
@@ -100,7 +100,7 @@ def _by_inference(
     if dialect.commit():
         reader = read()
     notes += (*dialect.notes(), *reader.notes())
-    length = _ANSWER_CELLS // max(len(engine.task.classes), 1)
+    length = _rows_at_once(engine)
     parts = (part for frame in spool.drain() for part in frame.iter_slices(length))
     return (_answers(engine, reader.features(part), part["row"]) for part in parts)
 
@@ -125,6 +125,11 @@ def _chunks(
         if not used:
             message = f"{source.name} has none of the model's features. Check its header."
         notes.append(message)
+
+
+def _rows_at_once(engine: Engine) -> int:
+    horizons, levels, _ = engine.questions.timing
+    return _ANSWER_CELLS // (max(len(engine.task.outputs), 1) * (1 + len(horizons)) + len(levels))
 
 
 def _answers(engine: Engine, features: dict[str, Feature], rows: pl.Series) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from belated.core.label import Label
-from belated.engine.model import Model
+from belated.engine.model import Horizons, Model
 from belated.engine.settings import StreamSpec
 from belated.evaluate.models import Learners, ModelOptions, listed_classes, named_learners
 from belated.evaluate.plan import Outputs, Plan
@@ -50,6 +50,9 @@ def replay(
     default_label: Label | None = None,
     classes: Iterable[Label] | None = None,
     categorical: str | Iterable[str] | None = None,
+    task: str | None = None,
+    within: Horizons | None = None,
+    quantiles: Iterable[float] | None = None,
     seed: int = 0,
     resume: str | os.PathLike[str] | Model | None = None,
     save: str | os.PathLike[str] | None = None,
@@ -89,6 +92,8 @@ def replay(
         memory, timeout, default_label: As for `Model`.
         classes: All the classes, read in the label column's type. Any other label is refused.
         categorical: The features that are codes, even where they are numbers.
+        task, within, quantiles: As for `Model`. A duration needs no `label`: a row ends at its
+            `label_time`.
         seed: Seeds the simulation and any new model.
         resume: A model, or its file, to go on from. A `Model` is copied, not changed.
         save: Where to save the model.

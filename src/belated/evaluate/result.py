@@ -15,7 +15,10 @@ class ReplayResult:
     rows: int
     """The number of rows in the input."""
     predictions: pl.DataFrame = field(repr=False)
-    """A line for each row and learner: `row`, `learner`, `prediction`, `label`, `p_<class>`."""
+    """A line for each row and learner: `row`, `learner`, `prediction`, `label`, `p_<class>`.
+
+    For a duration, `duration`, `value` and `q_<level>` follow `learner`. Horizons add `within_...`.
+    """
     metrics: dict[str, dict[str, Any]] = field(repr=False)
     """For each learner, its metrics and baselines, and under "stats" the join's counters."""
     models: dict[str, Model]

@@ -3,19 +3,20 @@
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from belated.core.errors import InputError, InputWarning
+from belated.core.errors import ConfigError, InputError, InputWarning
 from belated.core.label import Label
 from belated.engine.inputs.events import TimeKind
 from belated.engine.model import Model, engine_of
 from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.deliver import deliver, progress_bar
 from belated.evaluate.external_sort import TempSpace
-from belated.evaluate.findings import file_notes, findings
+from belated.evaluate.findings import duration_notes, file_notes, findings
 from belated.evaluate.models import saved_model
 from belated.evaluate.plan import Plan
 from belated.evaluate.predictions import Predictions
@@ -33,11 +34,16 @@ _FRAME_CHUNK_BYTES = 8 * CHUNK_BYTES  # long chunks are quicker, and these are v
 
 def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
     saved = None if plan.resume is None else saved_model(plan.resume)
+    questions = plan.settings.questions(saved)
+    if questions.timing.is_duration:
+        plan = replace(plan, columns=replace(plan.columns, has_label=False))
     # A frame that is in memory already gains nothing by going to disk.
     with TempSpace(may_use_disk=not all(map(_is_in_memory, plan.sources))) as space:
         with progress_bar("Reading", None, progress):
             logs = _read(plan, saved, space)
             rows = logs[0].height
+            if questions.timing.is_duration:
+                _check_ends(plan, logs[-1])
             labels, declared = plan.settings.read_classes(logs[-1].labels, saved)
             clock = _clock(plan, logs, saved)
             models = _models(plan, saved, labels.classes, declared, clock.kind)
@@ -50,6 +56,8 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
             schedule = Schedule(logs, labels, clock, draws, start, space)
         default = engine_of(next(iter(models.values()))).settings.default_label
         found = findings(logs, labels, clock, schedule, None if declared else default)
+        if questions.timing.is_duration:
+            found["notes"] += duration_notes(logs, plan.columns.label)
         for note in found["notes"]:
             warnings.warn(note, InputWarning, stacklevel=3)
         found["notes"] += file_notes(logs)
@@ -59,7 +67,7 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
             from belated.evaluate.report import Report
 
             report = Report(models, rows=rows, title=plan.title or _title(plan.sources[0]))
-        predictions = Predictions(models, labels.classes, space)
+        predictions = Predictions(models, labels.classes, questions, space)
         is_wanted = keep_predictions or outputs.predictions is not None
         with progress_bar(", ".join(models), schedule.events, progress) as advance:
             segments = schedule.segments(swapper)
@@ -105,6 +113,14 @@ def _read(plan: Plan, saved: Model | None, space: TempSpace) -> list[Log]:
     if not any(log.height for log in logs):
         raise InputError(f"{logs[0].name} has no rows. Give a table with at least one.")
     return logs
+
+
+def _check_ends(plan: Plan, log: Log) -> None:
+    if not (log.has_label_times or plan.simulation.has_delays):
+        raise ConfigError(
+            "--task duration needs to know when each row ended. Name that column with "
+            "--label-time, and leave it empty for the rows that are still open."
+        )
 
 
 def _label_layout(plan: Plan) -> Layout:

@@ -1,7 +1,7 @@
 """A frame of snapshots, and what can be read from them without running a model again."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -13,8 +13,8 @@ from belated.core.errors import InputError, shown
 from belated.core.jit.code_cache import export_code, import_code
 from belated.engine.metrics.pooling import Tallies
 from belated.engine.model import Model, engine_of
+from belated.engine.tasks import TASKS, Pool
 
-_FIGURES = ("log_loss", "accuracy", "balanced_accuracy", "brier", "auc", "average_precision")
 _COUNTS = ("rows", "scored", "pending", "expired", "evicted", "too_late", "bytes")
 
 
@@ -43,33 +43,37 @@ class Fleet:
 
     def metrics(self) -> DataFrame:
         """A line for each key: its main figures and counts, and all of `Model.stats` as JSON."""
-        figures = [f"{name} double" for name in _FIGURES] + [f"{name} long" for name in _COUNTS]
+        names, code = TASKS[self._task()].figures, export_code()
+        figures = [f"{name} double" for name in names] + [f"{name} long" for name in _COUNTS]
         schema = f"key {dict(self.models.dtypes)['key']}, {', '.join(figures)}, stats string"
-        return self.models.mapInArrow(partial(_describe, self._code()), schema)
+        return self.models.mapInArrow(partial(_describe, code, names), schema)
 
     def overall(self) -> dict[str, Any]:
         """The metrics of all keys' rows together, as in `Model.stats()["metrics"]`."""
-        sums = self.models.mapInArrow(partial(_add_up, self._code()), "tallies binary")
-        parts = (Tallies.from_bytes(row.tallies) for row in sums.toLocalIterator(True))
-        return reduce(Tallies.plus, parts, Tallies.none()).report()
+        task = TASKS[self._task()]
+        sums = self.models.mapInArrow(partial(_add_up, export_code()), "tallies binary")
+        pool = _sum(task.read_pool(row.tallies) for row in sums.toLocalIterator(True))
+        return (pool or Tallies.none()).report()
 
-    def _code(self) -> dict[str, bytes]:
-        for row in self.models.take(1):
-            restored(row.snapshot).stats()  # compiles what that needs, here and not on executors
-        return export_code()
+    def _task(self) -> str:
+        """It also compiles what `stats` needs, here and not on executors."""
+        tasks = [restored(row.snapshot).stats()["task"] for row in self.models.take(1)]
+        return str(tasks[0]) if tasks else "classification"
 
 
 def _models(batch: pa.RecordBatch) -> Iterator[Model]:
     return (restored(snapshot.as_py()) for snapshot in batch["snapshot"])
 
 
-def _describe(code: dict[str, bytes], batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
+def _describe(
+    code: dict[str, bytes], figures: Sequence[str], batches: Iterable[pa.RecordBatch]
+) -> Iterator[Any]:
     import_code(code)
     for batch in batches:
         stats = [model.stats() for model in _models(batch)]
         flat = [one | one["metrics"] for one in stats]
         columns = {"key": batch["key"]}
-        for names, kind in ((_FIGURES, pa.float64()), (_COUNTS, pa.int64())):
+        for names, kind in ((figures, pa.float64()), (_COUNTS, pa.int64())):
             columns |= {name: pa.array([one[name] for one in flat], kind) for name in names}
         yield pa.record_batch(columns | {"stats": pa.array(map(json.dumps, stats), pa.string())})
 
@@ -77,5 +81,10 @@ def _describe(code: dict[str, bytes], batches: Iterable[pa.RecordBatch]) -> Iter
 def _add_up(code: dict[str, bytes], batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
     import_code(code)
     engines = (engine_of(model) for batch in batches for model in _models(batch))
-    parts = (Tallies.of(it.task.mature_rows(it.pipeline.join)) for it in engines)
-    yield pa.record_batch({"tallies": [reduce(Tallies.plus, parts, Tallies.none()).to_bytes()]})
+    if pool := _sum(it.task.pool(it.pipeline.join) for it in engines):
+        yield pa.record_batch({"tallies": [pool.to_bytes()]})
+
+
+def _sum(pools: Iterator[Pool]) -> Pool | None:
+    first = next(pools, None)
+    return first and reduce(lambda total, pool: total.plus(pool), pools, first)

@@ -31,6 +31,7 @@ class Narrator:
     has_timeout: bool
     default_label: object
     is_auto: bool  # no other learner draws evidence from silence
+    horizons: int = 0  # of a duration, whose Brier scores the monitor adds up
 
     def current(self) -> list[dict[str, Any]]:
         held = sorted(at for at in self.findings.episodes() if at < CURRENT)
@@ -197,11 +198,16 @@ class Narrator:
         )
 
     def _worse_than_baseline(self, since: str, loss: float, baseline: float, _: float) -> str:
+        seen = "the majority baseline, which knows only the class rates: a log loss"
+        advice = "for wrong labels, and backtest other learners"
+        if self.horizons:
+            seen = "a baseline that knows only the share of rows that end in time: a Brier score"
+            advice = "for wrong times, and backtest on recent rows"
+            loss, baseline = loss / self.horizons, baseline / self.horizons
         return (
-            f"On the rows judged since {since}, the model does worse than the majority baseline, "
-            f"which knows only the class rates: a log loss of {loss:.3g} against {baseline:.3g}. "
-            "It goes on learning, and does not fall back on the baseline. Look for another finding "
-            "or for wrong labels, and backtest other learners before you rely on its answers."
+            f"On the rows judged since {since}, the model does worse than {seen} of {loss:.3g} "
+            f"against {baseline:.3g}. It goes on learning, and does not fall back on the baseline. "
+            f"Look for another finding or {advice} before you rely on its answers."
         )
 
     def _labels(self, feed: float) -> str:

@@ -28,6 +28,8 @@ _CHECK_EVERY, _JUDGE_EVERY = 16, 128  # rows
 
 
 class Monitor(State):
+    has_classes: bool  # or else their checks are left out, and all labels are one feed
+
     findings: Findings = stored("findings")
     feeds: Feeds = stored("feeds")
     watched: WatchedFeatures = stored("watched")
@@ -44,7 +46,7 @@ class Monitor(State):
             each = self.nbytes(sizes | {axis: sizes[axis] + 1}) - held
             sizes[axis] += min(max(int(part * (room - held)) // each, 0), most)
 
-        take("feed", min(outputs, _MOST_FEEDS - 1), 0.6)
+        take("feed", min(outputs, _MOST_FEEDS - 1) * self.has_classes, 0.6)
         take("episode", _MOST_EPISODES, 0.15)
         take("cohort", _MOST_COHORTS - _FEWEST_COHORTS, 0.2)
         sizes["cohort"] -= sizes["cohort"] % 2
@@ -131,7 +133,8 @@ def _take_label(monitor: Monitor, batch: StepBatch, i: int) -> None:
     feeds.note_label(monitor.feeds, findings, ALL, now, waited)
     if label + 1 < monitor.feeds.labels.size:
         feeds.note_label(monitor.feeds, findings, label + 1, now, waited)
-    classes.note_class(monitor.mix, findings, label, batch.classes, now, waited)
+    if monitor.has_classes:
+        classes.note_class(monitor.mix, findings, label, batch.classes, now, waited)
     monitor.joining.early += kind == steps.LABEL_FIRST
     monitor.joining.late += kind == steps.NOTICE
     joining.count_label(monitor.joining, findings, now)
@@ -146,4 +149,5 @@ def _check(monitor: Monitor, batch: StepBatch, i: int, waiting: float) -> None:
     if findings.rows % _JUDGE_EVERY == 0 or batch.kind[i] == steps.NOTICE:
         quality.judge(monitor.quality, findings, feeds.longest_delay(monitor.feeds), has_default)
     joining.clear_the_past(monitor.joining, findings)
-    classes.check_classes(monitor.mix, findings, batch.default_class, timed_out)
+    if monitor.has_classes:
+        classes.check_classes(monitor.mix, findings, batch.default_class, timed_out)

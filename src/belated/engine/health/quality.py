@@ -21,6 +21,8 @@ _MOST_AT_ONCE = 0.4  # of the evidence that a finding needs
 
 
 class Quality(State):
+    least_age: float  # before which a row that waits is not mature, whatever the delays
+
     first: int = stored("first")  # the ordinal of the oldest cohort's first row
     next: int = stored("next")  # of the first row that is past the newest cohort
     shift: int = stored("shift", below=62)  # log2 of the rows in a cohort; 0 before the first
@@ -61,6 +63,15 @@ def score(quality: Quality, ordinal: int, importance: float, losses: tuple[float
         quality.tally[cohort, _BASELINE] += importance * losses[1]
 
 
+@inline_helper
+def amend(quality: Quality, ordinal: int, importance: float, changes: tuple[float, float]) -> None:
+    """Change the losses of a row that is scored already."""
+    cohort = (ordinal - quality.first) >> quality.shift
+    if 0 <= cohort < quality.began.size and ordinal < quality.next:
+        quality.tally[cohort, _LOSS] += importance * changes[0]
+        quality.tally[cohort, _BASELINE] += importance * changes[1]
+
+
 @rare_helper
 def _add_cohort(quality: Quality, ordinal: int, now: float) -> None:
     tally, cohorts = quality.tally, quality.began.size
@@ -90,6 +101,7 @@ def judge(quality: Quality, findings: Findings, delay: float, has_default: bool)
     tally, width = quality.tally, 1 << quality.shift
     used, taken = min((quality.next - quality.first) >> quality.shift, quality.began.size), 0
     is_delay_known = findings.now - findings.began >= _DELAYS_SEEN * delay
+    delay = max(delay, quality.least_age)
     while taken + 1 < used:
         is_old = is_delay_known and findings.now - quality.began[taken + 1] > delay
         waiting = tally[taken, _WAITING]

@@ -1,13 +1,16 @@
 """Events as columns: the form in which replay hands a stream to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Self
 
+import numpy as np
+
 from belated.core.arrays import BOOL, F64, I16, I64, U64
 from belated.core.label import Label
 from belated.engine.inputs.labels import Censored
+from belated.engine.inputs.questions import Prediction, Questions, prediction_of
 
 
 class TimeKind(Enum):
@@ -43,7 +46,7 @@ class Events:
     sources: I64  # (events,) a row of `table`, or for a label event an index into `labels`
     time_kind: TimeKind
     table: FeatureTable
-    labels: Sequence[Label | Censored]  # those that no event uses stay unknown
+    labels: Sequence[Label | Censored | None]  # those that no event uses stay unknown
     weights: F64 | None = None  # by row of `table`, as `weights.read_weight` gives them
     has_raw_labels: bool = False  # for the model's schema to read; a replay has read its own
 
@@ -65,3 +68,34 @@ class Answers:
     classes: list[Label]  # the model's classes after the last event, in order of appearance
     proba: F64  # (feature events, classes); 0 for a class not yet known
     known: I16 | None = None  # how many of `classes` each line covers
+    questions: Questions = Questions()  # noqa: RUF009 (it is frozen)
+    # Unless the questions are plain.
+    within: F64 | None = None  # (feature events, horizons, outputs)
+    quantiles: F64 | None = None  # (feature events, levels)
+
+    def predictions(self) -> Iterator[Prediction]:
+        """What single calls would have returned."""
+        assert self.known is not None
+        lines = zip(self.proba.tolist(), self.known.tolist(), strict=True)
+        classes, chances = self.classes, (proba[:known] for proba, known in lines)
+        if self.within is None or self.quantiles is None:
+            return (prediction_of(classes, proba) for proba in chances)
+        parts = zip(chances, self.within.tolist(), self.quantiles.tolist(), strict=True)
+        return (self.questions.prediction(classes, *its) for its in parts)
+
+    def numbers(self, classes: Sequence[Label]) -> dict[str, F64]:
+        """The columns after those of the classes, for a table that has these. NaN is unknown."""
+        questions, within, quantiles = self.questions, self.within, self.quantiles
+        if within is None or quantiles is None:
+            return {}
+        if questions.has_classes:
+            places = {label: at for at, label in enumerate(self.classes)}
+            columns = [
+                its[:, places[label]] if label in places else np.zeros(len(its))
+                for its in within.transpose(1, 0, 2)
+                for label in classes
+            ]
+        else:
+            asked = map(questions.timing.levels.index, (0.5, *questions.quantiles))
+            columns = [*quantiles.T[[*asked]], *within[:, :, 0].T]
+        return dict(zip(questions.columns(classes), columns, strict=True))

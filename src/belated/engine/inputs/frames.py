@@ -14,7 +14,7 @@ from belated.core.errors import InputError
 from belated.core.values import ColumnRule
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import integer_hashes
-from belated.engine.inputs.labels import CENSORED, plain_label
+from belated.engine.inputs.labels import Censored, plain_label
 from belated.engine.inputs.schema import Schema, read_value
 from belated.engine.inputs.tables import answer_columns, feature_table, row_weights
 from belated.engine.inputs.times import read_time
@@ -80,10 +80,11 @@ class FrameReader:
             has_raw_labels=True,
         )
 
-    def censorings(self, id: str, time: str | None) -> Events:
+    def alike(self, id: str, label: Censored | None, time: str | None) -> Events:
+        """The same label for every row: a censoring, or the end of a duration."""
         ids, (kind, times), rows = self._id_hashes(id), self._times(time), self._table.height
         sources, table = np.zeros(rows, np.int64), feature_table({}, 0)
-        return Events(np.ones(rows, bool), ids, times, sources, kind, table, [CENSORED])
+        return Events(np.ones(rows, bool), ids, times, sources, kind, table, [label])
 
     def answered(self, answers: Answers, id: str | None) -> pl.DataFrame:
         ids = {} if id is None else {"id": self._table.column(id, "for the id")}

@@ -75,6 +75,8 @@ class Inbox(State):
 
     answers: F64 = scratch("answer", "output")
     known: I16 = scratch("answer")  # outputs that each answer has; a stored one may have fewer
+    within: F64 = scratch("answer", "horizon", "output")
+    quantiles: F64 = scratch("answer", "level")
 
     def set_columns(self, columns: Columns) -> None:
         self.width = width = columns.hashes.size

@@ -5,6 +5,7 @@ import numpy as np
 from belated.core.label import Label
 from belated.engine.inputs.events import Answers, Events, FeatureTable
 from belated.engine.inputs.inbox import QUERY, Inbox, sort_columns
+from belated.engine.inputs.questions import Questions
 
 _BORROWED = ("kind", "id_hash", "time", "source", "weight", "values", "answers", "known")
 
@@ -12,9 +13,10 @@ _BORROWED = ("kind", "id_hash", "time", "source", "weight", "values", "answers",
 class ManyEvents:
     """An inbox that borrows the events' arrays. A new one would cost more than a few events."""
 
-    def __init__(self) -> None:
-        self.inbox = Inbox()
-        self._blanks = {name: getattr(self.inbox, name) for name in _BORROWED}
+    def __init__(self, questions: Questions) -> None:
+        self.inbox, self._questions = Inbox(), questions
+        borrowed = _BORROWED if questions.is_plain else (*_BORROWED, "within", "quantiles")
+        self._blanks = {name: getattr(self.inbox, name) for name in borrowed}
 
     def set_events(self, events: Events, answers: int, outputs: int) -> None:
         self._set_table(events.table, answers, outputs)
@@ -31,7 +33,9 @@ class ManyEvents:
 
     def take_answers(self, classes: list[Label]) -> Answers:
         """Also lets go of the events."""
-        answers = Answers(list(classes), self.inbox.answers, self.inbox.known)
+        inbox, questions = self.inbox, self._questions
+        more = () if questions.is_plain else (questions, inbox.within, inbox.quantiles)
+        answers = Answers(list(classes), inbox.answers, inbox.known, *more)
         for name, blank in self._blanks.items():
             setattr(self.inbox, name, blank)
         return answers
@@ -43,3 +47,7 @@ class ManyEvents:
         inbox.set_columns(sort_columns(table.names))
         inbox.is_text, inbox.values = table.is_text, table.values
         inbox.answers, inbox.known = np.zeros((answers, outputs)), np.zeros(answers, np.int16)
+        if not self._questions.is_plain:
+            horizons, levels, _ = self._questions.timing
+            inbox.within = np.zeros((answers, len(horizons), outputs))
+            inbox.quantiles = np.zeros((answers, len(levels)))

@@ -14,6 +14,7 @@ import numpy as np
 from belated.core.errors import InputError, shown
 from belated.engine.inputs.hashes import text_code
 from belated.engine.inputs.inbox import NARROW, Inbox, sort_columns
+from belated.engine.inputs.questions import Questions
 
 _PLAIN_NUMBERS = frozenset((float, int, bool, np.float64, np.float32, np.int64, np.int32))
 
@@ -21,9 +22,10 @@ _PLAIN_NUMBERS = frozenset((float, int, bool, np.float64, np.float32, np.int64, 
 class SingleEvent:
     """An inbox of one event. Work that depends only on a row's names or types is done once."""
 
-    def __init__(self) -> None:
+    def __init__(self, questions: Questions) -> None:
         self.inbox = inbox = Inbox()
         inbox.resize({"event": 1, "label": 1, "table_row": 1, "weighted_row": 1, "answer": 1})
+        inbox.resize(questions.timing.sizes)
         # Memoryviews take a single value several times faster than arrays do.
         self.kind: Any = inbox.kind.data
         self.id_hash: Any = inbox.id_hash.data
@@ -42,6 +44,10 @@ class SingleEvent:
 
     def answer(self) -> list[float]:
         return self._answer[: self._known[0]].tolist()  # type: ignore[no-any-return]
+
+    def when(self) -> tuple[list[list[float]], list[float]]:
+        """The rest of the answer: by horizon and output, and by level."""
+        return self.inbox.within[0].tolist(), self.inbox.quantiles[0].tolist()
 
     def set_features(self, features: Mapping[str, Any]) -> None:
         if type(features) is not dict and not isinstance(features, Mapping):

@@ -69,7 +69,10 @@ def class_column(classes: Sequence[Label], codes: I16 | I64) -> pl.Series:
 
 
 def answer_columns(answers: Answers) -> dict[str, pl.Series]:
-    """`prediction`, null while no class is known, and `p_<class>` for all classes, sorted."""
+    """With classes: `prediction`, null while none is known, and `p_<class>` for each, sorted."""
+    numbers = number_columns(answers, sorted(answers.classes))
+    if not answers.questions.has_classes:
+        return numbers
     by_class = np.ascontiguousarray(answers.proba.T)
     codes = likeliest(by_class)
     if answers.known is not None:
@@ -80,6 +83,14 @@ def answer_columns(answers: Answers) -> dict[str, pl.Series]:
             f"p_{label}": pl.Series(by_class[answers.classes.index(label)])
             for label in sorted(answers.classes)
         },
+        **numbers,
+    }
+
+
+def number_columns(answers: Answers, classes: Sequence[Label]) -> dict[str, pl.Series]:
+    """`value`, `q_<level>` and `within_<horizon>`, with null for what is unknown."""
+    return {
+        name: pl.Series(its, nan_to_null=True) for name, its in answers.numbers(classes).items()
     }
 
 

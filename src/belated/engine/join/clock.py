@@ -115,9 +115,9 @@ def vouch(clock: Clock, time: float, ordinal: int) -> int:
 
 @helper
 def own_time(clock: Clock, time: float) -> float:
-    """An event's time as one of the engine's own, past or not; `now` if it is beyond belief."""
-    time += clock.offset
-    return clock.now if clock.counts_rows or _is_huge(clock, time) else time
+    """An event's time, past or not. If that is beyond belief, the clock's, as events tell it."""
+    is_usable = not (clock.counts_rows or _is_huge(clock, time + clock.offset))
+    return time if is_usable else clock.now - clock.offset
 
 
 @helper

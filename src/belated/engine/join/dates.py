@@ -14,7 +14,9 @@ BEGAN, ENDED = range(2)
 
 class Dates(State):
     backdated: int = stored("backdated")  # rows that ended before they began
-    times: F64 = stored("times", "row", "date")  # the engine's own; NaN until that event comes
+    times: F64 = stored(
+        "times", "row", "date"
+    )  # without the clock's offset; NaN until that event comes
 
     def turn_on(self) -> None:
         """Until then a row has no room for them."""

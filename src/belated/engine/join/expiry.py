@@ -42,7 +42,7 @@ def run_due(join: Join, events: Inbox, batch: StepBatch) -> bool:
             if store.queue[row] == AWAITS_LABEL:
                 notices.notify(join, batch, notices.EXPIRED, join.clock.now - store.time[row])
             if dates.are_kept(join.dates):  # the clock may have leapt far past the time-out
-                watched_until = store.time[row] + join.clock.timeout
+                watched_until = store.time[row] + join.clock.timeout - join.clock.offset
                 dates.note(join.dates, row, dates.ENDED, watched_until, False)
         elif kind == steps.DROP:
             join.counts.evicted += 1

@@ -63,7 +63,7 @@ def emit(join: Join, batch: StepBatch, kind: int, row: int, start: int) -> int:
         batch.target[step], batch.ordinal[step] = store.target[row], store.ordinal[row]
         batch.opened[step], batch.age[step] = store.time[row], join.clock.now - store.time[row]
         if dates.are_kept(join.dates):
-            batch.age[step] = dates.age(join.dates, row, join.clock.now)
+            batch.age[step] = dates.age(join.dates, row, join.clock.now - join.clock.offset)
         batch.weight[step] = batch.importance[step] = 1.0
         if join.weights.vary:  # or two cache misses would tell nothing
             batch.weight[step], batch.importance[step] = store.weight[row], store.importance[row]

@@ -7,6 +7,7 @@ import numpy as np
 
 from belated.core.arrays import F64
 from belated.core.label import Label
+from belated.engine.metrics.durations import Durations
 from belated.engine.metrics.figures import Sums, figures, kind_of, named_classes
 from belated.engine.metrics.histograms import RESOLUTIONS, lowest_bin, mirror
 from belated.engine.metrics.mature_rows import MatureRows
@@ -29,6 +30,7 @@ class Tallies:
     hits: F64  # (3, classes)
     support: F64  # (classes,)
     ranks: F64  # (classes, 2, bins)
+    delays: Durations | None = None  # of a model with horizons
 
     @classmethod
     def none(cls) -> Self:
@@ -37,7 +39,7 @@ class Tallies:
         return cls([], False, 0, 0, 0, nothing, np.zeros((3, 2)), np.zeros((3, 0)), nothing, ranks)
 
     @classmethod
-    def of(cls, rows: MatureRows) -> Self:
+    def of(cls, rows: MatureRows, delays: Durations | None = None) -> Self:
         scores, sums, count = rows.scores, rows.sums(), len(rows.classes)
         ranks = sums.ranks
         if count <= 2:
@@ -53,6 +55,7 @@ class Tallies:
             sums.hits[:, :count],
             sums.support[:count],
             ranks[:count],
+            delays,
         )
 
     def plus(self, other: "Tallies") -> "Tallies":
@@ -70,6 +73,7 @@ class Tallies:
             # A class that a model never met had probability 0 in all of its rows.
             unmet = np.setdiff1d(np.arange(len(classes)), places)
             ranks[unmet, 0, lowest_bin(bins)] += part.support.sum()
+        mine, theirs = self.delays, other.delays
         return Tallies(
             classes,
             self.are_declared or other.are_declared,
@@ -81,6 +85,7 @@ class Tallies:
             hits,
             support,
             ranks,
+            mine.plus(theirs) if mine and theirs else mine or theirs,
         )
 
     def report(self) -> dict[str, Any]:
@@ -90,13 +95,19 @@ class Tallies:
         return figures(sums, kind, self.scored) | {
             "unanswered": self.unanswered,
             **named_classes(kind, self.classes, self.labels),
+            **({"within": self.delays.within()} if self.delays else {}),
         }
 
     def to_bytes(self) -> bytes:
         header = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
-        return container.pack(header, {name: getattr(self, name) for name in _ARRAYS})
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        if delays := header.pop("delays"):
+            arrays["delays"] = np.frombuffer(delays.to_bytes(), np.uint8)
+        return container.pack(header, arrays)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         header, arrays = container.unpack(bytes(content), "A task's result")
-        return cls(**{**header, **arrays})
+        if "delays" in arrays:
+            header["delays"] = Durations.from_bytes(arrays["delays"].tobytes())
+        return cls(**{**arrays, **header})

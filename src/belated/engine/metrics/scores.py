@@ -120,6 +120,11 @@ class Scores(Scorer):
 
 @kernel
 def _run(scores: Scores, batch: StepBatch, events: Inbox, monitor: Monitor) -> bool:
+    return score_steps(scores, batch, events, monitor)
+
+
+@inline_helper
+def score_steps(scores: Scores, batch: StepBatch, events: Inbox, monitor: Monitor) -> bool:
     """Take every step once the learner has, and clear the batch."""
     classes, proba, answers = batch.classes, batch.proba, events.answers
     for i in range(batch.count):

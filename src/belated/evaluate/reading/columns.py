@@ -23,6 +23,7 @@ class Columns:
     weight: str | None = None
     ignore: Sequence[str] = ()
     censor_time: str | None = None
+    has_label: bool = True  # or else that column is not read, if it is there at all
 
     def __post_init__(self) -> None:
         if self.label_time is not None and self.clock is None:
@@ -34,7 +35,7 @@ class Columns:
 
     def check_label(self, table: Table) -> None:
         """Refuse a label with a second role. Only a table can tell whether "T" is "t"."""
-        others = filter(None, (self.id, *self.times, self.weight))
+        others = filter(None, (self.id, *self.times, self.weight) if self.has_label else ())
         if (label := table.resolve(self.label)) and label in map(table.resolve, others):
             raise ConfigError(
                 f"The column {shown(label)} is the label, so it cannot be the id, a time or "

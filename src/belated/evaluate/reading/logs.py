@@ -16,6 +16,7 @@ from belated.engine.inputs.tables import WEIGHT_REMEDY, row_hashes, row_weights
 from belated.evaluate.external_sort import Spool, TempSpace
 from belated.evaluate.reading.clock import Clock
 from belated.evaluate.reading.columns import ColumnFinder, Columns
+from belated.evaluate.reading.ends import EndReader
 from belated.io.read import TableSource
 from belated.io.table import Table, first_true
 from belated.io.values.cells import is_categorical, is_number, nulls
@@ -75,9 +76,10 @@ class Log:
         declared = [*self.known.categorical, *self.source.categorical]
         self.features = FeatureReader(self.dialect, schema.columns, declared)
         is_text = bool(schema.labels and schema.labels.is_text)
-        self.labels = LabelReader(
-            self.dialect.of(self._columns.label).missing, MAX_CLASSES, is_text
-        )
+        self.labels: LabelReader | EndReader = EndReader()
+        if self._columns.has_label:
+            missing = self.dialect.of(self._columns.label).missing
+            self.labels = LabelReader(missing, MAX_CLASSES, is_text)
         self.times: dict[str, TimeReader] = {}
         for name in self._columns.ignore if self._has_rows else ():
             self.finder.want(name, "to ignore")
@@ -139,15 +141,22 @@ class Log:
         return {"id_hash": row_hashes(table, name, ids)}
 
     def _labels(self, table: Table) -> dict[str, Any]:
+        if isinstance(self.labels, EndReader):
+            read = self._label_times(table)
+            is_simulated = self._columns.label_time is None and not self.has_label_times
+            times = np.zeros(table.height) if is_simulated else read["label_time"]
+            return read | {"code": self.labels.read(~np.isnan(times))}
         name = self._columns.label
         chunk = self.finder.find(table, name, "for the label")
         self.has_string_labels |= is_categorical(chunk.columns[name])
-        read = {"code": self.labels.read(chunk, name)}
+        return {"code": self.labels.read(chunk, name)} | self._label_times(table)
+
+    def _label_times(self, table: Table) -> dict[str, Any]:
         if self._label_time is None:
-            return read
+            return {}
         role = self._columns.label_time and "for the label time"
         chunk = self.finder.find(table, self._label_time, role)
-        return read | {"label_time": self._time("label_time", chunk)}
+        return {"label_time": self._time("label_time", chunk)}
 
     def _censoring(self, table: Table) -> dict[str, Any]:
         if (name := self._columns.censor_time) is None:

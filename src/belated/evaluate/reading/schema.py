@@ -4,6 +4,7 @@ from itertools import islice
 
 from belated.core.values import ColumnRule, IdRule
 from belated.engine.inputs.schema import Schema
+from belated.evaluate.reading.ends import EndReader
 from belated.evaluate.reading.logs import Log
 from belated.io.values.dates import NO_ORDER
 from belated.io.values.dialect import ColumnDialect
@@ -91,6 +92,8 @@ def _ids(logs: list[Log]) -> IdRule | None:
 
 def _labels(log: Log) -> ColumnRule:
     """Typed strings are classes as they are. Any other label may come in another spelling."""
+    if isinstance(log.labels, EndReader):
+        return ColumnRule("category")
     saved, missing = log.known.schema.labels, log.labels.missing
     is_text = saved.is_text if saved else log.labels.is_text or not log.has_string_labels
     return ColumnRule(

@@ -3,21 +3,23 @@
 from html import escape
 
 from belated.evaluate.report.section import Metrics
-from belated.evaluate.report.wording import BASELINES, SCORES, score
+from belated.evaluate.report.wording import BASELINES, DURATION_SCORES, KAPLAN_MEIER, SCORES, score
 
 
 def summary_html(rows: int, metrics: Metrics) -> str:
     first = next(iter(metrics.values()))
-    scores = {**metrics, **{title: first["baselines"][name] for name, title in BASELINES.items()}}
-    header = "".join(f"<th>{title}</th>" for title in ("Learner", *SCORES.values()))
+    figures = SCORES if first["stats"]["task"] == "classification" else DURATION_SCORES
+    baselines = {BASELINES.get(name, KAPLAN_MEIER): its for name, its in first["baselines"].items()}
+    scores = {**metrics, **baselines}
+    header = "".join(f"<th>{title}</th>" for title in ("Learner", *figures.values()))
     body = "".join(
         f"<tr><th>{escape(name)}</th>"
-        + "".join(f"<td>{score(its.get(key))}</td>" for key in SCORES)
+        + "".join(f"<td>{score(its.get(key))}</td>" for key in figures)
         + "</tr>"
         for name, its in scores.items()
     )
     caption = f"{rows:,} rows, {first['scored']:,} scored, {first['stats']['pending']:,} pending"
-    if first["only_class"] is not None:
+    if first.get("only_class") is not None:
         caption += ". No figures, since every label is of one class"
     elif first["mature"] < first["scored"]:
         caption += f". The figures are those of the {first['mature']:,} mature rows"

@@ -13,7 +13,13 @@ SCORES = {
     "auc": "AUC",
     "average_precision": "Average precision",
 }
+DURATION_SCORES = {
+    "brier": "Brier",
+    "concordance": "Concordance",
+    "calibration_error": "Calibration error",
+}
 BASELINES = {"majority": "(majority class)", "last_label": "(last label)"}
+KAPLAN_MEIER = "(Kaplan-Meier)"
 NOTHING_SCORED = "no row was both answered and labelled"
 
 # Unicode's isolates keep a name's direction of writing to itself, and the page styles their text.

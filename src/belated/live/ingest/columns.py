@@ -13,10 +13,10 @@ import numpy as np
 from belated.core.arrays import F64
 from belated.core.errors import BelatedError
 from belated.core.values import ColumnRule
-from belated.engine.classification import Prediction, prediction_of
 from belated.engine.inputs.events import Answers, Events, FeatureTable
 from belated.engine.inputs.hashes import id_hash, text_code
 from belated.engine.inputs.labels import CENSORED, Censored
+from belated.engine.inputs.questions import Prediction
 from belated.engine.inputs.schema import Schema, read_value
 from belated.engine.inputs.times import read_time
 from belated.engine.inputs.weights import read_weight
@@ -62,10 +62,7 @@ def to_columns(events: Sequence[Event], times: Sequence[Moment], schema: Schema)
 
 def predictions_of(events: Events, answers: Answers) -> list[Prediction | None]:
     """What `observe` or `label` would have returned for each event."""
-    assert answers.known is not None
-    classes = answers.classes
-    lines = zip(answers.proba.tolist(), answers.known.tolist(), strict=True)
-    predictions = (prediction_of(classes, proba[:known]) for proba, known in lines)
+    predictions = answers.predictions()
     return [None if is_label else next(predictions) for is_label in events.is_label.tolist()]
 
 

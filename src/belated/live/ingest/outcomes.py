@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from belated.core.errors import BelatedError, shown
 from belated.core.label import Label
-from belated.engine.classification import Prediction
+from belated.engine.inputs.questions import Prediction
 from belated.live.errors import StateError
 from belated.live.ingest.events import Event, Query, RowId, documented
 

@@ -7,9 +7,9 @@ from itertools import groupby, product
 from typing import Any
 
 from belated.core.errors import BelatedError
-from belated.engine.classification import Prediction
 from belated.engine.engine import Engine
 from belated.engine.inputs.events import Events, TimeKind
+from belated.engine.inputs.questions import Prediction
 from belated.live.ingest.columns import predictions_of, to_columns
 from belated.live.ingest.events import Event
 from belated.live.ingest.times import Moment

@@ -1,0 +1,177 @@
+"""What a model is asked of each row, and the form of one answer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+from belated.core.errors import ConfigError, shown
+from belated.core.label import Label
+from belated.core.learner import Timing
+from belated.core.units import Duration, parse_duration
+
+Horizon: TypeAlias = str | int | float  # as it was typed
+TASK_NAMES = ("classification", "duration")
+DEFAULT_LEVELS = (0.1, 0.5, 0.9)
+MOST_QUESTIONS = 32  # horizons, and quantiles
+
+_UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+@dataclass(slots=True)
+class Prediction:
+    """The likeliest class and each class's probability; None and {} before any class is known."""
+
+    label: Label | None
+    proba: dict[Label, float]
+
+    @property
+    def value(self) -> float | None:
+        """The median of a duration, in clock units; None if the stream cannot tell it yet."""
+        return None
+
+    @property
+    def quantiles(self) -> dict[float, float | None]:
+        """Of a duration, by level. One that the stream cannot tell yet is None."""
+        return {}
+
+    @property
+    def within(self) -> dict[Horizon, Any]:
+        """By horizon: the chance of having ended, or for each class, of having been reported."""
+        return {}
+
+
+@dataclass(slots=True, repr=False)
+class FullPrediction(Prediction):
+    """Only the models that are asked for more than classes pay for these fields."""
+
+    value: float | None = field()
+    quantiles: dict[float, float | None] = field()
+    within: dict[Horizon, Any] = field()
+
+    def __repr__(self) -> str:
+        names = ("value", "quantiles", "within") if self.quantiles else ("label", "proba", "within")
+        return f"Prediction({', '.join(f'{it}={getattr(self, it)!r}' for it in names)})"
+
+
+def prediction_of(classes: list[Label], proba: list[float]) -> Prediction:
+    label = classes[proba.index(max(proba))] if proba else None
+    return Prediction(label, dict(zip(classes, proba)))  # noqa: B905 (a stored one is shorter)
+
+
+@dataclass(frozen=True)
+class Questions:
+    task: str = "classification"
+    within: tuple[Horizon, ...] = ()
+    quantiles: tuple[float, ...] = ()  # ascending
+
+    @cached_property
+    def has_classes(self) -> bool:
+        return self.task == "classification"
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether an answer is the chances of the classes, and nothing more."""
+        return self.has_classes and not self.within
+
+    @cached_property
+    def horizons(self) -> list[Duration]:
+        return [parse_duration(horizon, "within") for horizon in self.within]
+
+    @cached_property
+    def timing(self) -> Timing:
+        """A duration's `value` is its median, which the learner is asked for in any case."""
+        is_duration = self.task == "duration"
+        levels = sorted({*self.quantiles, 0.5}) if is_duration else ()
+        return Timing(tuple(it.amount for it in self.horizons), (*levels,), is_duration)
+
+    def columns(self, classes: Sequence[Label]) -> list[str]:
+        """The names of an answer's numbers in a table, but for the chances of the classes."""
+        if self.has_classes:
+            return [f"within_{horizon}_{label}" for horizon in self.within for label in classes]
+        quantiles = (f"q_{level}" for level in self.quantiles)
+        return ["value", *quantiles, *(f"within_{horizon}" for horizon in self.within)]
+
+    def prediction(
+        self,
+        classes: list[Label],
+        proba: list[float],
+        within: Sequence[Sequence[float]],
+        quantiles: Sequence[float],
+    ) -> FullPrediction:
+        """From a learner's answer. `proba` is as long as the outputs that were known to it."""
+        if self.has_classes:
+            plain = prediction_of(classes, proba)
+            by_class = (dict(zip(plain.proba, its, strict=False)) for its in within)
+            by_horizon = dict(zip(self.within, by_class, strict=True))
+            return FullPrediction(plain.label, plain.proba, None, {}, by_horizon)
+        known = (it if it == it else None for it in quantiles)
+        by_level = dict(zip(self.timing.levels, known, strict=True))
+        asked = {level: by_level[level] for level in self.quantiles}
+        ended = {horizon: its[0] for horizon, its in zip(self.within, within, strict=True)}
+        return FullPrediction(None, {}, by_level[0.5], asked, ended)
+
+
+def parse_task(task: object, setting: str) -> str:
+    if task not in TASK_NAMES:
+        raise ConfigError(f"{setting} is {shown(task)}. Give {' or '.join(map(repr, TASK_NAMES))}.")
+    return str(task)
+
+
+def parse_horizons(horizons: object, setting: str) -> tuple[Horizon, ...]:
+    """Each as it was typed, since that is its name in answers; a timedelta as text."""
+    read: list[Horizon] = []
+    for given in _listed(horizons, setting):
+        try:
+            amount = parse_duration(given, setting).amount
+        except ConfigError:
+            amount = 0.0
+        if amount == 0.0:
+            raise ConfigError(
+                f"{setting} has {shown(given)}, which is not a horizon. Give a number above 0, "
+                'alone or with one of the units ms, s, m, h, d and w, such as "7d".'
+            )
+        horizon = _as_typed(given, amount)
+        if horizon in read or str(horizon) in map(str, read):
+            raise ConfigError(f"{setting} has {shown(given)} twice. Name each horizon once.")
+        read.append(horizon)
+    return (*read,)
+
+
+def parse_levels(levels: object, setting: str) -> tuple[float, ...]:
+    read = set()
+    for given in _listed(levels, setting):
+        try:
+            level = float(given)
+        except (OverflowError, TypeError, ValueError):
+            level = 0.0
+        if not 0.0 < level < 1.0:
+            raise ConfigError(
+                f"{setting} has {shown(given)}. Give levels above 0 and below 1, such as 0.9 for "
+                "the 90th percentile."
+            )
+        read.add(level)
+    return (*sorted(read),)
+
+
+def _listed(values: object, setting: str) -> list[Any]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        return [values]
+    # A set's order differs from one process to the next.
+    listed = sorted(values, key=str) if isinstance(values, set | frozenset) else [*values]
+    if len(listed) > MOST_QUESTIONS:
+        raise ConfigError(
+            f"{setting} has {len(listed):,} values, over the limit of {MOST_QUESTIONS}. Give fewer."
+        )
+    return listed
+
+
+def _as_typed(given: object, amount: float) -> Horizon:
+    if isinstance(given, timedelta):
+        whole = (f"{amount // size:.0f}{unit}" for unit, size in _UNITS if amount % size == 0)
+        return next(whole, f"{amount}s")
+    if isinstance(given, Real):
+        return int(given) if isinstance(given, Integral) else amount
+    return str(given).strip()

@@ -1,0 +1,9 @@
+"""What a target stands for, and how answers are scored. Below a task, both are just floats."""
+
+from belated.engine.tasks.classification import Classification
+from belated.engine.tasks.duration import Duration
+from belated.engine.tasks.task import Pool, Task
+
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Duration)}
+
+__all__ = ["TASKS", "Pool", "Task"]
