@@ -168,7 +168,7 @@ def _routes(routes, document):
             parameters = [f"?{it['name']}" for it in operation.get("parameters", ())]
             statuses = operation.get("responses", ())
             yield from under(f"{method} {route.path}", packed([*parameters, *statuses]))
-    for name in ("Features", "Label", "Query", "Censored"):
+    for name in ("Features", "Label", "Query", "Censored", "Ended", "Row"):
         schema = document["components"]["schemas"][name]
         fields = (it + ", required" * (it in schema["required"]) for it in schema["properties"])
         yield from under(f"Fields of {name}", packed(fields))
@@ -176,6 +176,8 @@ def _routes(routes, document):
 
 def _metrics(text):
     for family in text_string_to_metric_families(text):
+        if family.name.startswith("belated_model_") and not family.samples:
+            continue  # it is another task's, and shows no labels here
         if family.name.startswith("belated_") and not family.name.endswith("_created"):
             labels = {name for sample in family.samples for name in sample.labels} - {"le"}
             name = family.name + "_total" * (family.type == "counter")

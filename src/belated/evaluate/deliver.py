@@ -34,11 +34,10 @@ def deliver(
     for whole in segments:
         numbers = max(len(whole.events.labels), 1) * (1 + len(horizons)) + len(levels)
         for segment in _cut(whole, min(longest, _ANSWER_CELLS // numbers)):
-            if report is not None:
-                report.before(segment)
+            rows = report and report.before(segment)
             answers = {name: engine_of(its).apply(segment.events) for name, its in models.items()}
-            if report is not None:
-                report.after(answers)
+            if report and rows:
+                report.after(rows, answers)
             if predictions is not None:
                 predictions.add(segment, answers)
             if advance is not None:

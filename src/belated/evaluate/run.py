@@ -64,9 +64,9 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
 
         outputs, report = plan.outputs, None
         if outputs.report is not None:
-            from belated.evaluate.report import Report
+            from belated.evaluate.report import report_for
 
-            report = Report(models, rows=rows, title=plan.title or _title(plan.sources[0]))
+            report = report_for(models, rows, plan.title or _title(plan.sources[0]))
         predictions = Predictions(models, labels.classes, questions, space)
         is_wanted = keep_predictions or outputs.predictions is not None
         with progress_bar(", ".join(models), schedule.events, progress) as advance:

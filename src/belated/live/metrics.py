@@ -40,9 +40,25 @@ _MODEL_COUNTERS = (
     "expired",
     "evicted",
     "too_late",
+    "backdated",
 )
 _MODEL_GAUGES = ("pending", "scored", "mature", "classes", "features", "used_bytes", "budget_bytes")
-_MODEL_SCORES = ("log_loss", "accuracy", "auc", "recent_log_loss")
+_MODEL_SCORES = (
+    "log_loss",
+    "accuracy",
+    "auc",
+    "recent_log_loss",
+    "brier",
+    "concordance",
+    "calibration_error",
+    "recent_brier",
+)
+_OF_HORIZONS = {
+    "brier": "The Brier score of its chances by this horizon",
+    "baseline_brier": "That of the Kaplan-Meier baseline",
+    "predicted": "The mean chance that it gave a row of ending by this horizon",
+    "observed": "The share of rows that did",
+}
 
 
 def registry(store: Store) -> CollectorRegistry:
@@ -100,11 +116,29 @@ class _StoreCollector(Collector):
             for code in CODES:
                 health.add_metric([*labels, code], code in found)
         yield health
+        yield from _of_horizons(models)
+
+
+def _of_horizons(models: list[tuple[list[str], dict[str, Any]]]) -> Iterator[Metric]:
+    """With classes, a row has ended once it is reported as any of them."""
+    for name, text in _OF_HORIZONS.items():
+        names = [*_MODEL_LABELS, "horizon"]
+        family = GaugeMetricFamily(f"belated_model_within_{name}", text, labels=names)
+        for labels, figures in models:
+            for horizon, its in figures["metrics"].get("within", {}).items():
+                if (value := its[name]) is not None:
+                    total = sum(value.values()) if isinstance(value, dict) else value
+                    family.add_metric([*labels, horizon], total)
+        yield family
 
 
 def _flat(stats: dict[str, Any]) -> dict[str, Any]:
     metrics: dict[str, Any] = stats["metrics"]
-    losses = (window["log_loss"] for window in reversed(metrics["over_time"]))
+
+    def recent(name: str) -> float | None:
+        figures = (window.get(name) for window in reversed(metrics["over_time"]))
+        return next((figure for figure in figures if figure is not None), None)
+
     return (
         stats
         | metrics
@@ -112,6 +146,7 @@ def _flat(stats: dict[str, Any]) -> dict[str, Any]:
             "classes": len(stats["classes"]),
             "used_bytes": stats["bytes"],
             "budget_bytes": stats["memory"],
-            "recent_log_loss": next((loss for loss in losses if loss is not None), None),
+            "recent_log_loss": recent("log_loss"),
+            "recent_brier": recent("brier"),
         }
     )

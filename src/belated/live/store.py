@@ -10,10 +10,12 @@ from typing import Any, Self
 
 from belated.core.errors import BelatedError
 from belated.core.units import parse_size
+from belated.engine.inputs.events import TimeKind
 from belated.live.errors import StateError, Unwritable
 from belated.live.group import Group
-from belated.live.ingest.events import Envelope, read_query
-from belated.live.ingest.outcomes import Outcome, Status, answer, failed
+from belated.live.ingest import times
+from belated.live.ingest.events import Envelope, read_query, read_row_query
+from belated.live.ingest.outcomes import Outcome, Status, answer, failed, not_pending
 from belated.live.journal.folder import StateFolder
 from belated.live.journal.outbox import outputs_of
 from belated.live.journal.records import Output
@@ -104,6 +106,22 @@ class Store:
         except BelatedError as error:
             return failed(error)
         return Outcome(Status.ANSWERED, answer(query, prediction), query.id)
+
+    def predict_pending(self, raw: bytes) -> Outcome:
+        """Answer a JSON object with a row's id. It too leaves no trace."""
+        try:
+            query = read_row_query(raw)
+            with self._lock:
+                champion = self._models(query.key or "").champion
+                key, moment = self._cache.keys.get(query.key or ""), times.parse(query.time)
+                if key and key.record.began_stamped and not isinstance(query.time, str):
+                    now = time.time() if query.time is None else query.time
+                    moment = times.stamp(TimeKind.AWARE, None, now)
+                prediction = champion.predict_pending(query.id, moment)
+        except BelatedError as error:
+            return failed(error)
+        body = not_pending(query) if prediction is None else answer(query, prediction)
+        return Outcome(Status.ANSWERED, body, query.id)
 
     def positions(self) -> dict[str, str]:
         with self._lock:

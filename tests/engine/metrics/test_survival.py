@@ -68,8 +68,7 @@ def test_concordance_and_the_curve_count_the_open_rows_too(timer):
     facts = run.ages, run.outputs >= 0, run.weights
     assert run.metrics["concordance"] == pytest.approx(plain.concordance(risks, *facts))
     assert run.metrics["concordance"] > 0.6
-    engine = engine_of(run.model)
-    ages, ended = survival.incidence(engine.task.pool(engine.pipeline.join).rows, 0)
+    ages, ended = survival.incidence(engine_of(run.model).task.sample().rows, 0)
     assert 1 - ended == pytest.approx([plain.kaplan_meier(*facts, age) for age in ages])
 
 

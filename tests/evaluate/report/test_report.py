@@ -15,7 +15,7 @@ from belated.engine.engine import Engine
 from belated.engine.inputs.events import Events, FeatureTable, TimeKind
 from belated.engine.model import engine_of
 from belated.evaluate.arrival.segment import Segment
-from belated.evaluate.report import Report, rows, summary_html
+from belated.evaluate.report import report_for, rows, summary_html
 from belated.learners.registry import LEARNERS
 from tests.browser import HOSTILE
 from tests.evaluate.report.pages import Page, planted, report_on
@@ -136,14 +136,13 @@ def segment_of(start, count, names=("x",)):
 
 
 def feed(report, model, segment):
-    report.before(segment)
-    report.after({"dogd": engine_of(model).apply(segment.events)})
+    report.after(report.before(segment), {"dogd": engine_of(model).apply(segment.events)})
 
 
 def test_memory_does_not_grow_with_the_stream(monkeypatch):
     monkeypatch.setattr(rows, "_REMEMBERED_IDS", 20_000)
     model = belated.Model("dogd", memory="1MB")
-    report, held = Report({"dogd": model}, 1_000_000, "long"), []
+    report, held = report_for({"dogd": model}, 1_000_000, "long"), []
     tracemalloc.start()
     for start in range(0, 1_000_000, 20_000):
         feed(report, model, segment_of(start, 20_000))
@@ -154,7 +153,7 @@ def test_memory_does_not_grow_with_the_stream(monkeypatch):
 
 def test_segments_may_differ_in_their_columns(tmp_path):
     model = belated.Model("dogd")
-    report = Report({"dogd": model}, 4000, "changing")
+    report = report_for({"dogd": model}, 4000, "changing")
     for start in range(0, 4000, 100):
         feed(report, model, segment_of(start, 100, ("old", "x") if start < 2000 else ("new", "x")))
     stats = model.stats()

@@ -20,6 +20,7 @@ from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import MAX_CLASSES
+from belated.engine.model import Horizons
 from belated.evaluate.models import named_learners
 
 _Parameters = ParamSpec("_Parameters")
@@ -47,6 +48,9 @@ def replay(
     default_label: Label | None = None,
     seed: int = 0,
     categorical: str | Sequence[str] | None = None,
+    task: str = "classification",
+    within: Horizons | None = None,
+    quantiles: Sequence[float] | None = None,
 ) -> DataFrame:
     """Backtest one model for each key, and give a line for each row.
 
@@ -65,6 +69,7 @@ def replay(
         labels: A separate frame of labels, with the key, the id and a time.
         learner, memory, timeout, default_label, seed, categorical: As for `belated.Model`, for
             each key.
+        task, within, quantiles: Likewise. The answers' columns are then as in `belated.replay`.
     """
     return _Plan(locals(), keeps_models=False).predictions
 
@@ -96,7 +101,8 @@ class _Plan:
     def __init__(self, arguments: dict[str, Any], keeps_models: bool) -> None:
         roles = Roles(**{role.name: arguments[role.name] for role in fields(Roles)})
         settings = prepare.model_settings(arguments)
-        logs = Logs(arguments["df"], arguments["labels"], roles, settings["categorical"])
+        has_label = settings["task"] != "duration"
+        logs = Logs(arguments["df"], arguments["labels"], roles, settings["categorical"], has_label)
         if logs.are_streams != {False}:
             raise InputError("A backtest takes frames that are not streaming. Use stream instead.")
         features = logs.feature_events()
@@ -104,7 +110,7 @@ class _Plan:
         everything = logs.with_censorings(features.unionByName(labels))
         classes = _checked_classes(everything, logs, arguments["classes"])
         recipe = prepare.make_recipe(logs, classes, settings, keeps_models)
-        if arguments["labels"] is not None:
+        if arguments["labels"] is not None and has_label:
             features = _with_last_labels(features, labels)
         events = logs.with_censorings(features.unionByName(labels.where("time is not null")))
         self.lines = _answered(events.drop("problem"), recipe, keeps_models)
@@ -114,9 +120,8 @@ class _Plan:
         (learner,) = named_learners(arguments["learner"])
         columns = [
             ("learner", functions.lit(learner)),
-            prepare.label_column("prediction", recipe),
-            prepare.label_column("label", recipe),
-            *prepare.probability_columns(recipe),
+            *prepare.label_columns(recipe, "prediction", "label"),
+            *prepare.number_columns(recipe),
         ]
         self.predictions = prepare.output(self.lines.where(~is_model), logs, columns)
 
@@ -146,6 +151,8 @@ def _checked_classes(events: DataFrame, logs: Logs, given: Sequence[Label] | Non
     if found and found[0].problem is not None:
         key, id = found[0][-1]
         raise InputError(f"{found[0].problem} The row has key {shown(key)} and id {shown(id)}.")
+    if not logs.has_label:
+        return []
     texts = [row.label for row in found if row.label is not None]
     if len(texts) > MAX_CLASSES:
         raise InputError(
@@ -170,6 +177,6 @@ def _answered(events: DataFrame, recipe: Recipe, keeps_models: bool) -> DataFram
     arrival = ARRIVAL_WITHOUT_TIMES if recipe.time_kind is TimeKind.ROWS else ARRIVAL
     in_order = _sortable(events.repartition("key")).sortWithinPartitions("key", *arrival)
     schema = f"key string, id {dict(events.dtypes)['id']}, label string, prediction string"
-    schema += f"{prepare.probability_schema(recipe)}, snapshot binary"
+    schema += f"{prepare.number_schema(recipe)}, snapshot binary"
     run = partial(replay_partition, recipe, keeps_models)
     return in_order.drop("is_censoring", "order", "digest").mapInArrow(run, schema)

@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql import Column, DataFrame, functions, types
 
 from belated.adapters.spark.columns import Field, Source
 from belated.core.errors import ConfigError, InputError
@@ -69,13 +69,21 @@ class Logs:
         labels: DataFrame | None,
         roles: Roles,
         categorical: Sequence[str] = (),
+        has_label: bool = True,
     ) -> None:
+        """Without `has_label` that column is not read, and a label time is the end of its row."""
         self._roles, self._rows = roles, Source(rows, "The table")
         self._labels = self._rows if labels is None else Source(labels, "The label table")
         self.are_streams = {source.frame.isStreaming for source in (self._rows, self._labels)}
         self.key = self._rows.field(roles.key, "for the key")
         self.id = self._rows.field(roles.id, "for the id")
-        self.label = self._labels.field(roles.label, "for the label")
+        self.has_label = has_label
+        self.label = self._labels.field(roles.label, "for the label") if has_label else _ended()
+        if not has_label and labels is None and roles.label_time is None:
+            raise ConfigError(
+                "A duration needs to know when each row ended. Name that column as label_time, "
+                "and leave it null for the rows that are still open."
+            )
         self.time_kind = TimeKind.ROWS
         if roles.clock is not None:
             self.time_kind = self._rows.field(roles.clock, "for the event time").time_kind()
@@ -84,7 +92,7 @@ class Logs:
         ignored = [roles.ignore] if isinstance(roles.ignore, str) else roles.ignore
         ignored = [self._rows.field(name, "to ignore").name for name in ignored]
         parts = [name for role, name in vars(roles).items() if role not in ("ignore", "label")]
-        if self.label.name in map(self._labels.spelling, parts):
+        if has_label and self.label.name in map(self._labels.spelling, parts):
             raise ConfigError(f"{self.label} is the label, so it can play no other part.")
         taken = {*ignored, *map(self._rows.spelling, [roles.label, *parts])}
         features = [field for name, field in self._rows.fields.items() if name not in taken]
@@ -107,7 +115,7 @@ class Logs:
             remedy = f"is not a usable weight. {WEIGHT_REMEDY}"
             problems += [_bad(field, (weight != 0) & ~weight.between(LIGHTEST, HEAVIEST), remedy)]
             weight = functions.coalesce(weight, nan)
-        if self._labels is rows:
+        if self._labels is rows and self.has_label:
             label, more = self._label()
             problems += more
         # A hash passes over nulls, so it is told where they are.
@@ -132,6 +140,7 @@ class Logs:
         roles = self._roles
         time, problems = self._time(self._labels, roles.label_time or roles.clock, "label time")
         label, more = self._label()
+        label = label if self.has_label else functions.when(time.isNotNull(), label)
         source = self._labels
         if source.spelling(roles.censor_time) is not None:
             censored_at, _ = self._time(source, roles.censor_time, "censor time")
@@ -220,6 +229,11 @@ def with_problem(events: DataFrame, *checks: tuple[Column, Column | str]) -> Dat
 def quoting(before: str, value: Column, after: str) -> Column:
     short = functions.substring(value, 1, _SHOWN_CHARACTERS)
     return functions.concat(functions.lit(f"{before} '"), short, functions.lit(f"' {after}"))
+
+
+def _ended() -> Field:
+    """The label of every row of a duration."""
+    return Field("", "", types.StringType(), functions.lit("ended"))
 
 
 def _like(first: Field, source: Source, role: str) -> Field:

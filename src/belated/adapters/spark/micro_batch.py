@@ -95,6 +95,7 @@ class KeyProcessor:
         before = np.fmax(np.append(last_time, events.times[:-1]), last_time)
         ends = np.flatnonzero(events.times > before + self.idle)
         model = restored(state.snapshot) if state.snapshot else self.recipe.new_model()
+        self.recipe.check_questions(model)
         answers: list[Answers] = []
         for start, stop in pairwise([0, *ends, len(due)]):
             if answers:
@@ -117,5 +118,5 @@ class KeyProcessor:
 
     def _frame(self, key: str | None, lines: Lines) -> pd.DataFrame:
         blank = {"key": key, "id": None, "time": math.nan, "prediction": None}
-        blank |= dict.fromkeys(self.recipe.probability_fields, math.nan)
+        blank |= dict.fromkeys(self.recipe.number_fields, math.nan)
         return pd.DataFrame(blank | {"status": None, "reason": None} | lines)

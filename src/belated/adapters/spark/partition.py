@@ -42,7 +42,7 @@ def _runs(keys: pa.Array) -> Iterable[tuple[int, int]]:
 
 def _schema(recipe: Recipe, id_type: pa.DataType) -> pa.Schema:
     fields = {"key": pa.string(), "id": id_type, "label": pa.string(), "prediction": pa.string()}
-    fields |= dict.fromkeys(recipe.probability_fields, pa.float64())
+    fields |= dict.fromkeys(recipe.number_fields, pa.float64())
     return pa.schema(fields | {"snapshot": pa.binary()})
 
 

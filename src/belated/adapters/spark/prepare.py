@@ -14,7 +14,7 @@ from belated.core.values import AS_CATEGORIES, ColumnRule, IdRule
 from belated.engine.inputs.labels import plain_label
 from belated.engine.inputs.schema import Schema
 from belated.engine.model import Model
-from belated.engine.settings import Settings, StreamSpec
+from belated.engine.settings import Settings, StreamSpec, check_questions
 from belated.io.values.labels import as_label
 from belated.learners.bases.modules import BASES
 
@@ -31,6 +31,7 @@ def model_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     settings = {name: arguments[name] for name in names}
     settings |= vars(StreamSpec.of(settings))
     learner = Settings.parse(**settings).learner
+    check_questions(StreamSpec.of(settings).questions, None, None, arguments["classes"])
     if BASES.get(base := getattr(learner, "base", "")) is not None:
         raise ConfigError(
             f"The network {base} is registered only on the driver, so executors cannot make it. "
@@ -39,9 +40,14 @@ def model_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def named_classes(classes: Sequence[Label], logs: Logs) -> list[Label]:
+def named_classes(classes: Sequence[Label] | None, logs: Logs) -> list[Label]:
     """The classes that the user gave, which must be of the label column's type."""
-    if isinstance(classes, str) or not hasattr(classes, "__len__") or not len(classes):
+    if (
+        classes is None
+        or isinstance(classes, str)
+        or not hasattr(classes, "__len__")
+        or not len(classes)
+    ):
         raise ConfigError(f"classes is {shown(classes)}. Give a list of them, such as [0, 1].")
     named = [plain_label(label) for label in classes]
     for label in named:
@@ -80,17 +86,21 @@ def only_classes(events: DataFrame, logs: Logs, classes: Sequence[Label]) -> Dat
     return with_problem(events, (is_unknown, problem))
 
 
-def label_column(name: str, recipe: Recipe) -> tuple[str, Column]:
-    return name, functions.col(name).cast(_SPARK_TYPES[recipe.label_type])
+def label_columns(recipe: Recipe, *names: str) -> list[tuple[str, Column]]:
+    """None of them for a task without classes."""
+    kind = _SPARK_TYPES[recipe.label_type]
+    return [(it, functions.col(it).cast(kind)) for it in names if recipe.questions.has_classes]
 
 
-def probability_schema(recipe: Recipe) -> str:
-    return "".join(f", {name} double" for name in recipe.probability_fields)
+def number_schema(recipe: Recipe) -> str:
+    return "".join(f", {name} double" for name in recipe.number_fields)
 
 
-def probability_columns(recipe: Recipe) -> list[tuple[str, Column]]:
-    pairs = zip(recipe.classes, recipe.probability_fields, strict=True)
-    return [(f"p_{label}", functions.col(name)) for label, name in pairs]
+def number_columns(recipe: Recipe) -> list[tuple[str, Column]]:
+    """An unknown quantile comes as NaN, and leaves as null."""
+    unknown = functions.lit(None).cast("double")
+    pairs = zip(recipe.number_names, recipe.number_fields, strict=True)
+    return [(name, functions.nanvl(functions.col(field), unknown)) for name, field in pairs]
 
 
 def output(lines: DataFrame, logs: Logs, columns: list[tuple[str, Column]]) -> DataFrame:

@@ -2,23 +2,26 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from belated.core.arrays import U64
-from belated.core.errors import BudgetWarning, HealthWarning
+from belated.core.errors import BudgetWarning, ConfigError, HealthWarning
 from belated.core.jit.code_cache import export_code, import_code
 from belated.core.label import Label
 from belated.engine.engine import Engine
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import integer_hashes, text_code
 from belated.engine.inputs.labels import CENSORED
+from belated.engine.inputs.questions import Questions
 from belated.engine.inputs.schema import Schema
 from belated.engine.model import Model, engine_of, model_of
+from belated.engine.settings import StreamSpec
 
 _WARM_UP_ROWS = 64
 
@@ -36,20 +39,38 @@ class Recipe:
     schema: Schema = field(default_factory=Schema)  # for the models' life after Spark
     code: dict[str, bytes] = field(default_factory=dict, repr=False)
 
+    @cached_property
+    def questions(self) -> Questions:
+        return StreamSpec.of(self.settings).questions
+
     @property
-    def probability_fields(self) -> list[str]:
-        """The names of the `p_<class>` columns until the end, since a class may have any name."""
-        return [f"p{at}" for at in range(len(self.classes))]
+    def number_names(self) -> list[str]:
+        """Of the output's columns that hold an answer's numbers."""
+        return [*(f"p_{label}" for label in self.classes), *self.questions.columns(self.classes)]
+
+    @property
+    def number_fields(self) -> list[str]:
+        """What those columns are called until the end, since a class may have any name."""
+        return [f"p{at}" for at in range(len(self.number_names))]
+
+    def check_questions(self, model: Model) -> None:
+        """A model from a checkpoint would answer its own, under the names of these."""
+        if (kept := engine_of(model).questions) != self.questions:
+            raise ConfigError(
+                f"The checkpoint's models have task={kept.task!r}, within={[*kept.within]} and "
+                f"quantiles={[*kept.quantiles]}. Ask for those, or start from a new checkpoint."
+            )
 
     def precompiled(self, saves: bool) -> "Recipe":
         """A copy with the compiled code that its models need. Raises what they would refuse."""
         model, ids = self.new_model(), np.arange(max(len(self.classes), _WARM_UP_ROWS))
-        is_label = np.tile([False, bool(self.classes)], ids.size)
+        labels: Sequence[Label | None] = self.classes if self.questions.has_classes else [None]
+        is_label = np.tile([False, bool(labels)], ids.size)
         rows = ids.repeat(2)
         table = FeatureTable(["x"], np.zeros(1, bool), ids[None].astype(float))
-        sources = np.where(is_label, rows % max(len(self.classes), 1), rows)
+        sources = np.where(is_label, rows % max(len(labels), 1), rows)
         hashes, times = integer_hashes(rows), rows.astype(float)
-        events = Events(is_label, hashes, times, sources, self.time_kind, table, self.classes)
+        events = Events(is_label, hashes, times, sources, self.time_kind, table, labels)
         with warnings.catch_warnings(action="ignore", category=BudgetWarning):
             warnings.simplefilter("ignore", HealthWarning)
             engine_of(model).apply(events)
@@ -81,7 +102,8 @@ class Recipe:
         values[width:] = codes.reshape(rows, len(self.texts)).T
         is_text = np.arange(len(values)) >= width
         is_whole = (ids := batch["id"]).type == "int64"
-        classes = [from_text(text, self.label_type) for text in labels.dictionary.to_pylist()]
+        has_classes, written = self.questions.has_classes, labels.dictionary.to_pylist()
+        classes = [from_text(text, self.label_type) if has_classes else None for text in written]
         return Events(
             is_label=is_label,
             id_hashes=integer_hashes(ids.to_numpy()) if is_whole else self._hashes(ids),
@@ -97,18 +119,19 @@ class Recipe:
         return np.fromiter(map(self.schema.id_hash, ids.to_pylist()), np.uint64)
 
     def answer_columns(self, answers: Iterable[Answers]) -> dict[str, Any]:
-        """`prediction`, the likeliest class as text, and the `probability_fields`."""
+        """`prediction`, the likeliest class as text, and the `number_fields`."""
         predictions: list[str | None] = []
-        blocks = [np.zeros((len(self.classes), 0))]
+        blocks = [np.zeros((len(self.number_fields), 0))]
         for some in answers:
             names = np.array([None, *map(as_text, some.classes)], object)
             # Ties go to the class that came first, and a line of zeros to None.
-            padded = np.hstack([np.zeros((len(some.proba), 1)), some.proba])
+            padded = np.hstack([np.zeros((len(some.proba), 1)), some.proba[:, : len(some.classes)]])
             predictions += names[padded.argmax(1)].tolist()
             column_of = {label: at for at, label in enumerate(some.classes, 1)}
-            blocks.append(padded.T[[column_of.get(label, 0) for label in self.classes]])
-        proba = zip(self.probability_fields, np.hstack(blocks), strict=True)
-        return {"prediction": predictions, **dict(proba)}
+            proba = padded.T[[column_of.get(label, 0) for label in self.classes]]
+            blocks.append(np.vstack([proba, *some.numbers(self.classes).values()]))
+        numbers = zip(self.number_fields, np.hstack(blocks), strict=True)
+        return {"prediction": predictions, **dict(numbers)}
 
 
 def restored(snapshot: bytes) -> Model:

@@ -19,6 +19,7 @@ from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import parse_duration
 from belated.engine.inputs.events import TimeKind
+from belated.engine.model import Horizons
 
 Span = float | str | timedelta
 _DAY = 86_400.0
@@ -34,7 +35,7 @@ def stream(
     label: str = "label",
     event_time: str,
     label_time: str | None = None,
-    classes: Sequence[Label],
+    classes: Sequence[Label] | None,
     watermark: Span,
     idle: Span | None = None,
     learner: str | LearnerSpec = "auto",
@@ -47,6 +48,9 @@ def stream(
     default_label: Label | None = None,
     seed: int = 0,
     categorical: str | Sequence[str] | None = None,
+    task: str = "classification",
+    within: Horizons | None = None,
+    quantiles: Sequence[float] | None = None,
 ) -> DataFrame:
     """Run one model for each key over two streams. Write the result in append mode.
 
@@ -57,27 +61,29 @@ def stream(
         features: A streaming frame. Every column that no argument names is a feature.
         labels: A streaming frame with the key, the id, the label and a time.
         label_time: The labels' time column, if it is not named like `event_time`.
-        classes: All the classes. A label that is not among them is rejected.
+        classes: All the classes. A label that is not among them is rejected. None for a duration.
         watermark: How far out of order events may come. Each waits until features that are this
             much later have come, for any key.
         idle: How long a key may go without events before its model is dropped; never by default.
         key, id, label, event_time, order, censor_time, weight, ignore: As for `replay`.
         learner, memory, timeout, default_label, seed, categorical: As for `belated.Model`, for
             each key.
+        task, within, quantiles: Likewise. The answers' columns are then as in `belated.replay`.
     """
     settings = prepare.model_settings(locals())
     delay = math.ceil(1000 * parse_duration(watermark, "watermark").amount)
     idle_seconds = math.inf if idle is None else parse_duration(idle, "idle").amount
     roles = Roles(key, id, label, event_time, label_time, order, weight, ignore, None, censor_time)
-    logs = Logs(features, labels, roles, settings["categorical"])
+    has_label = settings["task"] != "duration"
+    logs = Logs(features, labels, roles, settings["categorical"], has_label)
     if labels is None or logs.are_streams != {True}:
         raise InputError("stream takes two streaming frames. Use readStream, or else replay.")
-    recipe = prepare.make_recipe(logs, prepare.named_classes(classes, logs), settings, saves=True)
+    named = prepare.named_classes(classes, logs) if has_label else []
+    recipe = prepare.make_recipe(logs, named, settings, saves=True)
     events = logs.feature_events().unionByName(logs.label_events())
-    events = prepare.only_classes(events, logs, recipe.classes)
-    events = with_problem(
-        events, (events.is_label & events.label.isNull(), "The label is missing.")
-    )
+    events = prepare.only_classes(events, logs, recipe.classes) if has_label else events
+    problem = "The label is missing." if has_label else "The label time is missing."
+    events = with_problem(events, (events.is_label & events.label.isNull(), problem))
     events = logs.with_censorings(events)
     kinds = dict(events.dtypes)
     processor = KeyProcessor(recipe, idle_seconds, logs.key.plain_type, kinds["id"], kinds["order"])
@@ -86,15 +92,15 @@ def stream(
     lines = events.groupBy("key").applyInPandasWithState(
         partial(KeyProcessor.run, processor),
         "key string, id string, time double, prediction string"
-        f"{prepare.probability_schema(recipe)}, status string, reason string",
+        f"{prepare.number_schema(recipe)}, status string, reason string",
         key_state.SCHEMA,
         "append",
         "EventTimeTimeout",
     )
     columns = [
         ("time", from_seconds(functions.col("time"), logs.time_kind)),
-        prepare.label_column("prediction", recipe),
-        *prepare.probability_columns(recipe),
+        *prepare.label_columns(recipe, "prediction"),
+        *prepare.number_columns(recipe),
         *((name, functions.col(name)) for name in ("status", "reason")),
     ]
     return prepare.output(lines, logs, columns)

@@ -71,11 +71,11 @@ class Classification(Task):
         return MatureRows(self.scores, self.outputs, join, self.declared is not None)
 
     def metrics(self, join: Join) -> dict[str, Any]:
-        delays = self._delays()
+        delays = self.sample()
         return self.mature_rows(join).report() | ({"within": delays.within()} if delays else {})
 
     def pool(self, join: Join) -> Tallies:
-        return Tallies.of(self.mature_rows(join), self._delays())
+        return Tallies.of(self.mature_rows(join), self.sample())
 
     @classmethod
     def read_pool(cls, content: bytes) -> Tallies:
@@ -87,7 +87,7 @@ class Classification(Task):
             self.add_output(label)
         super().restore(header)
 
-    def _delays(self) -> Durations | None:
+    def sample(self) -> Durations | None:
         if not isinstance(self.scores, TimedScores):
             return None
         outcomes = self.scores.when.sample.outcomes(len(self.outputs))

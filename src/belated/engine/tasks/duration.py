@@ -39,10 +39,13 @@ class Duration(Task):
         return [*labels]
 
     def metrics(self, join: Join) -> dict[str, Any]:
-        return self.pool(join).report(over_time=True)
+        return self.sample().report(over_time=True)
+
+    def sample(self) -> Durations:
+        return Durations(self.questions, self.scores.when.sample.outcomes(1))
 
     def pool(self, join: Join) -> Durations:
-        return Durations(self.questions, self.scores.when.sample.outcomes(1))
+        return self.sample()
 
     @classmethod
     def read_pool(cls, content: bytes) -> Durations:

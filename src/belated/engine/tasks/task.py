@@ -8,6 +8,7 @@ from belated.core.label import Label
 from belated.engine.inputs.questions import Questions
 from belated.engine.inputs.schema import Schema
 from belated.engine.join.state import Join
+from belated.engine.metrics.durations import Durations
 from belated.engine.scorer import Scorer
 
 
@@ -65,6 +66,10 @@ class Task(ABC):
 
     @abstractmethod
     def metrics(self, join: Join) -> dict[str, Any]: ...
+
+    def sample(self) -> Durations | None:
+        """The rows behind its figures of when, if it answers that."""
+        return None
 
     @abstractmethod
     def pool(self, join: Join) -> Pool: ...

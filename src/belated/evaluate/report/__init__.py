@@ -4,7 +4,7 @@
 these ends in a `Section`, of words, tables and chart data, which `page` sets in HTML.
 """
 
-from belated.evaluate.report.report import Report
+from belated.evaluate.report.report import Report, report_for
 from belated.evaluate.report.summary import summary_html
 
-__all__ = ["Report", "summary_html"]
+__all__ = ["Report", "report_for", "summary_html"]

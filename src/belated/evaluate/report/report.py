@@ -1,6 +1,7 @@
 """Watches a replay segment by segment, in bounded memory, and then writes the page."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ from belated.evaluate.arrival.segment import Segment
 from belated.evaluate.report.maturity import Blocks, why_no_figures
 from belated.evaluate.report.page import render
 from belated.evaluate.report.probes import PROBES, Sampler
+from belated.evaluate.report.questions import durations
 from belated.evaluate.report.questions.calibration import Calibration, calibration_section
 from belated.evaluate.report.questions.cost import DelayCost, cost_section
+from belated.evaluate.report.questions.curves import curves_section
 from belated.evaluate.report.questions.health import health_section
 from belated.evaluate.report.questions.history import history_section
 from belated.evaluate.report.questions.importance import Importance, importance_section
@@ -27,7 +30,12 @@ from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import counted
 
 
-class Report:
+def report_for(models: Mapping[str, Model], rows: int, title: str) -> "Report":
+    has_classes = engine_of(next(iter(models.values()))).questions.has_classes
+    return (_OfClasses if has_classes else _OfDurations)(models, rows, title)
+
+
+class Report(ABC):
     """Call `before` and `after` for each segment in turn, and then `write`.
 
     The models share their timeout and default label. They are only ever asked to predict.
@@ -38,33 +46,17 @@ class Report:
         self.segment_events = min(max(rows // PROBES, 32), 1 << 16)  # so that each probe finds one
         self._input_rows, self._earlier_rows, self._title = rows, stats["rows"], title
         self._reader = RowReader(rows, stats["timeout"], stats["default_label"])
-        self._models, self._blocks = models, {name: Blocks(rows, stats["rows"]) for name in models}
-        self._timeline, self._waits = Timeline(rows), Waits()
-        self._presence, self._sampler = Presence(rows), Sampler(rows)
-        self._costs = {name: DelayCost(its, rows) for name, its in models.items()}
-        self._calibrations = {name: Calibration() for name in models}
-        self._importances = {name: Importance(its) for name, its in models.items()}
-        self._rows: Rows | None = None
+        self._models, self._timeline, self._presence = models, Timeline(rows), Presence(rows)
 
-    def before(self, segment: Segment) -> None:
+    def before(self, segment: Segment) -> Rows:
         """Take a segment that no model has had yet."""
-        self._rows = rows = self._reader.read(segment)
+        rows = self._reader.read(segment)
         self._timeline.add(rows)
-        self._waits.add(rows)
         self._presence.add(rows, self._timeline)
-        if probe := self._sampler.probe(rows):
-            for name, importance in self._importances.items():
-                importance.add(probe, int(self._blocks[name].of(probe.positions).max()))
+        return rows
 
-    def after(self, answers: Mapping[str, Answers]) -> None:
+    def after(self, rows: Rows, answers: Mapping[str, Answers]) -> None:  # noqa: B027
         """Take each model's answers to that segment."""
-        rows, self._rows = self._rows, None
-        assert rows is not None
-        for name, its in answers.items():
-            blocks = self._blocks[name].of(rows.positions)
-            self._blocks[name].mark(engine_of(self._models[name]).rows, self._timeline.count)
-            self._calibrations[name].add(rows, its, blocks)
-            self._costs[name].add(rows, its, blocks, self._timeline)
 
     def write(
         self,
@@ -88,6 +80,52 @@ class Report:
             problem = f"The report cannot be written to {path}: {error.strerror or error}."
             raise ConfigError(f"{problem} Choose another place.") from error
 
+    @abstractmethod
+    def _sections(
+        self, metrics: Metrics, health: Sequence[Mapping[str, Any]]
+    ) -> dict[str, Section]: ...
+
+    def _curves(self, learner: str) -> dict[str, Section]:
+        sample = engine_of(self._models[learner]).task.sample()
+        return {"curves": curves_section(sample, learner, self._timeline.clock)} if sample else {}
+
+    def _facts(self, metrics: Metrics) -> list[str]:
+        timeline, stats = self._timeline, next(iter(metrics.values()))["stats"]
+        classes = counted(len(stats["classes"]), "class", "classes")
+        facts = [
+            counted(self._input_rows, "row"),
+            counted(len(self._presence.features.names), "feature"),
+            classes if stats["task"] == "classification" else stats["task"],
+        ]
+        if timeline.has_dates:
+            facts.append(f"{timeline.date(0)} to {timeline.date(timeline.count)}")
+        return facts
+
+
+class _OfClasses(Report):
+    def __init__(self, models: Mapping[str, Model], rows: int, title: str) -> None:
+        super().__init__(models, rows, title)
+        self._blocks = {name: Blocks(rows, self._earlier_rows) for name in models}
+        self._waits, self._sampler = Waits(), Sampler(rows)
+        self._costs = {name: DelayCost(its, rows) for name, its in models.items()}
+        self._calibrations = {name: Calibration() for name in models}
+        self._importances = {name: Importance(its) for name, its in models.items()}
+
+    def before(self, segment: Segment) -> Rows:
+        rows = super().before(segment)
+        self._waits.add(rows)
+        if probe := self._sampler.probe(rows):
+            for name, importance in self._importances.items():
+                importance.add(probe, int(self._blocks[name].of(probe.positions).max()))
+        return rows
+
+    def after(self, rows: Rows, answers: Mapping[str, Answers]) -> None:
+        for name, its in answers.items():
+            blocks = self._blocks[name].of(rows.positions)
+            self._blocks[name].mark(engine_of(self._models[name]).rows, self._timeline.count)
+            self._calibrations[name].add(rows, its, blocks)
+            self._costs[name].add(rows, its, blocks, self._timeline)
+
     def _sections(
         self, metrics: Metrics, health: Sequence[Mapping[str, Any]]
     ) -> dict[str, Section]:
@@ -103,6 +141,7 @@ class Report:
             "health": health_section(health, len(metrics), timeline),
             "history": history_section(ranked, timeline, self._earlier_rows > 0),
             "waits": waits_section(self._waits, classes, timeline.clock, metrics, best),
+            **self._curves(best),
             "cost": cost_section(self._costs, best, scored, self._waits.any_wait, timeline),
             "calibration": calibration_section(self._calibrations, best, positive, classes),
             "presence": presence_section(self._presence, timeline, metrics),
@@ -114,13 +153,19 @@ class Report:
             sections |= dict.fromkeys(blanks, blank)
         return sections
 
-    def _facts(self, metrics: Metrics) -> list[str]:
-        timeline, stats = self._timeline, next(iter(metrics.values()))["stats"]
-        facts = [
-            counted(self._input_rows, "row"),
-            counted(len(self._presence.features.names), "feature"),
-            counted(len(stats["classes"]), "class", "classes"),
-        ]
-        if timeline.has_dates:
-            facts.append(f"{timeline.date(0)} to {timeline.date(timeline.count)}")
-        return facts
+
+class _OfDurations(Report):
+    def _sections(
+        self, metrics: Metrics, health: Sequence[Mapping[str, Any]]
+    ) -> dict[str, Section]:
+        best, timeline = durations.best_of(metrics), self._timeline
+        # The times of a resumed model's earlier rows are not known, so all go by number.
+        history = Timeline(0) if self._earlier_rows else timeline
+        return {
+            "learner": durations.ranking_section(metrics, best),
+            "health": health_section(health, len(metrics), timeline),
+            **self._curves(best),
+            "history": durations.history_section(metrics, best, history),
+            "calibration": durations.calibration_section(metrics, best),
+            "presence": presence_section(self._presence, timeline, metrics),
+        }

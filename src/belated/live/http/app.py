@@ -63,7 +63,8 @@ class App:
         self._events = self._route("POST", "/v1/events", partial(self._post, self._queue.write))
         self.routes = [
             self._events,
-            self._route("POST", "/v1/predict", partial(self._post, self._predict)),
+            self._route("POST", "/v1/predict", self._reading(store.predict)),
+            self._route("POST", "/v1/pending", self._reading(store.predict_pending)),
             self._route("GET", "/v1/stats", self._stats),
             self._route("GET", "/v1/keys", self._keys),
             self._route("GET", "/healthz", self._health),
@@ -116,8 +117,11 @@ class App:
 
         return Route(path, endpoint, methods=[method])
 
-    async def _predict(self, rows: list[bytes]) -> list[Outcome]:
-        return await self._queue.read(lambda: [*map(self._store.predict, rows)], len(rows))
+    def _reading(self, answer: Callable[[bytes], Outcome]) -> _Handler:
+        async def answer_all(rows: list[bytes]) -> list[Outcome]:
+            return await self._queue.read(lambda: [*map(answer, rows)], len(rows))
+
+        return partial(self._post, answer_all)
 
     async def _stats(self, request: Request) -> Response:
         key = request.query_params.get("key", "")

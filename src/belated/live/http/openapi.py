@@ -10,7 +10,7 @@ from msgspec import Meta
 from belated.live.http.bodies import MAX_BATCH
 from belated.live.http.replies import JSON, Health, KeyPage, Refusal, Stats
 from belated.live.ingest.events import FeatureValues, LabelValue, Query, RowId, documented
-from belated.live.ingest.outcomes import Accepted, Answer, Error
+from belated.live.ingest.outcomes import Accepted, Answer, Error, NotPending
 
 MAX_KEYS_PER_PAGE = 1000
 
@@ -32,16 +32,18 @@ _ERRORS = {
 
 @cache
 def document() -> _Schema:
-    # One struct decodes all four requests. Each requires some of its fields, and allows others.
+    # One struct decodes all the requests. Each requires some of its fields, and allows others.
     optional = ("time", "key", "event_id")
     features = _request("Features", *optional, "weight", id=RowId, features=FeatureValues)
     label = _request("Label", *optional, id=RowId, label=LabelValue)
+    ended = _request("Ended", *optional, id=RowId, label=None)
     censored = _request(
         "Censored", *optional, id=RowId, censored=Annotated[bool, documented(const=True)]
     )
     query = _request("Query", *optional, "weight", "id", features=FeatureValues)
-    replies = (Answer, Accepted, Refusal, Error, Stats, KeyPage, Health)
-    types = (features, label, censored, query, *replies)
+    row = _request("Row", *optional, id=RowId)
+    replies = (Answer, Accepted, NotPending, Refusal, Error, Stats, KeyPage, Health)
+    types = (features, label, ended, censored, query, row, *replies)
     limit = Annotated[int, Meta(ge=1, le=MAX_KEYS_PER_PAGE)]
     events = _operation(
         "sendEvents",
@@ -50,7 +52,7 @@ def document() -> _Schema:
         errors=(409, 413, 415, 422, 429, 503),
         requestBody={
             "required": True,
-            "content": _content(_one_or_many(features, label, censored)),
+            "content": _content(_one_or_many(features, label, censored, ended)),
         },
     )
     predict = _operation(
@@ -59,6 +61,13 @@ def document() -> _Schema:
         _one_or_many(Answer, refusals=True),
         errors=(413, 415, 422, 429, 503),
         requestBody={"required": True, "content": _content(_one_or_many(query))},
+    )
+    pending = _operation(
+        "predictPending",
+        "A pending row's present chances, given how long it has waited",
+        _one_or_many(Answer, NotPending, refusals=True),
+        errors=(413, 415, 422, 429, 503),
+        requestBody={"required": True, "content": _content(_one_or_many(row))},
     )
     stats = _operation(
         "getStats",
@@ -85,6 +94,7 @@ def document() -> _Schema:
         "paths": {
             "/v1/events": {"post": events},
             "/v1/predict": {"post": predict},
+            "/v1/pending": {"post": pending},
             "/v1/stats": {"get": stats},
             "/v1/keys": {"get": keys},
             "/healthz": {"get": health},

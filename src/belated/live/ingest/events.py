@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct
 from xxhash import xxh3_64_intdigest
 
 from belated.core.errors import InputError, shown
@@ -53,7 +53,7 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
 
     id: RowId | None = None
     features: FeatureValues | None = None
-    label: LabelValue = None
+    label: LabelValue = UNSET  # null ends a duration
     time: Annotated[int | float | str | None, _TIME] = None
     weight: Annotated[int | float | None, documented(minimum=0)] = None
     key: Annotated[Any, documented(int | str | None, maxLength=MAX_NAME_LENGTH)] = None
@@ -76,14 +76,16 @@ _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 def read_event(raw: bytes) -> Event:
     event = _read(raw, _events)
     event.censored = event.censored or None  # false says nothing, so it is no part of the content
+    if event.label is None and (event.censored or event.features is not None):
+        event.label = UNSET  # likewise
     if event.censored:
-        if event.features is not None or event.label is not None:
+        if event.features is not None or event.label is not UNSET:
             raise InputError(
                 'An event with "censored": true has no features and no label. Send the features '
                 "first, as an event of their own."
             )
-    elif (event.features is None) is (event.label is None):
-        has = "neither features nor" if event.label is None else "both features and"
+    elif (event.features is None) is (event.label is UNSET):
+        has = "neither features nor" if event.label is UNSET else "both features and"
         raise InputError(f"The event has {has} a label. {_SHAPES}")
     if event.weight is not None and event.features is None:
         what = "A censoring" if event.censored else "A label"
@@ -100,6 +102,14 @@ def read_query(raw: bytes) -> Query:
     if query.features is None:
         raise InputError('There are no features to predict from. Send {"features": {...}}.')
     return query
+
+
+def read_row_query(raw: bytes) -> Event:
+    """A request for a pending row's present chances."""
+    query = _read(raw, _queries)
+    if query.id is None or query.features is not None or query.label not in (UNSET, None):
+        raise InputError('Name a row that is pending, and send nothing of it: {"id": ...}.')
+    return Event(query.id, time=query.time, key=query.key, event_id=query.event_id)
 
 
 def canonical(event: Event) -> bytes:

@@ -4,15 +4,16 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from belated.core.errors import BelatedError, shown
 from belated.core.label import Label
-from belated.engine.inputs.questions import Prediction
+from belated.engine.inputs.questions import FullPrediction, Prediction
 from belated.live.errors import StateError
 from belated.live.ingest.events import Event, Query, RowId, documented
 
 _encode = msgspec.json.Encoder().encode
+_Chance = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Status(StrEnum):
@@ -40,11 +41,23 @@ class Reply(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
 
 
 class Answer(Reply):
-    """The reply to features."""
+    """The reply to features. `value` and `quantiles` are a duration's: null while unknown."""
 
     id: int | str | None
     label: Label | None
-    proba: dict[Any, Annotated[float, Meta(ge=0, le=1)]]
+    proba: dict[Any, _Chance]
+    key: str | None = None
+    event_id: int | str | None = None
+    value: float | UnsetType | None = UNSET
+    quantiles: dict[Any, float | None] | UnsetType = UNSET
+    within: dict[Any, _Chance | dict[Any, _Chance]] | UnsetType = UNSET
+
+
+class NotPending(Reply):
+    """The reply to a question about a row that does not await its label."""
+
+    id: RowId
+    pending: Annotated[bool, documented(const=False)]
     key: str | None = None
     event_id: int | str | None = None
 
@@ -71,8 +84,23 @@ def answer(query: Query, prediction: Prediction | None) -> bytes:
         return _encode(Accepted(query.id, True, query.key, query.event_id))
     proba: dict[Any, float] = prediction.proba
     if type(prediction.label) is bool:
-        proba = {str(label).lower(): p for label, p in proba.items()}
-    return _encode(Answer(query.id, prediction.label, proba, query.key, query.event_id))
+        proba = _with_text_keys(proba)
+    reply = Answer(query.id, prediction.label, proba, query.key, query.event_id)
+    if type(prediction) is FullPrediction:
+        reply.within = within = prediction.within
+        if prediction.quantiles:
+            reply.value, reply.quantiles = prediction.value, prediction.quantiles
+        elif type(prediction.label) is bool:
+            reply.within = {horizon: _with_text_keys(its) for horizon, its in within.items()}
+    return _encode(reply)
+
+
+def not_pending(query: Event) -> bytes:
+    return _encode(NotPending(query.id, False, query.key, query.event_id))
+
+
+def _with_text_keys(by_class: dict[Any, float]) -> dict[Any, float]:
+    return {str(label).lower(): p for label, p in by_class.items()}
 
 
 def repeated(event: Event, content: int, known_content: int, reply: bytes) -> Outcome | None:

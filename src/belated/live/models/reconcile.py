@@ -88,11 +88,16 @@ def reconcile(
     if options.memory is not None:
         changes["memory"] = parse_memory(options.memory)
     settings = _with_members(replace(settings, **changes), options, has_models, last)
-    if settings.count_rows and settings.timeout and settings.timeout.has_unit:
-        raise ConfigError(
-            "--timeout is a length of time, but with --count-rows the clock counts rows. Give the "
-            "timeout as a plain number of rows."
-        )
+    horizons = StreamSpec.of(settings.stream).questions.horizons
+    for flag, noun, lengths in (
+        ("--timeout", "timeout", [settings.timeout]),
+        ("--within", "horizon", horizons),
+    ):
+        if settings.count_rows and any(length and length.has_unit for length in lengths):
+            raise ConfigError(
+                f"{flag} is a length of time, but with --count-rows the clock counts rows. Give "
+                f"the {noun} as a plain number of rows."
+            )
     return settings
 
 

@@ -1,6 +1,7 @@
 """Bringing a state folder into line with the options that it is opened with."""
 
 import warnings
+from collections.abc import Sequence
 
 from belated.core.errors import BelatedError, ConfigError
 from belated.core.label import Label
@@ -76,7 +77,10 @@ def _default_key(settings: FolderSettings, folder: StateFolder, saved: list[byte
 def _warm_up(engine: Engine) -> None:
     """Compile all that the learner runs, so that no event has to wait for it."""
     classes = engine.task.classes
-    labels = engine.settings.classes or [*classes, *_LABELS[type(classes[0]) if classes else str]]
+    labels: Sequence[Label | None] = [None]
+    if engine.questions.has_classes:
+        kind = type(classes[0]) if classes else str
+        labels = engine.settings.classes or [*classes, *_LABELS[kind]]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

@@ -6,7 +6,13 @@
 //   quality  x, series: [{name, colour, windows}], from the windows of a model's metrics
 const Charts = (() => {
   const { element } = Format;
-  const QUALITY = { log_loss: "Log loss", accuracy: "Accuracy", auc: "AUC", brier: "Brier" };
+  const QUALITY = {
+    log_loss: "Log loss",
+    accuracy: "Accuracy",
+    auc: "AUC",
+    brier: "Brier",
+    concordance: "Concordance",
+  };
   const shown = new Map(); // figure -> {chart, view, width}
 
   function qualityViews({ x, series }) {

@@ -4,12 +4,13 @@
 //   lines        x: {title, unit}, y: {unit, skips_warm_up}, series: [{name, colour, x, y, isEstimate}]
 //   calibration  x, series
 //   waits        clock, series, whose x are waits and whose y are cumulative shares
+//   curves       as waits, and each series has `predicted`: [[wait, share]]
 //   bars         unit, most, bars: [{name, colour, value, margin}], or `low` and `high`
 //   strips       x, edges, strips: [{name, shares}]
 // A unit names a function of Format. A colour is a number, or the name of a reference line.
 const Figures = (() => {
   const COLOURS = 8;
-  const DASHES = { majority: "dash", last_label: "dot", ideal: "dash" };
+  const DASHES = { majority: "dash", last_label: "dot", kaplan_meier: "dash", ideal: "dash" };
   const TICKS = { share: "~%", count: "," };
   const DURATIONS = [
     1e-3, 0.01, 0.1, 1, 10, 60, 600, 1800, 3600, 7200, 14400, 28800, 86400, 172800,
@@ -130,17 +131,52 @@ const Figures = (() => {
       const trace = line({ ...one, x, y }, words, { mode: "lines" });
       return { ...trace, line: { ...trace.line, shape: "hv" } };
     });
+    return {
+      traces,
+      xaxis: waitAxis(low, high, clock, width),
+      yaxis: axis({ unit: "share" }, { range: [-0.02, 1.03] }),
+      height: 280,
+    };
+  }
+
+  function curves({ clock, series }, width) {
+    const dots = series.flatMap((one) => one.predicted);
+    const top = Math.max(...series.flatMap((one) => one.y), ...dots.map(([, share]) => share));
+    const starts = series.map((one) => one.x.find((wait, at) => wait > 0 && one.y[at] >= top / 50));
+    const marks = [...starts, ...dots.map(([wait]) => wait)].filter(Boolean);
+    const high = 1.2 * (Math.max(...series.flatMap((one) => one.x), ...marks) || 1);
+    const low = Math.min(...marks, high) / 1.6;
+    const words = (verb) => (wait, share) => [
+      `${verb} ${Format.share(share)} within ${Format.duration(wait, clock)}`,
+    ];
+    const observed = series.map((one) => {
+      const later = one.x.flatMap((wait, at) => (wait > low ? [at] : []));
+      const x = [low, ...later.map((at) => one.x[at])];
+      const y = [one.y.findLast((_, at) => one.x[at] <= low) ?? 0, ...later.map((at) => one.y[at])];
+      const trace = line({ ...one, x, y }, words("was"), { mode: "lines" });
+      return { ...trace, line: { ...trace.line, shape: "hv" } };
+    });
+    const predicted = series.map((one) => {
+      const [x, y] = [0, 1].map((part) => one.predicted.map((dot) => dot[part]));
+      const trace = line({ ...one, x, y, isEstimate: true }, words("said"));
+      return { ...trace, marker: { ...trace.marker, size: 10, line: { width: 2 } } };
+    });
+    return {
+      traces: [...observed, ...predicted],
+      legend: [...series.toReversed(), { name: "Predicted", colour: "ideal", isEstimate: true }],
+      xaxis: waitAxis(low, high, clock, width),
+      yaxis: axis({ unit: "share" }, { range: [-0.02 * top, 1.05 * top] }),
+      height: 340,
+    };
+  }
+
+  function waitAxis(low, high, clock, width) {
     const tickvals = waitTicks(low, high, clock, width);
     const ticktext = tickvals.map((wait) =>
       (clock === "number" ? Format.number : Format.duration)(wait, clock),
     );
     const range = [low, high].map(Math.log10);
-    return {
-      traces,
-      xaxis: axis({ title: "Wait (log scale)" }, { type: "log", range, tickvals, ticktext }),
-      yaxis: axis({ unit: "share" }, { range: [-0.02, 1.03] }),
-      height: 280,
-    };
+    return axis({ title: "Wait (log scale)" }, { type: "log", range, tickvals, ticktext });
   }
 
   function waitTicks(low, high, clock, width) {
@@ -237,5 +273,5 @@ const Figures = (() => {
     };
   }
 
-  return { kinds: { lines, calibration, waits, bars, strips }, style, paint, dash };
+  return { kinds: { lines, calibration, waits, curves, bars, strips }, style, paint, dash };
 })();

@@ -111,7 +111,7 @@
     const facts = [
       name(stats.learner),
       counted(stats.rows, "row"),
-      counted(stats.classes.length, "class", "classes"),
+      stats.task === "duration" ? stats.task : counted(stats.classes.length, "class", "classes"),
     ];
     find("#facts").textContent = facts.join(" · ");
     find("main").classList.remove("stale");
@@ -124,8 +124,11 @@
       return;
     }
     View.showTiles(find(".tiles"), Panels.tiles(stats));
-    for (const [id, panel] of Object.entries({ ...Quality.panels, ...Panels.panels })) {
-      View.showPanel(find(`#${id}`), panel(stats));
+    const panels = { ...Quality.panels, ...Panels.panels, ...When.panels(stats.task) };
+    for (const [id, panel] of Object.entries(panels)) {
+      const content = panel(stats);
+      find(`#${id}`).hidden = !content;
+      if (content) View.showPanel(find(`#${id}`), content);
     }
   }
 

@@ -22,7 +22,16 @@ const Panels = (() => {
   }
 
   function tiles(stats) {
-    const { metrics } = stats;
+    const isDuration = stats.task === "duration";
+    const gone = `${count(stats.expired + stats.evicted)} ${isDuration ? "let go" : "lost"} so far`;
+    return [
+      ...(isDuration ? When.tiles(stats) : classTiles(stats)),
+      ["Pending rows", count(stats.pending), gone],
+      ["Memory", bytes(stats.bytes), `of ${bytes(stats.memory)}`],
+    ];
+  }
+
+  function classTiles({ metrics }) {
     const floor = (figure) => metrics.baselines.majority[figure];
     const why = metrics.only_class === null ? "no mature row yet" : "one class only";
     const whose = metrics.mature < metrics.scored ? "mature rows; " : "";
@@ -33,8 +42,6 @@ const Panels = (() => {
     return [
       ["Log loss", score(metrics.log_loss), beside(score(floor("log_loss")))],
       ["Accuracy", share(metrics.accuracy), beside(share(floor("accuracy")))],
-      ["Pending rows", count(stats.pending), `${count(stats.expired + stats.evicted)} lost so far`],
-      ["Memory", bytes(stats.bytes), `of ${bytes(stats.memory)}`],
     ];
   }
 
@@ -47,9 +54,11 @@ const Panels = (() => {
       ["Expired", stats.expired],
       ["Evicted", stats.evicted],
       ["Too late", stats.too_late],
+      ["Ended before they began", stats.backdated],
     ]
       .filter(([, number]) => number)
       .map(([title, number]) => [title, count(number)]);
+    if (stats.task === "duration") return { answer: `${waiting}.`, counts };
     const rates = Object.entries(outlook?.class_rates ?? {}).sort(
       ([, a], [, b]) => b.estimate - a.estimate,
     );
