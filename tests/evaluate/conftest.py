@@ -24,7 +24,7 @@ def shrink(monkeypatch):
         return open_table(*arguments, **options | {"chunk_bytes": 600})
 
     def shrink():
-        for module in ("run", "predict"):
+        for module in ("inputs", "predict"):
             monkeypatch.setattr(f"belated.evaluate.{module}.open_table", small)
         sizes = {"IN_MEMORY_BYTES": 0, "RUN_BYTES": 1500, "_FEWEST_ROWS": 7}
         for name, size in (sizes | {"_PAGES_AT_ONCE": 3, "_MOST_RUNS": 4}).items():

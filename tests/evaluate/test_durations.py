@@ -22,6 +22,26 @@ def tickets():
     )
 
 
+def test_a_log_of_events_ends_rows_with_a_null_label(timer, tickets):
+    options, rows = {"learner": timer, "task": "duration"}, tickets.with_row_index("id")
+    starts = rows.select("id", time="opened", features=pl.struct("x"))
+    ends = rows.drop_nulls().select("id", time="closed", label=None)
+    log = pl.concat([starts, ends], how="diagonal").sort("time")
+    flat, logged = belated.replay(tickets, **TIMES, **options), belated.replay(log, **options)
+    assert_frame_equal(logged.predictions.drop("row"), flat.predictions.drop("row"))
+    with pytest.raises(BelatedError, match='End it with "label": null'):
+        belated.replay(log.with_columns(label=pl.when(pl.col("id") == 7).then(1)), **options)
+
+
+def test_a_placeholder_is_no_end(timer, tickets):
+    dated = tickets.with_columns(pl.col("opened", "closed") + 1.7e9)
+    options = {"learner": timer, "task": "duration", **TIMES}
+    with pytest.warns(InputWarning, match="placeholder"):
+        result = belated.replay(dated.fill_null(4e9), **options)
+    assert len(result.input["notes"]) == 1
+    assert_frame_equal(result.predictions, belated.replay(dated, **options).predictions)
+
+
 def test_a_replay_gives_what_single_calls_give(timer, tickets):
     result = belated.replay(tickets, **TIMES, learner=timer, task="duration", within=[5, "1m"])
     model, answers = belated.Model(timer, task="duration", within=[5, "1m"]), []

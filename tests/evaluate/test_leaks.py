@@ -49,6 +49,19 @@ def test_a_leak_is_named_and_fair_features_are_not(leak, fault):
     assert result.input["leaks"] == ["leak"]
 
 
+def test_a_feature_that_fixes_the_wait_may_be_expected_and_can_be_silenced():
+    frame = orders(2000).with_columns(Term=DELAY // 86_400, copy="label")
+    with pytest.warns(InputWarning) as caught:
+        belated.replay(frame, **TIMES, learner="dogd")
+    expected = ["may be expected" in str(its.message) for its in caught]
+    assert expected[0]
+    assert not any(expected[1:])
+    result = belated.replay(frame, **TIMES, learner="dogd", known_ahead="term", ignore="copy")
+    assert result.input["leaks"] == result.input["notes"] == []
+    with pytest.raises(belated.BelatedError, match="no column 'tern' for --known-ahead"):
+        belated.replay(frame, **TIMES, learner="dogd", known_ahead="tern")
+
+
 def test_a_leak_is_found_when_only_positives_report_in_a_log_of_their_own():
     frame = orders().with_columns(refund=pl.when(IS_FRAUD).then("score"))
     labels = frame.filter(IS_FRAUD).select("user", "known", "label")

@@ -114,6 +114,20 @@ def test_a_file_in_another_convention_is_told(write):
     assert resumed.models["dogd"].stats()["schema"]["features"]["x"]["decimal"] == "comma"
 
 
+@pytest.mark.parametrize("name", ["new.jsonl", "new.xlsx"])
+def test_a_real_number_is_not_read_by_a_saved_decimal_comma(write, tmp_path, name):
+    model = trained(csv(write, x=["2,5", "900,5"] * 9, label=[0, 1] * 9))
+    path, frame = tmp_path / name, pd.DataFrame({"x": [1.234], "label": 0})
+    if name == "new.xlsx":
+        frame.to_excel(path, index=False)
+    else:
+        frame.to_json(path, orient="records", lines=True)
+    for read in (lambda: predicted(model, path), lambda: replay(path, resume=model)):
+        with pytest.raises(InputError, match=r"'1.234' could have a decimal mark.*--decimal dot"):
+            read()
+    assert predicted(model, path, decimal="dot") == [answer(model, x=1.234)]
+
+
 def test_spellings_of_missing_are_kept(write):
     path = csv(write, x=[1, 9, -200] * 9, y=["a", "b", "void"] * 9, label=["u", "v", "tbd"] * 9)
     model = trained(path, missing=["-200", "y=void", "label=tbd"])

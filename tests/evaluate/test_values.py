@@ -188,7 +188,7 @@ def test_categories_that_differ_only_in_spelling_are_told(write):
     [
         (pl.col("amount").cast(pl.String), "numbers as strings"),
         (pl.col("label").replace_strict({0: "Yes", 1: "Yes "}), "are two classes"),
-        (KNOWN.dt.replace(year=1970, day=1), "120 of 120 rows have a label time before"),
+        (KNOWN.dt.replace(year=2023, day=1), "120 of 120 rows have a label time before"),
     ],
     ids=lambda _: "",
 )

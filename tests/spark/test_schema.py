@@ -1,5 +1,6 @@
 """Declared codes, ids of any type, and the schema that a fleet's models keep."""
 
+from datetime import date
 from decimal import Decimal
 from uuid import UUID
 
@@ -33,3 +34,11 @@ def test_codes_and_ids_are_read_as_in_a_local_replay(frame, shops):
         its.label(str(UUID(int=13)).upper(), "ok", 2000)
     assert model.stats() == expected.stats()
     assert model.stats()["rows"] == shops.height
+
+
+def test_a_label_time_in_the_year_9999_means_not_yet(frame):
+    known = [date(2025, 3, 2), date(9999, 12, 31)]
+    table = pl.DataFrame({"id": [1, 2], "event_time": date(2025, 3, 1), "label_time": known})
+    table = table.with_columns(shop=pl.lit("a"), size=1.5, label=pl.lit("ok"))
+    stats = backtest(frame(table), "shop", "id", **TIMES, learner="dogd").model("a").stats()
+    assert (stats["completed"], stats["pending"], stats["clock"]) == (1, 1, 1_740_873_600)

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from belated.cli import flags
 from belated.cli.flags import option
 from belated.cli.summary import print_replay
@@ -53,6 +55,16 @@ def replay(
     ignore: Annotated[
         list[str] | None, option("COL", "A column that is not a feature. Repeatable.")
     ] = None,
+    known_ahead: Annotated[
+        list[str] | None,
+        option("COL", "A feature known before the label, so no leak to warn of. Repeatable."),
+    ] = None,
+    skip_untimed: Annotated[
+        bool, typer.Option("--skip-untimed", help="Skip and count rows with no event time.")
+    ] = False,
+    key: Annotated[
+        str | None, option("K", "In a log of the service's events, take only this key's.")
+    ] = None,
     learner: Annotated[
         list[str] | None,
         option("SPEC", "Such as lach:step=0.1. Repeat it to compare several. Default: auto."),
@@ -100,6 +112,9 @@ def replay(
         censor_time=censor_time,
         weight=weight,
         ignore=ignore or (),
+        known_ahead=known_ahead or (),
+        skip_untimed=skip_untimed,
+        key=key,
         format=format,
         encoding=encoding,
         separator=separator,

@@ -1,9 +1,11 @@
 """What a replay has to say about its input."""
 
 import difflib
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from belated.core.arrays import I64
 from belated.core.errors import shown
 from belated.core.label import Label
 from belated.evaluate.arrival.leaks import leak_note
@@ -12,33 +14,46 @@ from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.reading.clock import Clock
 from belated.evaluate.reading.codes import code_notes
 from belated.evaluate.reading.ends import EndReader
+from belated.evaluate.reading.event_log import EventLog
 from belated.evaluate.reading.logs import Log
+from belated.io.names import folded
 from belated.io.values.labels import Labels
 
 _NAMED_LEAKS = 10
 _FILE_NOTES = 10
+_NAMED_CLASSES = 3
+_MOSTLY = 0.8  # of a class's labels; fewer without a time may be just the newest
 
 
 def findings(
-    logs: list[Log], labels: Labels, clock: Clock, schedule: Schedule, default: Label | None
+    logs: list[Log],
+    labels: Labels,
+    clock: Clock,
+    schedule: Schedule,
+    default: Label | None,
+    has_declared_classes: bool,
+    known_ahead: Sequence[str],
 ) -> dict[str, Any]:
     """The counts, leaks and notes that make `ReplayResult.input`."""
-    leaks = schedule.leaks.suspects(logs[0].features)
+    fair = set(map(folded, known_ahead))
+    suspects = schedule.leaks.suspects(logs[0].features)
+    leaks = {name: fault for name, fault in suspects.items() if folded(name) not in fair}
     notes = [leak_note(*leak) for leak in list(leaks.items())[:_NAMED_LEAKS]]
     if len(leaks) > _NAMED_LEAKS:
         notes.append(f"{len(leaks) - _NAMED_LEAKS:,} more features look like leaks.")
-    notes += _id_notes(logs, schedule.counts, int(labels.counts[:-1].sum()))
-    if count := schedule.censored_before_row:
-        notes.append(
-            f"{logs[0].name}: {count:,} of {logs[0].height:,} rows {_have(count)} a censor time "
-            "before the event time. Such a row is answered but not learned. If a time such as 0 "
-            "stands for never, name it with --missing."
-        )
+    if isinstance(logs[0], EventLog):  # where parts, corrections and early labels are usual
+        notes += _key_notes(logs[0])
+    else:
+        notes += _id_notes(logs, schedule.counts, int(labels.counts[:-1].sum()))
+        notes += _time_notes(logs[0], schedule)
+    notes += _untimed_class_notes(labels, schedule.untimed, default)
+    notes += (note for log in logs for its in log.placeholders.values() for note in its.notes())
     notes += code_notes(logs[0].features, schedule.leaks.rows)
     notes += (*logs[0].features.notes(), *labels.notes, *clock.notes)
-    notes += _default_notes(default, labels.classes)
+    notes += _default_notes(None if has_declared_classes else default, labels.classes)
     notes += (note for log in logs for note in log.dialect.notes())
-    return {**asdict(schedule.counts), "leaks": list(leaks), "notes": notes}
+    counts = {"skipped_rows": logs[0].skipped, "retries": schedule.retries}
+    return {**asdict(schedule.counts), **counts, "leaks": list(leaks), "notes": notes}
 
 
 def duration_notes(logs: list[Log], label: str) -> list[str]:
@@ -58,6 +73,42 @@ def file_notes(logs: list[Log]) -> list[str]:
     if (more := len(notes) - _FILE_NOTES) > 1:
         notes[_FILE_NOTES:] = [f"The files have {more:,} more such warnings."]
     return notes
+
+
+def _key_notes(log: EventLog) -> list[str]:
+    if not log.has_several_keys:
+        return []
+    return [
+        f"{log.name} has several keys, such as {' and '.join(map(shown, [*log.keys][:2]))}. One "
+        "model learns them all here, where the service has one for each. Choose one with --key."
+    ]
+
+
+def _time_notes(log: Log, schedule: Schedule) -> list[str]:
+    notes = []
+    if count := schedule.censored_before_row:
+        notes.append(
+            f"{log.name}: {count:,} of {log.height:,} rows {_have(count)} a censor time before the "
+            "event time. Such a row is answered but not learned. If a time such as 0 stands for "
+            "never, name it with --missing."
+        )
+    if count := log.skipped:
+        notes.append(
+            f"{log.name}: {count:,} of {log.height:,} rows {_have(count)} no event time. Such a "
+            "row is skipped, and has no prediction."
+        )
+    return notes
+
+
+def _untimed_class_notes(labels: Labels, untimed: I64, default: Label | None) -> list[str]:
+    """Logs often date only the outcome that happens, such as a conversion."""
+    return [
+        f"The class {shown(label)} has no label time in {count:,} of its {total:,} rows. Those "
+        "labels never arrive, so they are neither learned nor scored. If silence means this class, "
+        f"add --timeout with the longest wait, and --default-label {shown(label)}."
+        for label, count, total in zip(labels.classes, untimed, labels.counts, strict=False)
+        if label != default and count > max(1, _MOSTLY * total)
+    ][:_NAMED_CLASSES]
 
 
 def _default_notes(default: Label | None, classes: list[Label]) -> list[str]:

@@ -52,6 +52,7 @@ class Plan:
     swaps: list[Swap] = field(default_factory=list)
     settings: ModelOptions = field(default_factory=ModelOptions)
     resume: str | os.PathLike[str] | Model | None = None
+    key: str | None = None  # whose events to take from a log of the service
     title: str | None = None  # the report's heading, if not the file's name
 
     def __post_init__(self) -> None:

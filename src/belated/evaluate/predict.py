@@ -13,12 +13,15 @@ from belated.engine.inputs.tables import answer_columns, feature_table
 from belated.engine.model import Model, engine_of
 from belated.evaluate.external_sort import Spool, TempSpace
 from belated.evaluate.reading.columns import ColumnFinder
+from belated.evaluate.reading.nested import only_features
+from belated.evaluate.reading.real_numbers import cell_in_doubt
 from belated.io.layout import Layout
 from belated.io.read import Source, TableSource, open_table
 from belated.io.table import Table
 from belated.io.values.conventions import Conventions
 from belated.io.values.dialect import ColumnDialect, Dialect
 from belated.io.values.features import Feature, FeatureReader
+from belated.io.values.numbers import IN_DOUBT
 from belated.io.values.tally import at_most
 
 _ANSWER_CELLS = 1 << 22
@@ -33,7 +36,7 @@ def predict_rows(
     with TempSpace() as space, open_table(source, layout, known=known) as table:
         spool, notes = Spool(space), list[str]()
         read = _by_schema if engine.schema.is_from_a_reader else _by_inference
-        frames = read(engine, table, conventions, spool, notes)
+        frames = read(engine, only_features(table), conventions, spool, notes)
         for note in notes:
             warnings.warn(note, InputWarning, stacklevel=2)
         yield _answers(engine, {}, pl.Series("row", dtype=pl.Int64))
@@ -71,8 +74,11 @@ def _rule(engine: Engine, table: Table, name: str, conventions: Conventions) -> 
     rule = rule or (engine.schema.others or ColumnRule(is_text=False))._replace(kind="category")
     given = ColumnDialect(conventions, name, rule)
     takes_order = rule.kind != "category" or given.dates.are_expected
+    if cell := cell_in_doubt(table, name, rule, conventions):
+        raise cell.error(IN_DOUBT)
+    has_cells = table.is_text and table.columns[name].dtype == pl.String
     return rule._replace(
-        is_text=rule.is_text or (table.is_text and not rule.is_categorical),
+        is_text=rule.is_text or (has_cells and not rule.is_categorical),
         decimal=conventions.decimal or rule.decimal or ("," if table.separator == ";" else None),
         date_order=given.dates.order if takes_order else rule.date_order,
         date_pattern=given.dates.pattern,

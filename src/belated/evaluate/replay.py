@@ -32,6 +32,9 @@ def replay(
     censor_time: str | None = None,
     weight: str | None = None,
     ignore: str | Sequence[str] = (),
+    known_ahead: str | Sequence[str] = (),
+    skip_untimed: bool = False,
+    key: str | int | None = None,
     format: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
@@ -77,6 +80,9 @@ def replay(
             means never. With `labels`, it may be in either log.
         weight: The column of row weights.
         ignore: Columns that are not features.
+        known_ahead: Features that are known before the label, and so get no warning of a leak.
+        skip_untimed: Whether to skip and count rows with no event time, rather than refuse them.
+        key: In a log of the service's events, the key whose events to take.
         format, encoding, separator, header, sheet: A file's layout, if it is not found out.
         decimal: `"dot"` or `"comma"`, for numbers such as 1,234 that could have either mark.
         missing: A value that stands for none, such as `-200`; a list; or a dict by column.
@@ -109,13 +115,22 @@ def replay(
     ['small', 'big']
     """
     stream = StreamSpec.asked(locals())
-    ignored = [ignore] if isinstance(ignore, str) else list(ignore)
+    ignored, fair = ([its] if isinstance(its, str) else list(its) for its in (ignore, known_ahead))
     plan = Plan(
         sources=[frame_or_path] if labels is None else [frame_or_path, labels],
         layout=Layout(format, encoding, separator, header, sheet),
         conventions=Conventions(decimal, missing, time_format, time_zone),
         columns=Columns(
-            label, id, event_time, label_time, feature_time, weight, ignored, censor_time
+            label,
+            id,
+            event_time,
+            label_time,
+            feature_time,
+            weight,
+            ignored,
+            censor_time,
+            known_ahead=fair,
+            skips_untimed=skip_untimed,
         ),
         simulation=Simulation(delay, label_rate, late_features, seed),
         swaps=parse_swaps(swap),
@@ -125,6 +140,7 @@ def replay(
         # With `resume`, the default learner stands for whichever one was saved.
         learners={} if resume is not None and learner == "auto" else named_learners(learner),
         resume=resume,
+        key=None if key is None else str(key),
         outputs=Outputs.checked(save, predictions, report, [frame_or_path, labels], resume),
     )
     return run(plan, keep_predictions, progress)

@@ -7,29 +7,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from belated.core.errors import ConfigError, InputError, InputWarning
+from belated.core.errors import ConfigError, InputWarning
 from belated.core.label import Label
 from belated.engine.inputs.events import TimeKind
 from belated.engine.model import Model, engine_of
+from belated.evaluate.arrival.event_order import EventSchedule
 from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.deliver import deliver, progress_bar
 from belated.evaluate.external_sort import TempSpace
 from belated.evaluate.findings import duration_notes, file_notes, findings
+from belated.evaluate.inputs import is_in_memory, read_inputs
 from belated.evaluate.models import saved_model
 from belated.evaluate.plan import Plan
 from belated.evaluate.predictions import Predictions
 from belated.evaluate.reading.clock import Clock, infer_clock
-from belated.evaluate.reading.logs import Known, Log, read_logs
+from belated.evaluate.reading.event_log import EventLog
+from belated.evaluate.reading.logs import Log
 from belated.evaluate.reading.schema import schema_of
 from belated.evaluate.result import ReplayResult
 from belated.evaluate.simulation.swap import Swapper
-from belated.io.layout import CHUNK_BYTES, Layout
-from belated.io.read import Source, open_table
+from belated.io.read import Source
 from belated.io.write import write_table
-
-_FRAME_CHUNK_BYTES = 8 * CHUNK_BYTES  # long chunks are quicker, and these are views
 
 
 def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
@@ -38,10 +39,10 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
     if questions.timing.is_duration:
         plan = replace(plan, columns=replace(plan.columns, has_label=False))
     # A frame that is in memory already gains nothing by going to disk.
-    with TempSpace(may_use_disk=not all(map(_is_in_memory, plan.sources))) as space:
+    with TempSpace(may_use_disk=not all(map(is_in_memory, plan.sources))) as space:
         with progress_bar("Reading", None, progress):
-            logs = _read(plan, saved, space)
-            rows = logs[0].height
+            logs = read_inputs(plan, saved, space)
+            rows = logs[0].rows
             if questions.timing.is_duration:
                 _check_ends(plan, logs[-1])
             labels, declared = plan.settings.read_classes(logs[-1].labels, saved)
@@ -53,10 +54,13 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
             start = engine_of(saved).rows if saved else 0
             draws = plan.simulation.draws(labels.classes, start, clock.kind is TimeKind.ROWS)
             swapper = Swapper(plan.swaps, logs[0].features.layout, rows, plan.settings.seed)
-            schedule = Schedule(logs, labels, clock, draws, start, space)
+            order = EventSchedule if isinstance(logs[0], EventLog) else Schedule
+            schedule = order(logs, labels, clock, draws, start, space)
         default = engine_of(next(iter(models.values()))).settings.default_label
-        found = findings(logs, labels, clock, schedule, None if declared else default)
-        if questions.timing.is_duration:
+        found = findings(
+            logs, labels, clock, schedule, default, bool(declared), plan.columns.known_ahead
+        )
+        if questions.timing.is_duration and not isinstance(logs[0], EventLog):
             found["notes"] += duration_notes(logs, plan.columns.label)
         for note in found["notes"]:
             warnings.warn(note, InputWarning, stacklevel=3)
@@ -85,51 +89,17 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
     return ReplayResult(rows, lines, metrics, models, found, health)
 
 
-def _is_in_memory(source: Source) -> bool:
-    return hasattr(source, "shape")
-
-
 def _title(source: Source) -> str:
     is_file = isinstance(source, str | os.PathLike) and source != "-"
     return Path(str(source)).name if is_file else "Replay of a table"
 
 
-def _read(plan: Plan, saved: Model | None, space: TempSpace) -> list[Log]:
-    logs, declared = [], plan.settings.stream.get("categorical", ())
-    known_before = Known.of(engine_of(saved)) if saved else Known(declared)
-    for at, source in enumerate(plan.sources):
-        size = _FRAME_CHUNK_BYTES if _is_in_memory(source) else CHUNK_BYTES
-        if at == 0:
-            known = (
-                [*engine_of(saved).feature_names(), *known_before.schema.columns] if saved else ()
-            )
-            table = open_table(source, plan.layout, known=known, chunk_bytes=size)
-        else:
-            table = open_table(source, _label_layout(plan), "The label table", chunk_bytes=size)
-        parts = {"has_rows": at == 0, "has_labels": at == len(plan.sources) - 1}
-        table = space.enter_context(table)
-        logs.append(Log(table, plan.columns, plan.conventions, known_before, space, **parts))
-    read_logs(logs, plan.columns)
-    if not any(log.height for log in logs):
-        raise InputError(f"{logs[0].name} has no rows. Give a table with at least one.")
-    return logs
-
-
 def _check_ends(plan: Plan, log: Log) -> None:
-    if not (log.has_label_times or plan.simulation.has_delays):
+    if not (isinstance(log, EventLog) or log.has_label_times or plan.simulation.has_delays):
         raise ConfigError(
             "--task duration needs to know when each row ended. Name that column with "
             "--label-time, and leave it empty for the rows that are still open."
         )
-
-
-def _label_layout(plan: Plan) -> Layout:
-    """The flags describe the rows' file, and the labels' too if its name ends the same way."""
-    endings = {
-        Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else None
-        for source in plan.sources
-    }
-    return plan.layout if len(endings - {None}) <= 1 else Layout()
 
 
 def _clock(plan: Plan, logs: list[Log], saved: Model | None) -> Clock:
@@ -137,7 +107,9 @@ def _clock(plan: Plan, logs: list[Log], saved: Model | None) -> Clock:
     readers = [log.times[part] for part in parts for log in logs if part in log.times]
     durations = [*plan.settings.durations, *plan.simulation.durations]
     resumed = (engine_of(saved).time_kind, engine_of(saved).now) if saved else (None, None)
-    return infer_clock(readers, durations, resumed, plan.conventions.time_zone)
+    clock = infer_clock(readers, durations, resumed, plan.conventions.time_zone)
+    events = logs[0].event_span(clock)
+    return clock.around(events if events.size or resumed[1] is None else np.array(resumed[1:]))
 
 
 def _models(

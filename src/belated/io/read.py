@@ -35,7 +35,7 @@ class TableSource:
 
     name: str
     _files: list[InputFile]
-    _read: _Reader
+    read: _Reader  # the chunks, with their names as written
     _known: list[str]  # column names whose spelling is kept
     _cleanup: ExitStack
     categorical: list[str]  # the columns that a frame's types declare so, whatever their values
@@ -47,7 +47,7 @@ class TableSource:
         several files, a column can first appear anywhere.
         """
         names = Names(self._known)
-        for table in self._read():
+        for table in self.read():
             respelled = names.respell(list(table.columns))
             yield replace(table, columns=dict(zip(respelled, table.columns.values(), strict=True)))
 

@@ -90,7 +90,9 @@ def test_no_features(tmp_path):
     assert page["presence"].answer == "None: no row has a feature."
 
 
-@pytest.mark.parametrize("times", [[5.0] * 300, np.arange(300) * 1e60, [datetime.max] * 300])
+@pytest.mark.parametrize(
+    "times", [[5.0] * 300, np.arange(300) * 1e60, [datetime(9998, 12, 30)] * 300]
+)
 def test_odd_clocks(tmp_path, times):
     page = report_on(tmp_path, planted(300, time=times), event_time="time", delay=1e-9)
     assert len(page.sections) == 9

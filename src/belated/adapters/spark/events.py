@@ -27,6 +27,7 @@ from belated.engine.inputs.hashes import MAX_ID_LENGTH
 from belated.engine.inputs.labels import MAX_LABEL_LENGTH
 from belated.engine.inputs.tables import WEIGHT_REMEDY
 from belated.engine.inputs.weights import HEAVIEST, LIGHTEST
+from belated.evaluate.reading.placeholders import YEAR_9999
 
 # "is_censoring" is derived for the sort, since a checkpoint's events have no such column.
 ARRIVAL = ("time", "is_label", "is_censoring", "order", "id", "digest")
@@ -207,6 +208,8 @@ class Logs:
             )
         time = field.as_number()
         problems = [_bad(field, functions.abs(time) == math.inf, "is no time. Use null for never.")]
+        if kind is not TimeKind.NUMBER:
+            time = functions.when(time <= YEAR_9999, time)  # later ones stand for "not yet"
         return time, [*problems, _missing(field, time.isNull(), role)] if is_needed else problems
 
     def _label(self) -> tuple[Column, list[Column]]:

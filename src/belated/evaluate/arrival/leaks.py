@@ -17,6 +17,8 @@ _FEWEST = 15  # rows on each side of a pattern, which rules out chance
 _EXCEPTIONS = 0.02  # the share of rows that may break a pattern
 _STATUSES = 12  # words that a recoding of the label may have beyond the classes
 _GOLDEN = np.uint32(2_654_435_769)  # its multiples spread evenly, with no period
+_FOLLOWS_DELAY = "it rises and falls with the label's delay"
+_FOLLOWS_TIME = "it follows the time at which the label came"
 
 
 class LeakSample:
@@ -70,9 +72,15 @@ class LeakSample:
 
 
 def leak_note(name: str, fault: str) -> str:
+    expected = "If it is known, say so with --known-ahead."
+    if fault in (_FOLLOWS_DELAY, _FOLLOWS_TIME):
+        expected = (
+            "This may be expected of one that is known from the start and fixes the wait, such as "
+            "days ahead or a loan's term: --known-ahead then silences this warning."
+        )
     return (
         f"The feature {shown(name)} looks like a leak: {fault}. If it is not known before the "
-        "label is, leave it out with --ignore."
+        f"label is, leave it out with --ignore. {expected}"
     )
 
 
@@ -109,12 +117,12 @@ def _tells_time(values: F64, row_times: F64, label_times: F64, orders: list[I64]
         return None
     delays = label_times[by_delay] - row_times[by_delay]
     if delays[0] < delays[-1] and _follows(values[by_delay]):
-        return "it rises and falls with the label's delay"
+        return _FOLLOWS_DELAY
     # A counter or a date follows the label times too, but no more closely than the event times.
     is_copy = (values[by_time] == label_times[by_time]).all() and (delays != 0).mean() > 0.5
     by_event = by_time[np.lexsort((values[by_time], row_times[by_time]))]
     if is_copy or (_falls(values[by_time]) == 0 and _falls(values[by_event]) >= _FEWEST):
-        return "it follows the time at which the label came"
+        return _FOLLOWS_TIME
     return None
 
 

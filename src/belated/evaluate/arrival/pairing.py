@@ -42,7 +42,7 @@ class Pairing:
 
     def add_rows(self, rows: pl.DataFrame) -> None:
         """Rows with "id_hash", "row" and "time" (of the event)."""
-        self._end = max(self._end, rows["time"].to_numpy().max())
+        self._end = max(self._end, np.fmax.reduce(rows["time"].to_numpy()))
         self._by_id.add(rows)
 
     def add_labels(self, labels: pl.DataFrame) -> None:

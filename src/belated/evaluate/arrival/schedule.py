@@ -10,7 +10,7 @@ from belated.engine.inputs.events import Events, FeatureTable
 from belated.engine.inputs.hashes import position_hashes
 from belated.engine.inputs.labels import CENSORED
 from belated.engine.inputs.tables import feature_table
-from belated.evaluate.arrival.interleave import interleave
+from belated.evaluate.arrival.interleave import Interleaved, interleave
 from belated.evaluate.arrival.leaks import LeakSample
 from belated.evaluate.arrival.pairing import IdCounts, Pairing, count_duplicates
 from belated.evaluate.arrival.segment import Segment
@@ -23,7 +23,7 @@ from belated.io.values.labels import Labels
 
 _NO_EVENTS = pl.DataFrame(
     schema={"id_hash": pl.UInt64, "time": pl.Float64, "label_arrival": pl.Float64, "row": pl.Int64}
-    | {"code": pl.Int16, "outcome": pl.Int16, "is_censored": pl.Boolean}
+    | {"code": pl.Int16, "outcome": pl.Int16, "is_censored": pl.Boolean, "stamp": pl.Float64}
 )
 _CENSOR_TIME = pl.col("^censor_time$")  # a pattern, since a log need not have it
 
@@ -52,6 +52,8 @@ class Schedule:
         self.leaks = LeakSample(labels, len(self._log.features.layout))
         self.counts = IdCounts()
         self.censored_before_row = 0  # rows whose censor time is earlier than their event
+        self.retries = 0  # in a log of events
+        self.untimed = np.zeros(len(labels.classes), np.int64)  # each class's labels with no time
         self._censorings = Spool(space)
         self.events = 0
         self._position = start
@@ -69,7 +71,7 @@ class Schedule:
             table = swapper.apply(feature_table(self._log.features.features(rows), rows.height))
             weights = rows["weight"].to_numpy(writable=True) if "weight" in rows else None
             times, done = rows["time"].to_numpy(), 0
-            rows = rows.select("id_hash", "time", "row", "outcome", "label_arrival", "is_censored")
+            rows = rows.select(pl.selectors.by_name(_NO_EVENTS.columns, require_all=False))
             # The next frame may have more rows at the last time, so labels at that time wait.
             while labels.height and (last := labels["time"][-1]) < times[-1]:
                 stop = int(times.searchsorted(last, "right"))
@@ -137,9 +139,11 @@ class Schedule:
             self._censorings.add(events.drop_nans("time"))
 
     def _add_rows(self, frame: pl.DataFrame) -> None:
-        self.leaks.add(frame)
+        self.leaks.add(frame.drop_nans("event_time") if self._log.skipped else frame)
         event, label = frame["event_time"].to_numpy(), frame["label_time"].to_numpy()
-        has_label = frame["outcome"].to_numpy() >= 0
+        has_label = (outcomes := frame["outcome"].to_numpy()) >= 0
+        untimed = outcomes[has_label & np.isnan(label) & ~np.isnan(event)]
+        self.untimed += np.bincount(untimed, minlength=self.untimed.size)
         self.counts.labels_before_row += int(np.count_nonzero((label < event) & has_label))
         censor, arrival = _censor_times(frame), frame["label_arrival"].to_numpy()
         self.censored_before_row += int(np.count_nonzero(censor < event))
@@ -150,6 +154,9 @@ class Schedule:
             frame = frame.filter(~never)
         self._rows.add(frame)
         self.events += frame.height
+
+    def _times(self, merged: Interleaved, rows: pl.DataFrame, labels: pl.DataFrame) -> F64:
+        return merged.times
 
     def _segment(
         self,
@@ -163,7 +170,7 @@ class Schedule:
         events = Events(
             is_label=merged.is_label,
             id_hashes=merged.id_hashes,
-            times=merged.times,
+            times=self._times(merged, rows, labels),
             sources=merged.sources,
             time_kind=self._clock.kind,
             table=table,

@@ -1,13 +1,15 @@
 """One clock for all the time columns of a replay, however each is spelled."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from belated.core.arrays import F64
 from belated.core.errors import shown
 from belated.core.units import Duration
 from belated.engine.inputs.events import TimeKind
-from belated.io.values.time_units import EPOCH_UNITS, as_seconds, unit_by_size
+from belated.evaluate.reading.placeholders import real_times
+from belated.io.values.time_units import EPOCH_UNITS, LAST_SERIAL, as_seconds, unit_by_size
 from belated.io.values.times import TimeReader
 
 _KINDS = {"naive": TimeKind.NAIVE, "aware": TimeKind.AWARE}
@@ -27,10 +29,22 @@ class Clock:
     units: dict[TimeReader, str] = field(default_factory=dict)  # of each column to convert
     zone: str | None = None
     notes: Sequence[str] = ()
+    real_times: tuple[float, float] = (-math.inf, math.inf)  # those beyond are placeholders
 
     def times(self, reader: TimeReader, read: F64) -> F64:
         """What a reader gave, on this clock."""
         return as_seconds(read, self.units[reader], self.zone) if reader in self.units else read
+
+    def around(self, events: F64) -> "Clock":
+        """The clock of a log whose first and last events are among these times."""
+        if not events.size:
+            return self
+        first, last = events.min(), events.max()
+        if self.kind in _KINDS.values() or unit_by_size(first, last) == "s":
+            return replace(self, real_times=real_times(first, last))
+        if unit_by_size(first, last) == "serial":  # days that stay as they are
+            return replace(self, real_times=(-math.inf, LAST_SERIAL - 365))
+        return self
 
 
 def infer_clock(

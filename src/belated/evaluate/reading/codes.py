@@ -18,7 +18,7 @@ _FEWEST_CODES, _REPEATS, _SPARSE = 3, 10, 10
 def code_notes(features: FeatureReader, sample: pl.DataFrame) -> list[str]:
     notes = [
         f"The column {shown(name)} looks like codes or ids, but is read as numbers. If their size "
-        "means nothing, name it with --categorical, or leave it out with --ignore."
+        "means nothing, name it with --categorical or --id, or leave it out with --ignore."
         for name, (numbers, _) in features.features(sample).items()
         if numbers is not None
         and _are_codes(name, numbers.drop_nans().drop_nulls().to_numpy())

@@ -24,6 +24,8 @@ class Columns:
     ignore: Sequence[str] = ()
     censor_time: str | None = None
     has_label: bool = True  # or else that column is not read, if it is there at all
+    known_ahead: Sequence[str] = ()  # features that are no leaks
+    skips_untimed: bool = False  # whether a row with no event time is skipped, or refused
 
     def __post_init__(self) -> None:
         if self.label_time is not None and self.clock is None:

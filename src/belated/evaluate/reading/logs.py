@@ -10,6 +10,7 @@ import polars as pl
 from belated.core.arrays import F64
 from belated.core.values import ColumnRule, IdRule
 from belated.engine.engine import Engine
+from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import MAX_CLASSES
 from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.tables import WEIGHT_REMEDY, row_hashes, row_weights
@@ -17,17 +18,24 @@ from belated.evaluate.external_sort import Spool, TempSpace
 from belated.evaluate.reading.clock import Clock
 from belated.evaluate.reading.columns import ColumnFinder, Columns
 from belated.evaluate.reading.ends import EndReader
+from belated.evaluate.reading.placeholders import Placeholders
+from belated.evaluate.reading.real_numbers import cell_in_doubt
 from belated.io.read import TableSource
 from belated.io.table import Table, first_true
-from belated.io.values.cells import is_categorical, is_number, nulls
+from belated.io.values.cells import Cell, is_categorical, is_number, nulls
 from belated.io.values.conventions import Conventions
 from belated.io.values.dialect import Dialect
 from belated.io.values.features import FeatureReader, read_cells
 from belated.io.values.ids import IdReader, Ids
 from belated.io.values.labels import LabelReader, Labels
+from belated.io.values.numbers import IN_DOUBT
 from belated.io.values.times import TimeReader
 
 _CENSOR_ROLE = "for the censor time"
+_UNTIMED = (
+    "the event time is missing, or is a placeholder. Fill it in, or skip and count such rows with "
+    "--skip-untimed."
+)
 
 
 class Known(NamedTuple):
@@ -49,6 +57,8 @@ class Log:
     - "event_time", "feature_time", "label_time" and "censor_time";
     - "code", the label's place among the classes, or -1. Until `drain`, it is among the spellings.
     """
+
+    is_nested = False  # its features then keep their types, even in a text file
 
     def __init__(
         self,
@@ -81,6 +91,12 @@ class Log:
             missing = self.dialect.of(self._columns.label).missing
             self.labels = LabelReader(missing, MAX_CLASSES, is_text)
         self.times: dict[str, TimeReader] = {}
+        self.placeholders: dict[str, Placeholders] = {}
+        self._doubts: dict[str, Cell] = {}
+        self.skipped = 0  # rows with no event time
+        self._ends: list[float] = []  # each chunk's first and last event time, as read
+        for name in self._columns.known_ahead if self._has_rows else ():
+            self.finder.want(name, "for --known-ahead")
         for name in self._columns.ignore if self._has_rows else ():
             self.finder.want(name, "to ignore")
         for name in self.known.categorical if self._has_rows else ():
@@ -96,19 +112,39 @@ class Log:
             self._spool.add(pl.DataFrame(read))
             self.height += table.height
         self.finder.check()
+        for name, cell in self._doubts.items():
+            if not self.dialect.of(name).numbers.clues:
+                raise cell.error(IN_DOUBT)
 
     def drain(self, clock: Clock, labels: Labels) -> Iterator[pl.DataFrame]:
         """Give the frames once, with their times on the clock and their labels as classes."""
-        at = 0
+        at, is_plain = 0, clock.kind is TimeKind.NUMBER
         for frame in self._spool.drain():
             read: dict[str, Any] = {
                 part: clock.times(reader, frame[part].to_numpy())
                 for part, reader in self.times.items()
             }
+            for part in read.keys() - {"event_time"}:
+                read[part] = self.placeholders[part].outside(
+                    read[part], *clock.real_times, is_plain
+                )
+                if self.skipped:  # nothing of such a row arrives
+                    read[part] = np.where(np.isnan(read["event_time"]), np.nan, read[part])
             if self._has_labels:
                 read["code"] = labels.codes.take(frame["code"].to_numpy())
+                if isinstance(self.labels, EndReader) and self.has_label_times:
+                    read["code"][np.isnan(read["label_time"])] = -1  # a placeholder is no end
             yield frame.with_columns(row=pl.int_range(at, at + frame.height), **read)
             at += frame.height
+
+    def event_span(self, clock: Clock) -> F64:
+        """Some event times on the clock, among them the first and the last."""
+        ends = np.array(self._ends)
+        return clock.times(self.times["event_time"], ends) if ends.size else ends
+
+    @property
+    def rows(self) -> int:
+        return self.height
 
     @property
     def time_columns(self) -> list[str]:
@@ -172,10 +208,11 @@ class Log:
             read["event_time"] = self.height + np.arange(table.height, dtype=np.float64)
         else:
             chunk = self.finder.find(table, columns.clock, "for the event time", every_row=True)
-            read["event_time"] = self._time("event_time", chunk)
-            if (gaps := np.isnan(read["event_time"])).any():
-                message = "the event time is missing. Fill it in, or remove the row."
-                raise chunk.error(columns.clock, message, int(gaps.argmax()))
+            read["event_time"] = times = self._time("event_time", chunk)
+            if (gaps := np.isnan(times)).any() and not columns.skips_untimed:
+                raise chunk.error(columns.clock, _UNTIMED, int(gaps.argmax()))
+            self.skipped += int(gaps.sum())
+            self._ends += () if gaps.all() else (np.nanmin(times), np.nanmax(times))
         if columns.event_time is not None and columns.feature_time is not None:
             chunk = self.finder.find(table, columns.feature_time, "for the feature time")
             read["feature_time"] = self._time("feature_time", chunk)
@@ -184,13 +221,16 @@ class Log:
             read["weight"] = self._weights(chunk, columns.weight)
         for name in columns.features_of(table):
             read |= self.features.read(table, name)
+            if cell := cell_in_doubt(table, name, self._saved_rule(name), self.dialect.conventions):
+                self._doubts.setdefault(name, cell)
         return read
 
     def _time(self, part: str, chunk: Table) -> F64:
         (name,) = chunk.columns
         if part not in self.times:
             self.times[part] = TimeReader(self.dialect, name)
-        return self.times[part].read(chunk, name)
+            self.placeholders[part] = Placeholders(chunk.place(name), self.dialect.of(name).missing)
+        return self.placeholders[part].read(self.times[part], chunk, name)
 
     def _weights(self, table: Table, name: str) -> F64:
         column = table.columns[name]

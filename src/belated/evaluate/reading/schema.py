@@ -18,9 +18,10 @@ def schema_of(logs: list[Log]) -> Schema:
     rows, saved = logs[0], logs[0].known.schema
     others = saved.others
     missing = rows.dialect.conventions.missing_in("", others or ColumnRule())
-    if rows.is_text or missing.words:
+    has_cells = rows.is_text and not rows.is_nested
+    if has_cells or missing.words:
         others = ColumnRule(
-            is_text=rows.is_text or bool(others and others.is_text),
+            is_text=has_cells or bool(others and others.is_text),
             decimal=rows.dialect.conventions.decimal or (others and others.decimal),
             missing_words=missing.words,
             missing_numbers=missing.numbers,

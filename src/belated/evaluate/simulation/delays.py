@@ -71,6 +71,10 @@ class Simulation:
         return bool(self._delays)
 
     @property
+    def is_active(self) -> bool:
+        return self.has_delays or self._label_rate < 1
+
+    @property
     def durations(self) -> list[Duration]:
         delays = [delay for delay in self._delays.values() if math.isfinite(delay.high)]
         return [Duration(delay.high, delay.has_unit) for delay in delays]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -28,21 +28,27 @@ _NESTED = re.compile(rb'\[\s*\[|\{\s*"(?!features")[^"]*"\s*:\s*[{\[]')
 _ROW_ENDS = re.compile(rb"\}\s*\{|\A.*[^]}\s] *\}\s*\Z")  # another follows, or it ends in a cell
 _SPACE = re.compile(r"\s*")
 _WORDS: dict[object, str | None] = {None: None, True: "true", False: "false"}
+_Rows = Iterable[tuple[int, Any]]  # each with its line
+_Column = Callable[[dict[int, object], int], pl.Series]
 _OBJECT_CELL = 8  # the size of a Python object, relative to a column's cell
 
 
-def _as_polars_spells(number: str) -> str:
+class Numeral(str):
+    """A number's text, which had no quotes."""
+
+
+def _as_polars_spells(number: str) -> Numeral:
     if len(number) <= 15 and "e" not in number and "E" not in number:  # all digits are kept
-        return number.rstrip("0").removesuffix(".")
-    return np.format_float_positional(float(number), trim="-")
+        return Numeral(number.rstrip("0").removesuffix("."))
+    return Numeral(np.format_float_positional(float(number), trim="-"))
 
 
 # An object becomes a tuple of pairs.
 _DECODER = json.JSONDecoder(
     object_pairs_hook=tuple,
     parse_float=_as_polars_spells,
-    parse_int=lambda number: "0" if number == "-0" else number,
-    parse_constant=str,
+    parse_int=lambda number: Numeral("0" if number == "-0" else number),
+    parse_constant=Numeral,
 )
 
 
@@ -96,7 +102,7 @@ def _parse_quickly(source: str, block: Block, names: Names, chunk_bytes: int) ->
     return Table.of(source, columns, np.arange(block.line, block.line + height))
 
 
-def _line_rows(source: str, block: Block) -> Iterator[tuple[int, Any]]:
+def _line_rows(source: str, block: Block) -> _Rows:
     for number, line in numbered_lines(block):
         try:
             yield number, _DECODER.decode(line)
@@ -104,7 +110,7 @@ def _line_rows(source: str, block: Block) -> Iterator[tuple[int, Any]]:
             raise _not_json(source, number, getattr(error, "msg", "too deep")) from error
 
 
-def _array_rows(source: str, blocks: Iterator[Block]) -> Iterator[tuple[int, Any]]:
+def _array_rows(source: str, blocks: Iterator[Block]) -> _Rows:
     text, at, line = "", 0, 1
     expected = "["  # the marks that may come next; "{" for an element
     for block in chain(blocks, [None]):
@@ -128,10 +134,24 @@ def _array_rows(source: str, blocks: Iterator[Block]) -> Iterator[tuple[int, Any
         raise _not_json(source, line, "the array is cut short")
 
 
+def text_column(cells: dict[int, object], height: int) -> pl.Series:
+    if not {tuple, list}.isdisjoint(map(type, cells.values())):  # refused only if it is used
+        return pl.Series(list(map(cells.get, range(height))), dtype=pl.Object)
+    spelled: list[object] = [None] * height
+    for row, cell in cells.items():
+        spelled[row] = _encodable(cell) if type(cell) is str else _WORDS.get(cell, cell)
+    return pl.Series(spelled, dtype=pl.String)
+
+
 def object_tables(
-    source: str, rows: Iterable[tuple[int, Any]], names: Names, chunk_bytes: int
+    source: str, rows: _Rows, names: Names, chunk_bytes: int, column: _Column = text_column
 ) -> Iterator[Table]:
     """The slow path, which takes NaN, nested values, and names that are new in every row."""
+
+    def table() -> Table:
+        series = {name: column(cells, len(lines)) for name, cells in columns.items()}
+        return Table(source, series, len(lines), np.array(lines, np.int64))
+
     columns: dict[str, dict[int, object]] = {}
     lines: list[int] = []
     keys: list[str] = []
@@ -150,24 +170,10 @@ def object_tables(
             size += len(cell) if isinstance(cell, str | tuple | list) else 1
         lines.append(line)
         if max(size, (len(columns) + 1) * len(lines) * _OBJECT_CELL) >= chunk_bytes:
-            yield _table(source, columns, lines)
+            yield table()
             columns, lines, size = {}, [], 0
     if lines:
-        yield _table(source, columns, lines)
-
-
-def _table(source: str, columns: dict[str, dict[int, object]], lines: list[int]) -> Table:
-    series = {name: _column(cells, len(lines)) for name, cells in columns.items()}
-    return Table(source, series, len(lines), np.array(lines, np.int64))
-
-
-def _column(cells: dict[int, object], height: int) -> pl.Series:
-    if not {tuple, list}.isdisjoint(map(type, cells.values())):  # refused only if it is used
-        return pl.Series(list(map(cells.get, range(height))), dtype=pl.Object)
-    spelled: list[str | None] = [None] * height
-    for row, cell in cells.items():
-        spelled[row] = _encodable(cell) if isinstance(cell, str) else _WORDS[cell]
-    return pl.Series(spelled, dtype=pl.String)
+        yield table()
 
 
 def _encodable(text: str) -> str:

@@ -73,7 +73,9 @@ class FeatureReader:
             column, is_text = as_categories(column), True
         if saved and (saved.is_text or saved.is_categorical):
             is_text = saved.is_text
-        numbers = texts = None
+        numbers = texts = typed = None
+        if column.dtype == pl.Object:
+            typed, column = numbers_and_strings(column) or (None, column)
         if is_categorical(column) and is_text:
             cells = replace(table, columns={name: column.cast(pl.String)})
             numbers, words = read_cells(cells, name, dialect, self.is_categorical(name))
@@ -85,11 +87,11 @@ class FeatureReader:
             tally.dates += numbers.count()
         elif is_number(column):
             numbers = column.cast(pl.Float64)
-        elif column.dtype == pl.Object and (mixed := _numbers_and_strings(column)):
-            numbers, texts, is_text = mixed[0], dialect.missing.blank_words(mixed[1]), False
         else:
             remedy = "Spread them over plain columns, or leave the column out with --ignore."
             raise table.error(name, f"lists, objects and bytes cannot be features. {remedy}")
+        if typed is not None:
+            numbers = typed if numbers is None else numbers.fill_null(typed)
         read = {}
         if numbers is not None and (numbers := dialect.missing.blank_numbers(numbers)).count():
             tally.numbers += numbers.count()
@@ -136,7 +138,7 @@ def as_categories(column: pl.Series) -> pl.Series:
     return pl.Series([*map(category_text, cells)], dtype=pl.String).gather(places)
 
 
-def _numbers_and_strings(column: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+def numbers_and_strings(column: pl.Series) -> tuple[pl.Series, pl.Series] | None:
     """Split Python objects, as pandas holds numbers with a stray word. None for other types."""
     cells = column.to_list()
     if not all(cell is None or isinstance(cell, str | Real) for cell in cells):

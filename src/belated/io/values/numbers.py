@@ -22,11 +22,12 @@ DIGITS = {
     r"(?:\.[0-9]+)?$",
     ",": rf"^(?:{_SPACED}|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]+)?$",
 }
-_DOT_OR_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+DOT_OR_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 NETWORK_ADDRESS = r"^[12]?[0-9]{1,2}(\.[12][0-9]{2}){3}$"
 PLAIN_SIGNS = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
 _MARKS = {".": "dot", ",": "comma"}
 _REMEDY = "Name the decimal mark with --decimal dot or --decimal comma."
+IN_DOUBT = f"could have a decimal mark or a thousands separator. {_REMEDY}"
 
 
 class NumberReader:
@@ -35,7 +36,7 @@ class NumberReader:
     def __init__(self, given: str | None) -> None:
         self._given = given
         self.mark: str | None = None  # once committed, unless nothing shows it
-        self._clues: dict[str, Cell] = {}  # for each mark, a cell that can have no other
+        self.clues: dict[str, Cell] = {}  # for each mark, a cell that can have no other
         self._doubt: Cell | None = None  # a cell such as 1,234
         self._used: set[str] = set()
         self._separator: str | None = None
@@ -45,12 +46,12 @@ class NumberReader:
         """The cells written like -1234.5, quickly; null for those that need a closer look."""
         cells, self._separator = table.columns[name], table.separator
         numbers = cells.cast(pl.Float64, strict=False)
-        if numbers.count() and ("." not in self._clues or self._given == ","):
+        if numbers.count() and ("." not in self.clues or self._given == ","):
             dotted = cells.str.contains(".", literal=True) & numbers.is_not_null()
             if dotted.any():
-                sure = dotted & ~cells.str.contains(_DOT_OR_THOUSANDS)
+                sure = dotted & ~cells.str.contains(DOT_OR_THOUSANDS)
                 self._note_clue(".", Cell.first(table, name, sure))
-                if "." not in self._clues or self._given == ",":
+                if "." not in self.clues or self._given == ",":
                     numbers = blank_out(numbers, dotted)
         self._numbers += numbers.count()
         return numbers
@@ -78,8 +79,8 @@ class NumberReader:
         mark = self._own_mark()
         if self._given is None and self._numbers > self._others:
             if self.has_both_marks:
-                other = shown(self._clues["."].text)
-                raise self._clues[","].error(f"and {other} have different marks. {_REMEDY}")
+                other = shown(self.clues["."].text)
+                raise self.clues[","].error(f"and {other} have different marks. {_REMEDY}")
             if mark is None and self._doubt is not None:
                 mark = self._mark_in_doubt(self._doubt, marks_in_file)
         usual = min(marks_in_file) if len(marks_in_file) == 1 else None
@@ -88,22 +89,22 @@ class NumberReader:
 
     @property
     def has_both_marks(self) -> bool:
-        return len(self._clues) > 1
+        return len(self.clues) > 1
 
     def notes(self) -> list[str]:
         if self._given is None or self.mark is None or self.mark == self._given:
             return []
-        (place, text), despite = self._clues[self.mark], "despite --decimal or the resumed model"
+        (place, text), despite = self.clues[self.mark], "despite --decimal or the resumed model"
         return [
             f"{place}: {shown(text)} gives this column a decimal {_MARKS[self.mark]}, {despite}."
         ]
 
     def _note_clue(self, mark: str, cell: Cell | None) -> None:
         if cell is not None:
-            self._clues.setdefault(mark, cell)
+            self.clues.setdefault(mark, cell)
 
     def _own_mark(self) -> str | None:
-        return self._given or "." if self.has_both_marks else next(iter(self._clues), self._given)
+        return self._given or "." if self.has_both_marks else next(iter(self.clues), self._given)
 
     def _usual_mark(self) -> str:
         return "," if self._separator == ";" else "."
@@ -114,12 +115,12 @@ class NumberReader:
         # In a sheet or JSON, 1.234 beside text such as "2,5" may well be a real number.
         if marks and not (self._separator is None and written == "." and marks == {","}):
             return next(iter(marks))
-        raise doubt.error(f"could have a decimal mark or a thousands separator. {_REMEDY}")
+        raise doubt.error(IN_DOUBT)
 
     @staticmethod
     def marks(readers: Iterable["NumberReader"]) -> set[str]:
         """The marks that the columns of numbers among `readers` are sure to have."""
-        return {mark for its in readers if its._numbers > its._others for mark in its._clues}
+        return {mark for its in readers if its._numbers > its._others for mark in its.clues}
 
 
 def _parts(words: pl.Series) -> pl.DataFrame:
