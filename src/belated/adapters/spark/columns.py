@@ -97,7 +97,8 @@ class Field(NamedTuple):
         whole = self.values.try_cast("decimal(38,0)")
         is_decimal = isinstance(self.type, types.DecimalType)
         fraction = (self.values.cast("double") if is_decimal else self.values).cast("string")
-        text = functions.when(whole == self.values, whole.cast("string")).otherwise(fraction)
+        # Spark would compare two wide decimals at the coarser scale, where 0.5 is 1.
+        text = functions.when(self.values % 1 == 0, whole.cast("string")).otherwise(fraction)
         return functions.when(functions.abs(self.as_number()) < math.inf, text)
 
     def as_order(self) -> Column:
