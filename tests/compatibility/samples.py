@@ -114,6 +114,7 @@ SAMPLES = {name: Sample(name) for name in LEARNERS} | {
     "dogd-own": Sample("dogd:base=own,round=16", needs_torch=True),
     "frogd": Sample("frogd:buffer=16", swaps=False),  # after a swap it learns nothing, by design
     **{name: Sample(f"{name}:buffer=16") for name in ("fesl-variant", "nogd", "sf2el", "urogd")},
+    "sf2el-candidates": Sample("sf2el:buffer=16,manifold=auto,loss=hinge,kernel=laplacian"),
 }
 
 

@@ -23,33 +23,58 @@ def gaussian(these, those, width):
     return np.exp(-((np.array(these)[:, None] - others) ** 2).sum(2) / (2 * width**2))
 
 
-def clipped_loss(score, y):
-    return min(np.logaddexp(0, -y * score), 4.0)
+def laplacian(these, those, width):
+    return np.exp(-np.linalg.norm(np.array(these)[:, None] - those, axis=2) / width)
+
+
+def linear(these, those, width):
+    a, b = (np.column_stack([its, np.full(len(its), width)]) for its in (these, those))
+    return a @ b.T / np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1))
+
+
+def quadratic(these, those, width):
+    return linear(these, those, width) ** 2
+
+
+KERNELS = {its.__name__: its for its in (gaussian, laplacian, linear, quadratic)}
+LOSSES = {  # of the margin, and minus its derivative
+    "logistic": (lambda margin: np.logaddexp(0, -margin), lambda margin: 1 / (1 + np.exp(margin))),
+    "hinge": (lambda margin: max(1 - margin, 0), lambda margin: float(margin < 1)),
+}
+
+
+def clipped_loss(score, y, loss="logistic"):
+    return min(LOSSES[loss][0](y * score), 4.0)
 
 
 class KernelModel:
-    def __init__(self, random, buffer, width, step, ridge, manifold=0.0, edge=1.0, horizon=0):
+    def __init__(self, random, buffer, width, step, ridge, manifold=0.0, edge=1.0, **options):
         self.random, self.buffer, self.width, self.step = random, buffer, width, step
-        self.ridge, self.manifold, self.edge, self.horizon = ridge, manifold, edge, horizon
-        self.finds_width = width == "auto"
+        self.ridge, self.manifold, self.edge = ridge, manifold, edge
+        self.horizon, self.narrowing = options.get("horizon", 0), options.get("narrowing", 1)
+        self.kernel = KERNELS[options.get("kernel", "gaussian")]
+        self.pull = LOSSES[options.get("loss", "logistic")][1]
+        self.guesses_width = width == "auto"
+        self.finds_width = width == "auto" and self.kernel in (gaussian, laplacian)
+        self.narrowing = self.narrowing if self.finds_width else 1
         self.points, self.beta, self.t = [], np.zeros(0), 0
 
     def gram(self):
         if not self.points:
             return np.zeros((0, 0))
-        return gaussian(self.points, self.points, self.width) + 1e-6 * np.eye(len(self.points))
+        return self.kernel(self.points, self.points, self.width) + 1e-6 * np.eye(len(self.points))
 
     def __call__(self, x):
-        return gaussian([x], self.points, self.width)[0] @ self.beta if self.points else 0.0
+        return self.kernel([x], self.points, self.width)[0] @ self.beta if self.points else 0.0
 
     def add_projected(self, x, coefficient):
-        overlaps = gaussian(self.points, [x], self.width)[:, 0]
+        overlaps = self.kernel(self.points, [x], self.width)[:, 0]
         self.beta = self.beta + coefficient * np.linalg.solve(self.gram(), overlaps)
 
     def round(self, x, y=None):
         """Step on the norm and manifold terms, and on the loss if given `y`. Returns the two."""
-        if self.finds_width and not self.points:
-            self.width = 0.7 * np.sqrt(x.size)
+        if self.guesses_width and not self.points:
+            self.width = self.narrowing * 0.7 * np.sqrt(x.size)
         self.t += 1
         tau, score = self.step / np.sqrt(self.t), self(x)
         w = gaussian([x], self.points, self.edge * self.width)[0]
@@ -58,7 +83,7 @@ class KernelModel:
         gaps = self.gram() @ self.beta - score
         risk = self.ridge / 2 * self.beta @ self.gram() @ self.beta + m * w @ gaps**2
         self.beta = (1 - tau * self.ridge) * self.beta - tau * 2 * m * w * gaps
-        new = tau * 2 * m * w @ gaps + (tau * y / (1 + np.exp(y * score)) if y else 0)
+        new = tau * 2 * m * w @ gaps + (tau * y * self.pull(y * score) if y else 0)
         if len(self.points) < self.buffer:
             self.points, self.beta = [*self.points, x], np.append(self.beta, new)
             if self.finds_width and len(self.points) in (8, 16, 32, min(64, self.buffer)):
@@ -69,25 +94,71 @@ class KernelModel:
             self.add_projected(leaver, its)
         else:
             self.add_projected(x, new)
+        if self.narrowing < 1 and self.t in 2 ** np.arange(7, 13):
+            self.narrow()
         return min(risk, 4.0)
 
+    def distances(self):
+        points = np.array(self.points)
+        return np.sort(np.linalg.norm(points[:, None] - points, axis=2))[:, 1:]
+
     def measure_width(self):
-        values, points = self.gram() @ self.beta, np.array(self.points)
-        apart = np.sort(np.linalg.norm(points[:, None] - points, axis=2))[:, 1:]
-        self.width = max(1.2 * apart[:, 0].mean(), 0.15 * apart.mean())
+        apart = self.distances()
+        self.usual_width = max(1.2 * apart[:, 0].mean(), 0.15 * apart.mean())
+        self.change_width(self.narrowing * self.usual_width)
+
+    def narrow(self):
+        wanted = 1.7 * self.distances()[:, 0].mean()
+        self.change_width(np.clip(wanted, 0.1 * self.usual_width, self.width))
+
+    def change_width(self, width):
+        values, self.width = self.gram() @ self.beta, width
         self.beta = np.linalg.solve(self.gram(), values)
 
     def learn(self, x, y, importance):
         tau = self.step / np.sqrt(self.t)
-        self.add_projected(x, importance * tau * y / (1 + np.exp(y * self(x))))
+        self.add_projected(x, importance * tau * y * self.pull(y * self(x)))
+
+
+class Candidates:
+    """`manifold=auto`, as five separate models. Their generators agree, so their buffers do."""
+
+    GRID = ((0, 1, 1), (1e3, 0.5, 1), (1e4, 0.8, 0.4), (1e4, 1.2, 0.4), (1e4, 1.7, 0.4))
+
+    def __init__(self, randoms, edge, **settings):
+        self.models = [
+            KernelModel(random, **settings | {"manifold": m, "edge": edge * e, "narrowing": n})
+            for random, (m, e, n) in zip(randoms, self.GRID, strict=True)
+        ]
+        self.errors, self.choices = [], [0]
+
+    def __call__(self, x):
+        return self.models[self.choices[-1]](x)
+
+    def round(self, x):
+        return [model.round(x) for model in self.models][0]  # noqa: RUF015 (all must step)
+
+    def learn(self, x, y, importance):
+        self.errors.append([float(y * model(x) <= 0) for model in self.models])
+        errors = np.array(self.errors)
+        wins = (errors[:, :1] - errors) * np.linspace(0, 1, len(errors) + 1)[1:, None]
+        sure = wins.sum(0) - np.sqrt((wins**2).sum(0) + 0.25)
+        self.choices.append(int(np.argmax([0, *sure[1:]])))
+        for model in self.models:
+            model.learn(x, y, importance)
 
 
 class KernelFamily:
     def __init__(self, use, seed, overlap_from, switch_at, labelled_only=False, **settings):
         self.use, self.overlap_from, self.switch_at = use, overlap_from, switch_at
         self.labelled_only, self.horizon = labelled_only, settings.get("horizon")
-        random = SplitMix(seed)
-        self.models = [KernelModel(random, **settings) for _ in range(2)]
+        self.loss = settings.get("loss", "logistic")
+        if settings.get("manifold") == "auto":
+            randoms = [SplitMix(seed) for _ in Candidates.GRID]
+            self.models = [Candidates(randoms, **settings) for _ in range(2)]
+        else:
+            random = SplitMix(seed)
+            self.models = [KernelModel(random, **settings) for _ in range(2)]
         self.rows, self.rounds, self.waits, self.risks = 0, 0, [], np.zeros(2)
 
     def live(self):
@@ -117,7 +188,7 @@ class KernelFamily:
         importance = 1 if self.labelled_only else (due + 1) / (len(self.waits) + 1)
         for j in [] if self.is_frozen() else self.live():
             if j == 0 or row >= self.overlap_from:
-                loss = importance * clipped_loss(self.models[j](x[j]), y)
+                loss = importance * clipped_loss(self.models[j](x[j]), y, self.loss)
                 self.risks[j] += loss * (row >= self.switch_at)
                 if self.labelled_only:
                     self.models[j].round(x[j], y)

@@ -1,6 +1,8 @@
 """How one budget in bytes is shared out, and what each share then holds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 from belated.core.errors import ConfigError
 from belated.core.learner import Learner
@@ -26,6 +28,16 @@ _MAX_ENTRIES = 2**29  # row and slot numbers are 32-bit
 _NOTHING = dict.fromkeys(("row", "slot", "block", "bucket", "fingerprint"), 0)
 
 
+@runtime_checkable
+class Borrower(Protocol):
+    """A learner that may be told to take bytes from the pending rows' share."""
+
+    borrow: float  # the most that it takes, as a part of that share
+
+    def spend(self, sizes: Mapping[str, int], loan: int) -> dict[str, int]:
+        """Longer axes than those of `sizes`, for at most `loan` more bytes."""
+
+
 @dataclass(frozen=True)
 class Budget:
     """All counts are logical: what the contents need, whatever the arrays' capacities."""
@@ -39,6 +51,7 @@ class Budget:
     block_bytes: int
     slot_bytes: int
     learner: int  # bytes
+    loan: int  # bytes of the pending share that the learner holds; `pending` is the rest
     learner_plan: dict[str, int]
     scorer_plan: dict[str, int]
 
@@ -79,16 +92,22 @@ def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: S
             f"A memory budget of {format_size(memory)} is too small for this learner{many}. "
             "Give the model more memory."
         )
+    slots, loan = min(share["features"] // slot_bytes, _MAX_ENTRIES), 0
+    if isinstance(learner, Borrower):
+        full = empty | {"slot": slots}  # the loan also pays for what each feature then costs more
+        longer = learner.spend(full, int(learner.borrow * share["pending"]))
+        plan, loan = plan | longer, learner.nbytes(full | longer) - learner.nbytes(full)
     return Budget(
         outputs=capacity,
-        pending=min(share["pending"], _MAX_ENTRIES * block_bytes),
+        pending=min(share["pending"] - loan, _MAX_ENTRIES * block_bytes),
         finished=min(share["finished"], _MAX_ENTRIES * block_bytes),
         fingerprints=min((share["fingerprints"] - borrowed) // FINGERPRINT_BYTES, _MAX_ENTRIES),
-        slots=min(share["features"] // slot_bytes, _MAX_ENTRIES),
+        slots=slots,
         row_bytes=row_bytes,
         block_bytes=block_bytes,
         slot_bytes=slot_bytes,
         learner=share["learner"],
+        loan=loan,
         learner_plan=plan,
         scorer_plan=scorer_plan,
     )
@@ -105,7 +124,7 @@ def bytes_in_use(
     rows = join.rows
     queues = rows.length * budget.row_bytes + rows.blocks * budget.block_bytes
     return {
-        "pending": int(queues[:2].sum()),
+        "pending": int(queues[:2].sum()) + budget.loan,
         "finished": int(queues[2:].sum()),
         "fingerprints": rows.fingerprints.count * FINGERPRINT_BYTES,
         "features": join.vocabulary.count * budget.slot_bytes,

@@ -22,6 +22,15 @@ def rings(rows, seed=0, classes=2):
     return pl.DataFrame({"a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "label": ranks.astype(int)})
 
 
+def spirals(rows, seed=0):
+    """Two interleaved arms of two turns."""
+    rng = np.random.default_rng(seed)
+    label, angle = rng.integers(2, size=rows), np.sqrt(rng.uniform(2, 200, rows))
+    points = angle * np.exp(1j * (angle + np.pi * label))
+    a, b = rng.normal([points.real, points.imag], 0.3)
+    return pl.DataFrame({"a": a, "b": b, "label": label})
+
+
 def accuracy(frame, learner, rows, **options):
     lines = belated.replay(frame, learner=learner, **options).predictions[rows]
     return (lines["prediction"] == lines["label"]).mean()

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import belated
-from tests.learners.evolving.streams import accuracy, rings
+from tests.learners.evolving.streams import accuracy, rings, spirals
 from tests.learners.streams import learners_in
 
 RARE = {"label_rate": 0.1, "delay": "uniform:20,100"}
@@ -77,7 +77,7 @@ def test_a_million_rows_leave_the_factor_exact_and_the_model_accurate():
     span = result.models[learner]._engine.pipeline.learner.one
     points, factor = (
         span.points[:, span.stored_at[:30]].T.astype(float),
-        np.tril(span.factor[:30, :30]),
+        np.tril(span.factor[0, :30, :30]),
     )
     gram = np.exp(-((points[:, None] - points) ** 2).sum(2) / (2 * span.width**2))
     np.testing.assert_allclose(factor @ factor.T, gram + 1e-6 * np.eye(30), atol=1e-10)
@@ -95,3 +95,61 @@ def test_unlabelled_rows_spread_two_labels_along_their_clusters():
         for learner in ("sf2el:width=0.5,manifold=0", "sf2el:width=0.5,manifold=100")
     )
     assert alone < 0.85 < 0.95 < helped
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_rare_labels_choose_a_manifold_term_where_the_classes_are_shapes(classes):
+    frame = spirals(8000)
+    if classes == 3:  # a blob beside the arms
+        is_third = pl.int_range(pl.len()) % 8 == 7
+        frame = frame.with_columns(
+            pl.when(is_third).then(pl.col("a", "b") / 10 + 14).otherwise(pl.col("a", "b")),
+            label=pl.when(is_third).then(2).otherwise("label"),
+        )
+    alone, helped = (
+        accuracy(frame, f"sf2el:manifold={weight}", slice(5000, None), label_rate=0.015)
+        for weight in (0, "auto")
+    )
+    assert helped > max(0.9, alone + 0.1)
+
+
+def test_labels_refuse_the_manifold_term_where_it_does_harm():
+    frame, learners = rings(4000), [f"sf2el:buffer=60,manifold={it}" for it in (0, "auto", 1e4)]
+    alone, chosen, forced = (
+        accuracy(frame, learner, slice(2000, None), label_rate=0.05) for learner in learners
+    )
+    assert chosen > alone - 0.01 > forced + 0.02
+    assert replayed(frame, learners[1]).stats()["learner_stats"]["manifolds"] == [0]
+
+
+def test_a_correction_undoes_a_step_on_the_hinge_loss():
+    answers = []
+    for labels in ("a", "ba"):
+        model = belated.Model("sf2el:loss=hinge,step=0.1,label_rate=1", classes=["a", "b"])
+        model.observe(1, {"shop": "s"})
+        for label in labels:
+            model.label(1, label)
+        answers.append(model.predict({"shop": "s"}).proba["a"])
+    assert answers == pytest.approx([1 / (1 + np.exp(-0.1))] * 2, abs=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "quadratic"])
+def test_a_kernel_of_low_rank_stays_accurate_in_a_long_buffer(kernel):
+    frame = rings(6000).with_columns(label=pl.col("a") > pl.col("b"))
+    options = {"swap": "2000:width=6,noise=0", **RARE}
+    assert accuracy(frame, f"urogd:kernel={kernel}", slice(5000, None), **options) > 0.93
+
+
+@pytest.mark.filterwarnings("ignore::belated.BudgetWarning")
+def test_points_take_the_bytes_that_pending_rows_give_up_and_no_more():
+    stats, sizes = {}, {}
+    for borrow in (0, 0.9):
+        model = belated.Model(f"sf2el:borrow={borrow}", memory="100KB")
+        for row in range(1000):  # fills the slots and the pending rows' share
+            model.observe(row, {"x": np.sin(row), "name": str(row)})
+        stats[borrow] = model.stats()
+        sizes[borrow] = sum(it.nbytes({}) for it in model._engine.pipeline.parts.values())
+        assert stats[borrow]["bytes_by_share"]["pending"] <= 40_000
+    assert [its["learner_stats"]["points"] for its in stats.values()] == [[26], [49]]
+    assert 0.1 <= stats[0.9]["pending"] / stats[0]["pending"] < 0.15
+    assert sizes[0.9] < 1.02 * sizes[0]

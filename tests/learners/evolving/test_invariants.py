@@ -11,6 +11,7 @@ import belated
 from tests.scripts import Event, play, play_batch
 
 pytestmark = pytest.mark.filterwarnings("ignore::belated.BudgetWarning")
+KERNEL_LEARNERS = ["sf2el", "sf2el:manifold=auto,borrow=0.5", "sf2el:kernel=linear,loss=hinge"]
 
 
 def restless_script(rows=1200):
@@ -33,7 +34,7 @@ def restless_script(rows=1200):
     return [event for _, event in sorted(timeline, key=lambda pair: pair[0])]
 
 
-@pytest.mark.parametrize("learner", ["sf2el", "fesl-s", "opid", "ocds", "olsf:keep=0.5"])
+@pytest.mark.parametrize("learner", [*KERNEL_LEARNERS, "fesl-s", "opid", "ocds", "olsf:keep=0.5"])
 def test_batches_snapshots_and_questions_change_nothing_as_features_and_budgets_do(learner):
     script, budgets = restless_script(), ["8MB", "8MB", "1MB", "60KB", "8MB", "100KB", "300KB"]
     steady, restless = belated.Model(learner), belated.Model(learner)

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 import belated
@@ -69,12 +70,44 @@ def swap(request):
         ("urogd", "old", MANIFOLD | {"width": 1.0}),
         ("frogd", "frozen", MANIFOLD | {"width": 1.0}),
         ("fesl-variant", "both", {"width": 1.0}),
+        ("sf2el", "both", MANIFOLD | {"width": "auto", "loss": "hinge"}),
+        ("fesl-variant", "both", {"width": 1.0, "loss": "hinge", "kernel": "laplacian"}),
+        ("sf2el", "both", MANIFOLD | {"width": "auto", "kernel": "laplacian"}),
+        ("sf2el", "both", MANIFOLD | {"width": "auto", "kernel": "quadratic"}),
+        ("sf2el", "both", MANIFOLD | {"width": 1.5, "kernel": "linear"}),
     ],
 )
 def test_kernel_learners(swap, name, use, options):
     only = name == "fesl-variant"
     reference = sf2el.KernelFamily(use, 5, OVERLAP_FROM, SWITCH_AT, only, **KERNEL, **options)
     assert_matches(spec(name, KERNEL | options), reference, *swap)
+
+
+@pytest.mark.parametrize(
+    ("name", "use", "options"),
+    [
+        ("sf2el", "both", {"width": "auto"}),
+        ("sf2el", "both", {"width": 0.8}),
+        ("nogd", "new", {"width": "auto", "kernel": "laplacian", "loss": "hinge"}),
+    ],
+)
+def test_the_labels_choice_of_manifold_term(swap, name, use, options):
+    options = KERNEL | {"manifold": "auto", "edge": 0.7} | options
+    reference = sf2el.KernelFamily(use, 5, OVERLAP_FROM, SWITCH_AT, **options)
+    assert_matches(spec(name, options), reference, *swap)
+    assert len({chosen for model in reference.models for chosen in model.choices}) > 1
+
+
+def test_the_narrow_kernel_follows_rows_that_draw_together():
+    shrink = pl.when(pl.col("seen") < 12).then(1).otherwise(0.03)
+    frame = stream(2, False).with_columns(pl.col(OLD + NEW) * shrink)
+    options = KERNEL | {"manifold": "auto", "edge": 0.7, "width": "auto"}
+    reference = sf2el.KernelFamily("old", 5, OVERLAP_FROM, SWITCH_AT, **options)
+    rows = pairs(frame.with_columns(told=np.nan * frame["told"])), pairs(frame)
+    assert_matches(spec("urogd", options), reference, frame, *rows)
+    narrow = reference.models[0].models[-1]
+    assert narrow.width < 0.38 * narrow.usual_width
+    assert max(reference.models[0].choices[-20:]) >= 2
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ _NEW_NAMES = {
     for pair in pairs.split()
 }
 _DELAYS = ("learner.targets.delays", "learner.stacking.hints.delays")  # of `auto`
+_SPANS = ("learner.one", "learner.other")  # of the kernel learners
 # By part, the members that format 1 lacks. Unless `upgrade` sets them, they start as new.
 _ADDED = {
     "join": "bursts counts.censored rows.cursor",
@@ -65,6 +66,7 @@ _ADDED = {
     **dict.fromkeys(
         _DELAYS, "check_at feed has_lost is_mostly_lost is_stale live lost survival_scale"
     ),
+    **dict.fromkeys(_SPANS, "choice narrow_width"),
     "scores.delays": "ceiling counts extremes reported rows timed_out_after times watermarks",
 }
 _ABSENT = ("health", *(f"{part}.{it}" for part, names in _ADDED.items() for it in names.split()))
@@ -88,6 +90,8 @@ def upgrade(version: int, header: dict[str, Any], arrays: Arrays) -> Contents:
         arrays[path] = arrays[path].clip(-1, 2**15 - 1).astype(np.int16)
     if header["learner"] == "auto":
         arrays |= _for_auto(arrays)
+    for path in {f"{it}.{name}" for it in _SPANS for name in ("factor", "functions")} & {*arrays}:
+        arrays[path] = arrays[path][None]  # one basis, and one candidate
     arrays["scores.delays.converted"] = arrays["join.rows.opened"]
     arrays["scores.delays.converted_at"] = arrays["join.clock.now"]
     arrays["join.clock.landed"] = arrays["join.clock.began"]

@@ -57,3 +57,27 @@ def logistic_loss(batch: StepBatch, i: int, scores: F64) -> float:
         margin = scores[head] if steps.label(batch, i) == head else -scores[head]
         total += min(-math.log(sigmoid(margin)), WORST_LOSS)
     return float(batch.importance[i]) * total / heads
+
+
+@inline_helper
+def hinge_slope(batch: StepBatch, i: int, head: int, score: float) -> float:
+    """As `logistic_slope`."""
+    slope = _hinge_slope(steps.label(batch, i) == head, score)
+    if batch.kind[i] == steps.CORRECT:
+        slope -= _hinge_slope(steps.previous_label(batch, i) == head, score)
+    return float(batch.importance[i] * slope)
+
+
+@inline_helper
+def _hinge_slope(is_positive: bool, score: float) -> float:
+    return -1.0 * (score < 1.0) if is_positive else 1.0 * (score > -1.0)
+
+
+@helper
+def hinge_loss(batch: StepBatch, i: int, scores: F64) -> float:
+    """As `logistic_loss`."""
+    heads, total = count_for(batch.classes), 0.0
+    for head in range(heads):
+        margin = scores[head] if steps.label(batch, i) == head else -scores[head]
+        total += min(max(1.0 - margin, 0.0), WORST_LOSS)
+    return float(batch.importance[i]) * total / heads

@@ -7,12 +7,14 @@ in two parts: the last two terms when a row arrives, and the first when its labe
 """
 
 import math
+from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from belated.core import steps
 from belated.core.arrays import F64
+from belated.core.errors import require
 from belated.core.jit.compiled import helper, inline_helper, kernel
 from belated.core.learner import Learner
 from belated.core.random import Random
@@ -20,9 +22,10 @@ from belated.core.spec import LearnerSpec, option
 from belated.core.state import scratch, stored
 from belated.core.steps import StepBatch, take_unread
 from belated.learners.algebra import add_scaled, dot, fill
-from belated.learners.evolving import heads, hedge, span, switching
+from belated.learners.evolving import candidates, heads, hedge, span, switching
 from belated.learners.evolving.base import EvolvingLearner, estimated, given, horizon_option
 from belated.learners.evolving.label_rate import LabelRate, label_rate, note_label
+from belated.learners.evolving.similarity import KERNELS, is_radial
 from belated.learners.evolving.span import Span
 from belated.learners.evolving.switching import BOTH, FROZEN, NEW, OLD, ModelPair
 from belated.learners.recovery.recovery import is_new_row, recover, watch
@@ -39,20 +42,24 @@ class KernelSpec(LearnerSpec):
     step: float = option(4.0, "step size, before division by the root of t", low=0, high=1e3)
     ridge: float = option(1e-4, "weight of the norm in the risk", low=0, high=1)
     horizon: int | str = horizon_option()
+    loss: str = option("logistic", "on labelled rows", choices=("logistic", "hinge"))
+    kernel: str = option("gaussian", "of each model", choices=KERNELS)
+    borrow: float = option(0.0, "the most of the pending rows' bytes that points take", high=0.9)
 
     def build(self, seed: int) -> Learner:
         return KernelLearner(self, seed)
 
 
 def _manifold(default: float) -> Any:
-    return option(default, "weight of the manifold term in the risk", low=0, high=1e9)
+    help = "weight of the manifold term in the risk; auto: the labels choose it, and the widths"
+    return option(default, help, low=0, high=1e9, choices=("auto",))
 
 
 @dataclass(frozen=True, kw_only=True)
 class SemiSupervisedSpec(KernelSpec):
     """Every row is a round, labelled or not."""
 
-    manifold: float = _manifold(0.0)
+    manifold: float | str = _manifold(0.0)
     edge: float = option(0.5, "width of graph edges, as a share of the kernel's", low=0.01, high=99)
     label_rate: float | str = estimated("the share of rows that get a label", 1e-6, 1)
 
@@ -63,7 +70,7 @@ class SF2EL(SemiSupervisedSpec):
 
     name, use = "sf2el", BOTH
 
-    manifold: float = _manifold(0.1)
+    manifold: float | str = _manifold(0.1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,8 +107,9 @@ class KernelLearner(EvolvingLearner):
     width: float  # 0 to estimate it
     step_size: float
     ridge: float
-    manifold: float
+    manifold: float  # of the first candidate
     edge: float
+    is_hinge: bool
     labelled_only: bool
     heads: int = stored("heads", least=1, most="output")
     risk: float = stored("risk")  # the cumulative risk, weighted as the answers were
@@ -112,28 +120,48 @@ class KernelLearner(EvolvingLearner):
     rate: LabelRate = stored("rate")
     random: Random = stored("random")
 
-    scores: F64 = scratch("output")  # one model's scores
+    scores: F64 = scratch("candidate", "output")  # one model's scores
     mixed: F64 = scratch("output")
-    gains: F64 = scratch("output")  # the coefficient that each head gives the row
+    gains: F64 = scratch("candidate", "output")  # the coefficient that each head gives the row
     edges: F64 = scratch("point")
     risks: F64 = scratch(2)
 
     def __init__(self, spec: KernelSpec, seed: int) -> None:
         super().__init__(_run)
         self.random.seed(seed)
-        self._buffer, self.heads = spec.buffer, 1
+        self._buffer, self.borrow, self.heads = spec.buffer, spec.borrow, 1
+        self._axes = {"candidate": 1, "judged": 0, "basis": 1}
         self.width, self.step_size, self.ridge = given(spec.width), spec.step, spec.ridge
-        self.one.width = self.other.width = self.width or 1.0
+        for model in (self.one, self.other):
+            model.kind = KERNELS.index(spec.kernel)
+            span.set_width(model, self.width or 1.0)
+        self.is_hinge = spec.loss == "hinge"
         mixer = self.pair.hedge
         self.pair.use, mixer.horizon = spec.use, given(spec.horizon)
         if isinstance(spec, SemiSupervisedSpec):
-            self.manifold, self.edge = spec.manifold, spec.edge
+            self.manifold, self.edge = given(spec.manifold), spec.edge
             self.rate.given, mixer.rate_factor = given(spec.label_rate), 1.0
+            if spec.manifold == "auto":
+                has_narrow = is_radial(self.one.kind) and not self.width
+                count = candidates.WEIGHTS.size
+                self._axes = {"candidate": count, "judged": count, "basis": 1 + has_narrow}
         else:
             self.labelled_only, self.rate.given, mixer.rate_factor = True, 1.0, 8.0
+        self.resize(self._axes)
+
+    def verify(self) -> None:
+        for model in (self.one, self.other):
+            sizes = model.sizes | model.choice.sizes
+            require(self._axes.items() <= sizes.items(), "candidates")
 
     def plan(self, share: int, classes: int) -> dict[str, int]:
         return self.longest("point", range(3, self._buffer + 2), share, classes)
+
+    def spend(self, sizes: Mapping[str, int], loan: int) -> dict[str, int]:
+        """The longest buffer that `loan` more bytes hold. With `borrow`, it makes a `Borrower`."""
+        lengths, room = range(sizes["point"], self._buffer + 2), self.nbytes(sizes) + loan
+        fitting = bisect(lengths, room, key=lambda length: self.nbytes({**sizes, "point": length}))
+        return {"point": lengths[fitting - 1]}
 
     def adopt(self, plan: Mapping[str, int]) -> None:
         for model in (self.one, self.other):
@@ -141,16 +169,22 @@ class KernelLearner(EvolvingLearner):
         super().adopt(plan)
 
     def add_class(self, classes: int) -> None:
-        heads.split_head(classes, self.one.functions, self.other.functions)
+        heads.split_head(classes, *self.one.functions, *self.other.functions)
         self.heads = heads.count_for(classes)
 
     def stats(self, labels: list[str], now: float) -> dict[str, Any]:
         ranks = range(switching.count_live(self.pair))
         live = [_model(self, self.pair.elder ^ rank) for rank in ranks]
+        chosen = [model.choice.chosen for model in live]
+        choices = {
+            "manifolds": candidates.WEIGHTS[chosen].tolist(),
+            "edges": (self.edge * candidates.EDGES[chosen]).tolist(),
+        }
         return {
             "buffer": self.sizes["point"] - 1,
             "points": [model.count for model in live],
-            "widths": [model.width for model in live],
+            "widths": [span.width_of(it, span.basis_of(it, it.choice.chosen)) for it in live],
+            **(choices if self._axes["judged"] else {}),
             "label_rate": label_rate(self.rate, self.recovery.presence.rows),
             "risk": self.risk,
             **self.pair.stats(),
@@ -184,15 +218,20 @@ def _answer(learner: KernelLearner, batch: StepBatch, i: int) -> None:
         index = switching.switch(pair, recovery, batch.ordinal[i])
         if index >= 0:
             _model(learner, index).count = _model(learner, index).offered = 0
+            candidates.restart(_model(learner, index).choice)
     recovered = recover(recovery, batch, i)
     is_round = is_new and not learner.labelled_only
     fill(learner.mixed, 0.0, learner.heads)
     for rank in range(switching.count_live(pair)):
         model = _model(learner, pair.elder ^ rank)
         cells = _score(learner, pair.elder ^ rank, recovered, batch, i)
-        add_scaled(learner.mixed, switching.weight(pair, rank), learner.scores, learner.heads)
+        scores = learner.scores[model.choice.chosen]
+        add_scaled(learner.mixed, switching.weight(pair, rank), scores, learner.heads)
         if is_round:
-            learner.risks[rank] = _regularise(learner, model)
+            for candidate in range(len(learner.scores)):
+                risk = _regularise(learner, model, candidate)
+                if candidate == 0:  # not the chosen one: the models' risks must weigh alike
+                    learner.risks[rank] = risk
             if not switching.is_frozen(pair):
                 _offer(learner, model, cells)
     heads.answer(batch, i, learner.mixed)
@@ -214,16 +253,19 @@ def _learn(learner: KernelLearner, batch: StepBatch, i: int) -> None:
         if ordinal < pair.first_ordinal[index]:
             continue
         model, cells = _model(learner, index), _score(learner, index, recovered, batch, i)
-        learner.risks[rank] = rarity * heads.logistic_loss(batch, i, learner.scores)
+        learner.risks[rank] = rarity * _loss(learner, batch, i, model.choice.chosen)
         if switching.is_frozen(pair):
             continue
+        if is_first:
+            candidates.judge(model.choice, batch, i, learner.scores)
         is_round = learner.labelled_only and is_first
         if is_round:
-            _regularise(learner, model)
+            _regularise(learner, model, 0)
         step_size = rarity * learner.step_size / math.sqrt(max(model.offered + is_round, 1))
-        for head in range(learner.heads):
-            slope = heads.logistic_slope(batch, i, head, learner.scores[head])
-            learner.gains[head] = -step_size * slope
+        for candidate in range(len(learner.scores)):
+            for head in range(learner.heads):
+                slope = _slope(learner, batch, i, head, learner.scores[candidate, head])
+                learner.gains[candidate, head] = -step_size * slope
         if is_round:
             _offer(learner, model, cells)
         else:
@@ -233,59 +275,81 @@ def _learn(learner: KernelLearner, batch: StepBatch, i: int) -> None:
         pair.hedge.rounds += learner.labelled_only
 
 
+@inline_helper
+def _loss(learner: KernelLearner, batch: StepBatch, i: int, candidate: int) -> float:
+    if learner.is_hinge:
+        return heads.hinge_loss(batch, i, learner.scores[candidate])
+    return heads.logistic_loss(batch, i, learner.scores[candidate])
+
+
+@inline_helper
+def _slope(learner: KernelLearner, batch: StepBatch, i: int, head: int, score: float) -> float:
+    if learner.is_hinge:
+        return heads.hinge_slope(batch, i, head, score)
+    return heads.logistic_slope(batch, i, head, score)
+
+
 @helper
 def _score(learner: KernelLearner, index: int, recovered: int, batch: StepBatch, i: int) -> int:
     """Locate the row in a model's span, set `scores`, and return the number of inputs."""
     model = _model(learner, index)
     cells = switching.read_row(learner.pair, index, learner.recovery, recovered, batch, i)
     span.locate(model, learner.pair.slot, learner.pair.value, cells)
-    for head in range(learner.heads):
-        learner.scores[head] = dot(model.functions[head], model.coordinates, 0, model.count)
+    for candidate in range(len(learner.scores)):
+        functions = model.functions[candidate]
+        z = model.coordinates[span.basis_of(model, candidate)]
+        for head in range(learner.heads):
+            learner.scores[candidate, head] = dot(functions[head], z, 0, model.count)
     return cells
 
 
 @helper
-def _regularise(learner: KernelLearner, model: Span) -> float:
+def _regularise(learner: KernelLearner, model: Span, candidate: int) -> float:
     """Descend the norm and manifold terms, and return their value. The row's part is `gains`."""
     count, edges, gradient, risk = model.count, learner.edges, model.spare[0], 0.0
     step_size = 0.0 if switching.is_frozen(learner.pair) else learner.step_size
     step_size /= math.sqrt(model.offered + 1)
-    strength = _weigh_edges(learner, model) if learner.manifold > 0 and count > 0 else 0.0
+    strength = _weigh_edges(learner, model, candidate)
+    factor = model.factor[span.basis_of(model, candidate)]
     for head in range(learner.heads):
-        function, gain = model.functions[head], 0.0
+        function, gain = model.functions[candidate, head], 0.0
         risk += 0.5 * learner.ridge * dot(function, function, 0, count)
         for s in range(count):
             gradient[s] = learner.ridge * function[s]
         for s in range(count if strength > 0 else 0):
             if edges[s] > 0:
-                gap = dot(model.factor[s], function, 0, s + 1) - learner.scores[head]
+                gap = dot(factor[s], function, 0, s + 1) - learner.scores[candidate, head]
                 pull = 2.0 * strength * edges[s] * gap
-                add_scaled(gradient, pull, model.factor[s], s + 1)
+                add_scaled(gradient, pull, factor[s], s + 1)
                 risk, gain = risk + 0.5 * pull * gap, gain + pull
         add_scaled(function, -min(step_size, 1.0 / max(learner.ridge, 1e-9)), gradient, count)
-        learner.gains[head] = step_size * gain
+        learner.gains[candidate, head] = step_size * gain
     return min(risk / learner.heads, heads.WORST_LOSS)
 
 
 @inline_helper
-def _weigh_edges(learner: KernelLearner, model: Span) -> float:
+def _weigh_edges(learner: KernelLearner, model: Span, candidate: int) -> float:
     """Set `edges`, and return m. It is capped so that an update cannot overshoot."""
-    scale, total = 0.5 / (learner.edge * model.width) ** 2, 0.0
+    weight = candidates.WEIGHTS[candidate] if candidate else learner.manifold
+    if weight == 0 or model.count == 0:
+        return 0.0
+    width = candidates.EDGES[candidate] * span.width_of(model, span.basis_of(model, candidate))
+    scale, total = 0.5 / (learner.edge * width) ** 2, 0.0
     for s in range(model.count):
         exponent = scale * model.distances[s]
         learner.edges[s] = math.exp(-exponent) if exponent < _FAINT else 0.0
         total += learner.edges[s]
     t = model.offered + 1.0
-    strength = learner.manifold * (t - 1.0) / max(learner.pair.hedge.horizon, t) / model.count
-    return min(strength, math.sqrt(t) / max(4.0 * learner.step_size * total, 1e-9))
+    strength = weight * (t - 1.0) / max(learner.pair.hedge.horizon, t) / model.count
+    return float(min(strength, math.sqrt(t) / max(4.0 * learner.step_size * total, 1e-9)))
 
 
 @helper
 def _offer(learner: KernelLearner, model: Span, cells: int) -> None:
     """Add the row's `gains` to the functions, keeping the row if the reservoir takes it."""
     if model.count == 0:
-        model.is_width_final = learner.width > 0
-        model.width = learner.width if learner.width > 0 else span.guess_width(cells)
+        model.is_width_final = learner.width > 0 or not is_radial(model.kind)
+        span.set_width(model, learner.width if learner.width > 0 else span.guess_width(cells))
     model.offered += 1
     has_room = model.count + 1 < model.stored_at.size
     leaving = -1 if has_room else span.draw_replaced(model, learner.random)
@@ -296,12 +360,17 @@ def _offer(learner: KernelLearner, model: Span, cells: int) -> None:
         span.remove(model, leaving, learner.heads)
     elif has_room and not model.is_width_final:
         span.review_width(model, learner.heads)
+    if span.is_narrow_width_due(model):
+        span.review_narrow_width(model, learner.heads)
 
 
 @inline_helper
 def _add_row(learner: KernelLearner, model: Span) -> None:
-    for head in range(learner.heads):
-        add_scaled(model.functions[head], learner.gains[head], model.coordinates, model.count)
+    for candidate in range(len(learner.gains)):
+        functions = model.functions[candidate]
+        z = model.coordinates[span.basis_of(model, candidate)]
+        for head in range(learner.heads):
+            add_scaled(functions[head], learner.gains[candidate, head], z, model.count)
 
 
 @helper
