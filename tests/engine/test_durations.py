@@ -183,6 +183,11 @@ def test_a_saved_model_goes_on_as_if_it_had_not_stopped(make, memory, tmp_path):
     assert whole.stats()["bytes"] <= whole.stats()["memory"]
 
 
+def test_a_horizon_costs_a_row_two_scores_and_one_chance(make):
+    one, two = (engine_of(make(within=it)).pipeline.budget.row_bytes for it in ([1], [1, 2]))
+    assert two - one == 2 * 4 + 8
+
+
 def test_tables_give_what_single_calls_give(make):
     model = make(within=[5])
     feed(model, events(200))

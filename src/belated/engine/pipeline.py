@@ -79,7 +79,7 @@ class Pipeline:
         states.restore(self.stored_parts, saved.arrays, saved.absent)
         require(self.join.dates.sizes["date"] == 2 * self._timing.is_duration, "dates")
         held = {state.sizes.get("output") for state in self.scorer.walk()} - {None}
-        require(held == {self.budget.outputs}, "number of outputs")
+        require(held <= {self.budget.outputs}, "number of outputs")
         rows, in_use = self.join.rows, checks.verify(self.join)
         self.scorer.verify_rows(in_use, rows.ordinal[in_use], rows.target[in_use], outputs)
         self.budget = self.share_out(outputs)  # a learner's plan may depend on what it has learned

@@ -79,6 +79,10 @@ class RowSample(State):
         )
 
 
+class DurationSample(RowSample):
+    within: F32 = stored("within", "sampled_row", "horizon", 1)
+
+
 @inline_helper
 def take_step(sample: RowSample, batch: StepBatch, i: int) -> None:
     kind, ordinal = batch.kind[i], batch.ordinal[i]

@@ -15,7 +15,15 @@ from belated.engine.health import quality
 from belated.engine.health.monitor import Monitor, watch
 from belated.engine.inputs.inbox import Inbox
 from belated.engine.metrics.histograms import RESOLUTIONS
-from belated.engine.metrics.sample import CAPACITIES, CENSORED, EMPTY, ENDED, RowSample, take_step
+from belated.engine.metrics.sample import (
+    CAPACITIES,
+    CENSORED,
+    EMPTY,
+    ENDED,
+    DurationSample,
+    RowSample,
+    take_step,
+)
 from belated.engine.metrics.scores import Scores, score_steps
 from belated.engine.scorer import Scorer
 
@@ -45,6 +53,13 @@ class When(State):
     def verify(self) -> None:
         kept = (*self.horizons.tolist(),), (*self.levels.tolist(),)
         require(kept == self._timing[:2], "horizons and levels")
+
+
+class WhenEnded(When):
+    """A duration has one output, however many its learner needs for itself."""
+
+    within: F64 = stored("within", "row", "horizon", 1)
+    sample: DurationSample = stored("sample")
 
 
 class TimedScores(Scores):
@@ -80,7 +95,7 @@ class DurationScores(Scorer):
 
     outputs_name = None
 
-    when: When = stored("when")
+    when: WhenEnded = stored("when")
     first: F32 = stored("first", "row", "horizon", 2)  # the model's chance, and the baseline's
     counted: F32 = stored("counted", "row")  # the importance that the monitor was given
     cursor: I64 = stored("cursor", "horizon")  # the first row that is not yet in the baseline
