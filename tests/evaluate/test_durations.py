@@ -137,8 +137,11 @@ def test_the_commands(timer, tickets, tmp_path, monkeypatch):
         "--within 5s,20s --within 1w --quantiles 0.25,0.75 --save model --predictions out.csv"
     )
     assert "(Kaplan-Meier)" in printed
-    assert "No figures for 1w: no row has been watched for that long." in printed
+    assert "No figures for 1w: at the latest end, no row had been watched for that long." in printed
     header = "value,q_0.25,q_0.75,within_5s,within_20s,within_1w"
     assert pl.read_csv("out.csv").columns[3:] == header.split(",")
     assert run("predict model log.csv").startswith(f"row,{header}\n")
     assert "5s, 20s, 1w" in run("inspect model")
+    tickets.select("x").write_csv("open.csv")
+    printed = run("replay open.csv --delay never --learner timer --task duration --within 5")
+    assert "No figures: no row has ended." in printed

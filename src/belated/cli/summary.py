@@ -109,6 +109,8 @@ def _print_when(metrics: Mapping[str, Mapping[str, Any]]) -> None:
         if lines:
             write("\n")
             print_table([title, "mature", *columns.values()], lines)
+            if next(iter(metrics.values()))["stats"]["task"] == "classification":
+                write("\nPredicted and observed are the share of rows reported as any class.\n")
 
 
 def _total(figure: float | dict[str, float] | None) -> float | None:
@@ -118,10 +120,12 @@ def _total(figure: float | dict[str, float] | None) -> float | None:
 
 def _when_in_words(metrics: Mapping[str, Any]) -> list[str]:
     lines = [
-        f"No figures for {horizon}: no row has been watched for that long."
+        f"No figures for {horizon}: at the latest end, no row had been watched for that long."
         for horizon, figures in metrics["within"].items()
         if figures["brier"] is None
     ]
+    if not metrics["stats"]["completed"]:
+        lines = ["No figures: no row has ended."]
     if not metrics["within"]:
         lines.append("For Brier scores and calibration, name horizons with --within.")
     if metrics["sampled"] < metrics["scored"]:

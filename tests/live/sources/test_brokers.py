@@ -7,14 +7,17 @@ import time
 
 import pytest
 
-from belated import BelatedError
+from belated import BelatedError, Model
 from belated.live.backup import read_model
 from belated.live.errors import Unreadable, Unwritable
 from belated.live.sources.connector import OutageError
 from belated.live.sources.kafka import Kafka
 from belated.live.sources.nats import Nats
 from belated.live.store import Store
-from tests.live.feeding import open_store
+from tests.engine.test_durations import events as timed_events
+from tests.engine.test_durations import feed
+from tests.live.feeding import open_store, raw
+from tests.live.test_durations import as_json, reply_of
 
 
 def ids(records):
@@ -170,6 +173,20 @@ def test_a_backlog_is_merged_by_time(broker, site_on):
     assert order == sorted(order)
     stats = read_model(site.folder).stats()
     assert (stats["completed"], stats["expired"], stats["label_first"]) == (6000, 0, 0)
+
+
+def test_durations_are_learned_from_a_topic_of_ends(broker, site_on, timer):
+    site, stream = site_on(broker), timed_events(60)
+    asked = {"task": "duration", "within": [5]}
+    site.model = {"learner": timer, "stream": asked, "quiet_clock": False}
+    for topic, has_features in ((site.topics.features, True), (site.topics.labels, False)):
+        broker.send(topic, raw(it for it in as_json(stream) if ("features" in it) == has_features))
+    site.drain()
+    model = Model(timer, **asked)
+    expected = map(reply_of, range(60), feed(model, stream))
+    for line, reply in zip(site.predictions(), expected, strict=True):
+        assert line.items() >= reply.items()
+    assert read_model(site.folder).stats()["metrics"] == model.stats()["metrics"]
 
 
 def test_an_event_without_a_time_takes_the_messages(broker, site_on):

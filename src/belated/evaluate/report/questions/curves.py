@@ -42,6 +42,8 @@ def curves_section(sample: Durations, learner: str, clock: str) -> Section:
         "groups: the higher the risk, the sooner a row was expected to end. A line is what "
         f"happened, allowing for the rows that were censored or are still open. {dots}"
     )
+    if sample.classes:
+        method += " The table is of all the classes together."
     answer = _answer(sample, outputs[0], groups[outputs[0]], named(learner))
     return Section(answer, body, method)
 

@@ -43,9 +43,9 @@ def ranking_section(metrics: Metrics, best: str) -> Section:
     elif its["concordance"] is not None:
         answer = f"{named(best)} has a concordance of {score(its['concordance'])}; chance has 0.5."
     else:
-        answer = _NOTHING
+        answer = _NOTHING if stats["completed"] else "It cannot be told: no row has ended."
     cautions = [
-        f"There are no figures for {named(horizon)}: no row was watched for that long."
+        f"No figures for {named(horizon)}: at the latest end, no row had been watched that long."
         for horizon, one in its["within"].items()
         if one["brier"] is None
     ]
