@@ -176,6 +176,24 @@ def test_a_schema_registrys_frames_are_read_and_kept_in_dead_letters(kafka, site
     assert "Avro and Protobuf" in letters[0]["error"]
 
 
+def test_what_confluents_json_serializer_writes_is_learned(kafka, site_on):
+    from confluent_kafka.schema_registry import SchemaRegistryClient, json_schema
+    from confluent_kafka.serialization import SerializationContext
+
+    registry = SchemaRegistryClient.new_client({"url": "mock://"})  # in this process
+    serialize = json_schema.JSONSerializer('{"title": "Event", "type": "object"}', registry)
+    site = site_on(kafka)
+    for topic, event in (
+        (site.topics.features, {"id": "é", "features": {"x": 1}}),
+        (site.topics.labels, {"id": "é", "label": "a"}),
+    ):
+        message = serialize(event, SerializationContext(topic, "value"))
+        assert not message.startswith(b"{")
+        kafka.send(topic, [message])
+    site.drain()
+    assert site.learned() == site.learned("label") == ["é"]
+
+
 def test_a_refused_write_is_tried_again(mock_kafka, site_on, caplog):
     site = site_on(mock_kafka)
     site.send_rows(range(5))

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import ssl
 import subprocess
@@ -211,6 +212,19 @@ def test_a_mirror_is_read_on_from_where_its_origin_was(nats, site_on):
     site.streams = ["COPY"]
     site.drain()
     assert (site.learned(), site.learned("label")) == (list(range(9)), [0])
+
+
+def test_a_subject_that_a_mirror_lacks_is_told_of(nats, site_on, caplog):
+    nats.create("rows", "labels")  # nats-server 2.9 itself refuses a subject that the origin lacks
+    nats.create("predictions", "dead")
+    nats.call(nats.streams.add_stream(name="COPY", mirror=api.StreamSource("ROWS")))
+    site = site_on(nats, topics=TOPICS)
+    site.send_rows([1])
+    wait_until(lambda: nats.call(nats.streams.stream_info("COPY")).state.messages)
+    site.streams = ["COPY"]
+    site.drain()
+    assert site.learned() == [1]
+    assert re.findall(r"no message of '(\w+)'", caplog.text) == ["labels"]
 
 
 def test_each_topic_may_name_its_stream(nats, site_on):

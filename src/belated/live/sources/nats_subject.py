@@ -71,6 +71,7 @@ class SubjectReader:
         self._check_retention(about.config)
         self._created, self._end = str(about.created), about.state.last_seq + 1
         await self._check_same_log()
+        await self._check_copied()
         self.buffer.check_bounds(about.state.first_seq, self._end)
         await self._client.subscribe(f"{self._inbox}.*", cb=self._on_message)
         await self._add_consumer()
@@ -235,6 +236,18 @@ class SubjectReader:
                 "reason can go unnoticed.",
                 shown(self._stream),
             )
+
+    async def _check_copied(self) -> None:
+        """A stream that copies others lists no subjects, so it would take a misspelt one."""
+        settings = self._about.config
+        if (settings.mirror or settings.sources) and self.buffer.last is None:
+            try:
+                await self._streams.get_last_msg(self._stream, self._subject)
+            except NotFoundError:
+                logging.getLogger("belated").warning(
+                    "There is no message of %s so far. Check --stream and --topic.",
+                    self.buffer.name,
+                )
 
     async def _check_same_log(self) -> None:
         buffer = self.buffer
