@@ -71,10 +71,18 @@ fuzz: $(UV)
 	$(SYNC) --group fuzz
 	$(BIN)/python -m fuzz $(or $(SECONDS),60) $(TARGETS)
 
-# Needs Java 17 or later.
+# Needs Java 17. Each test runs once: on the locked Spark, or on the floors of the extra.
+# `make spark SLOW=1` adds the crash and the key that outgrows memory.
+# pyspark comes as source, and most of its build would go on compressing jars.
+spark: QUICK_BUILD = --config-settings-package=pyspark:--build-option=--compression=stored
+spark: CHOSEN = $(if $(SLOW),,and not slow)
 spark: $(UV)
-	UV_PROJECT_ENVIRONMENT=.venv-spark $(SYNC) --no-default-groups --group test-spark
-	.venv-spark/bin/pytest tests/spark
+	UV_PROJECT_ENVIRONMENT=.venv-spark $(SYNC) $(QUICK_BUILD) --no-default-groups --group test-spark
+	$(UV) pip install --quiet $(QUICK_BUILD) --python .venv-spark --target .venv-spark/oldest \
+		--no-deps --no-compile pyspark==3.5.0 py4j==0.10.9.7 pandas==2.2.2 pyarrow==18.0.0
+	.venv-spark/bin/pytest tests/spark -m "not oldest_spark $(CHOSEN)"
+	PYTHONPATH=$(CURDIR)/.venv-spark/oldest .venv-spark/bin/pytest tests/spark \
+		-m "oldest_spark $(CHOSEN)"
 
 bench-env: $(UV)
 	$(SYNC) --group bench

@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 from polars.testing import assert_frame_equal
+from pyspark.sql.pandas.types import to_arrow_schema
 
 import belated
 from belated.adapters.spark import stream
@@ -88,7 +90,10 @@ def start_query(spark, folder: Path, key: str, **options):
 
 
 def collected(frame) -> pl.DataFrame:
-    return pl.from_arrow(frame.toArrow())
+    if hasattr(frame, "toArrow"):  # from Spark 4.0 on
+        return pl.from_arrow(frame.toArrow())
+    schema, batches = to_arrow_schema(frame.schema), frame._collect_as_arrow()
+    return pl.from_arrow(pa.Table.from_batches(batches) if batches else schema.empty_table())
 
 
 def streamed(spark, folder: Path) -> pl.DataFrame:

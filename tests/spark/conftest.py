@@ -12,9 +12,9 @@ from benchmarks.spark.sessions import compiled_by_executors, open_session
 
 @pytest.fixture(scope="session", autouse=True)
 def quick_java():
-    """These runs are too short to repay the JVM's optimising compiler."""
+    """These runs are too short to repay the JVM's optimising compiler or its default collector."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
         yield
 
 

@@ -1,11 +1,15 @@
 """A query that is killed and started again loses nothing and doubles nothing."""
 
+import pytest
+
 from benchmarks.spark import reference
 from benchmarks.spark.cluster import kill
 from benchmarks.spark.query import finished_batches, launch, wait_for_half_a_batch
 from benchmarks.spark.sessions import compiled_by_executors
 
 
+@pytest.mark.slow
+@pytest.mark.oldest_spark
 def test_sigkill_in_the_middle_of_a_micro_batch(request, flights, tmp_path):
     expected = reference.local_stream_lines(reference.local_runs(flights, "origin"), "origin")
     reference.write_streams(flights, "origin", tmp_path, files=4)

@@ -9,6 +9,7 @@ from http.client import HTTPConnection
 import pytest
 
 import belated
+from belated.adapters.spark.releases import READS_CHECKPOINTS
 from benchmarks.spark.cluster import kill, wait_until
 from benchmarks.spark.reference import write_streams
 from tests.docs.pages import ROOT, Page
@@ -40,6 +41,7 @@ def served_answer(model, features, folder):
         kill(server)
 
 
+@pytest.mark.skipif(not READS_CHECKPOINTS, reason="the page reads a checkpoint")
 def test_the_examples_run_and_their_model_is_served(spark, flights, tmp_path):
     table = flights.head(1500)
     table.write_parquet(tmp_path / "flights.parquet")

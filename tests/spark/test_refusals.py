@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import belated
-from belated.adapters.spark import Fleet, read_checkpoint, replay, stream
+from belated.adapters.spark import Fleet, read_checkpoint, releases, replay, stream
 from belated.learners.bases.modules import BASES
 
 GOOD = {"shop": "'a'", "id": "id", "x": "1.0", "t": "id", "label": "id % 2"}
@@ -74,7 +74,7 @@ def test_frames_of_the_wrong_kind_are_refused(spark, tmp_path):
         "two streaming frames": lambda: stream(ticks, table, "shop", "id", **live),
         "not a duration": lambda: stream(ticks, ticks, "shop", "id", **live, idle="a while"),
         "columns key and snapshot": lambda: Fleet(table),
-        "has no fleet": lambda: read_checkpoint(spark, tmp_path),
+        "has no fleet|from release 4.0": lambda: read_checkpoint(spark, tmp_path),
     }.items():
         with pytest.raises(belated.BelatedError, match=message):
             call()
@@ -86,7 +86,18 @@ def test_a_network_that_executors_lack_is_refused(spark, monkeypatch):
         replay(rows(spark), "shop", "id", learner="lach:base=own")
 
 
-def test_a_missing_extra_is_named():
-    code = "import sys; sys.modules['pyspark'] = None; import belated.adapters.spark"
+def test_a_pyarrow_that_an_older_spark_cannot_stream_with_is_named(spark, monkeypatch):
+    monkeypatch.setattr(releases, "_RELEASE", (4, 1))
+    monkeypatch.setattr("pyarrow.__version__", "26.0.0")
+    ticks = spark.readStream.format("rate").load().selectExpr("*", "1 as shop", "1 as label")
+    with pytest.raises(belated.BelatedError, match="pyarrow<26"):
+        stream(ticks, ticks, "shop", "value", event_time="timestamp", classes=[1], watermark=1)
+
+
+@pytest.mark.parametrize(
+    ("missing", "remedy"), [("pyspark", 'needs the "spark" extra'), ("pyarrow", 'install "pandas')]
+)
+def test_a_missing_extra_is_named(missing, remedy):
+    code = f"import sys; sys.modules['{missing}'] = None; import belated.adapters.spark"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'needs the "spark" extra' in run.stderr
+    assert remedy in run.stderr

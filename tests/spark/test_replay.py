@@ -21,7 +21,7 @@ from benchmarks.spark.reference import (
 )
 
 
-@pytest.mark.parametrize("key", ["origin", "dest"])
+@pytest.mark.parametrize("key", ["origin", pytest.param("dest", marks=pytest.mark.oldest_spark)])
 def test_flights_equal_the_local_predictions(frame, flights, key):
     found = collected(replay(frame(flights), key=key, id="id", **TIMES))
     assert found.columns == [key, "id", "learner", "prediction", "label", "p_0", "p_1"]
@@ -76,6 +76,7 @@ def test_features_may_come_late_or_never(frame, shops):
 
 
 @pytest.mark.filterwarnings("ignore:The .*table")
+@pytest.mark.oldest_spark
 def test_labels_may_be_a_frame_of_their_own(frame, shops):
     rows, labels = shops.drop("label", "label_time"), shops["shop", "id", "label", "label_time"]
     changed = labels[:90].with_columns(label=pl.lit("ok"), label_time=pl.col("label_time") + 3)
@@ -120,7 +121,9 @@ def test_weights_are_those_of_the_model(frame, shops):
     assert found.sort("id")["p_ok"].to_list() == expected
 
 
-@pytest.mark.parametrize("zone", [None, UTC], ids=["naive", "aware"])
+@pytest.mark.parametrize(
+    "zone", [pytest.param(None, marks=pytest.mark.oldest_spark), UTC], ids=["naive", "aware"]
+)
 def test_every_type_of_column_is_read_as_it_is_locally(frame, zone):
     random, rows = np.random.default_rng(1), 400
     start = datetime(2024, 3, 10, tzinfo=zone)  # in New York, 02:30 never came that night
@@ -152,6 +155,12 @@ def test_every_type_of_column_is_read_as_it_is_locally(frame, zone):
     assert_same_lines(found, local_lines(local_runs(table, "shop", **options), "shop"))
 
 
+@pytest.mark.oldest_spark
+def test_broken_bytes_are_replaced(spark):
+    rows = spark.sql("select string(unhex('61ff')) as shop, 1 as id, 1 as label")
+    assert replay(rows, "shop", "id", learner="dogd").first().shop == "a\ufffd"
+
+
 def test_any_column_name_will_do(frame, shops):
     table = shops.with_columns(pl.col("label") == "ok", texts=pl.col("size") * 2, Size="id")
     names = {"shop": "a.b", "id": "`i d`", "size": "key", "country": "c0", "label": "time"}
@@ -172,6 +181,7 @@ def test_named_classes_fix_the_columns_even_with_no_rows(frame, shops):
         assert found["p_a.b"].to_list() == [0.0] * table.height
 
 
+@pytest.mark.slow
 def test_a_key_may_be_larger_than_the_memory_of_its_task(spark):
     rows, width = 250_000, 4000  # 1 GB, where the JVM has 0.6
     id = functions.col("id")

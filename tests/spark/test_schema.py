@@ -5,12 +5,14 @@ from decimal import Decimal
 from uuid import UUID
 
 import polars as pl
+import pytest
 
 import belated
 from belated.adapters.spark import backtest
 from benchmarks.spark.reference import TIMES, collected
 
 
+@pytest.mark.oldest_spark
 def test_codes_and_ids_are_read_as_in_a_local_replay(frame, shops):
     ids = [UUID(int=row).bytes for row in range(shops.height)]
     codes = pl.Series([4121, 5732.0, 0.5, None, float("nan")] * (shops.height // 5), dtype=float)

@@ -7,7 +7,9 @@ from datetime import datetime, timedelta
 import polars as pl
 import pytest
 
+from belated import BelatedError
 from belated.adapters.spark import read_checkpoint, stream
+from belated.adapters.spark.releases import READS_CHECKPOINTS
 from belated.engine.model import engine_of
 from benchmarks.spark.reference import (
     END,
@@ -21,7 +23,9 @@ from benchmarks.spark.reference import (
 )
 
 
-@pytest.mark.parametrize(("key", "files"), [("origin", 3), ("dest", 2)])
+@pytest.mark.parametrize(
+    ("key", "files"), [("origin", 3), pytest.param("dest", 2, marks=pytest.mark.oldest_spark)]
+)
 def test_flights_equal_the_local_predictions_and_models(spark, flights, tmp_path, key, files):
     write_streams(flights, key, tmp_path, files)
     start_query(spark, tmp_path, key).awaitTermination()
@@ -29,6 +33,10 @@ def test_flights_equal_the_local_predictions_and_models(spark, flights, tmp_path
     assert found.columns == [key, "id", "time", "prediction", "p_0", "p_1", "status", "reason"]
     assert_same_lines(found, local_stream_lines(runs, key))
     assert found.sort("id")["time"].dt.epoch().equals(flights["event_time"].dt.epoch())
+    if not READS_CHECKPOINTS:
+        with pytest.raises(BelatedError, match=r"only from release 4\.0"):
+            read_checkpoint(spark, tmp_path / "checkpoint")
+        return
     fleet = read_checkpoint(spark, tmp_path / "checkpoint")
     stats = {row.key: json.loads(row.stats) for row in fleet.metrics().collect()}
     assert END not in stats
@@ -59,6 +67,8 @@ class Feed:
         return lines
 
     def fleet(self):
+        if not READS_CHECKPOINTS:
+            pytest.skip("passed as far as the checkpoint, which only Spark 4.0 and later can read")
         return read_checkpoint(self.spark, self.folder / "checkpoint")
 
 
@@ -161,11 +171,12 @@ def test_quiet_keys_are_flushed_idle_ones_expire_and_new_ones_are_small(spark, t
     assert told(lines) == {(1, 1, "ok"), (2, 2, "ok"), (3, 3, "ok"), (1, None, "expired")}
     times = {line.time for line in lines if line.shop == 1}
     assert times == {start, start + timedelta(minutes=61)}
-    state = collected(spark.read.format("statestore").load(str(tmp_path / "checkpoint")))
-    sizes = state["value"].struct.field("groupState").struct.unnest()
-    sizes = sizes.select(pl.sum_horizontal(pl.col(pl.Binary).bin.size())).to_series()
-    assert len(sizes) == 2
-    assert 1000 < sizes.min() <= sizes.max() < 16_000
+    if READS_CHECKPOINTS:
+        state = collected(spark.read.format("statestore").load(str(tmp_path / "checkpoint")))
+        sizes = state["value"].struct.field("groupState").struct.unnest()
+        sizes = sizes.select(pl.sum_horizontal(pl.col(pl.Binary).bin.size())).to_series()
+        assert len(sizes) == 2
+        assert 1000 < sizes.min() <= sizes.max() < 16_000
 
     lines = feed([at(110, 1, 5, x=1), at(115, 4, 6, x=1)])
     assert told(lines) == {(3, 4, "ok"), (2, None, "expired"), (1, 5, "ok")}

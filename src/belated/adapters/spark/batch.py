@@ -15,6 +15,7 @@ from belated.adapters.spark.events import ARRIVAL, ARRIVAL_WITHOUT_TIMES, Logs, 
 from belated.adapters.spark.fleet import Fleet
 from belated.adapters.spark.partition import replay_partition
 from belated.adapters.spark.recipe import Recipe, from_text
+from belated.adapters.spark.releases import try_cast
 from belated.core.errors import InputError, shown
 from belated.core.label import Label
 from belated.core.spec import LearnerSpec
@@ -115,7 +116,7 @@ class _Plan:
         events = logs.with_censorings(features.unionByName(labels.where("time is not null")))
         self.lines = _answered(events.drop("problem"), recipe, keeps_models)
         is_model = functions.col("snapshot").isNotNull()
-        key = functions.col("key").try_cast(logs.key.plain_type).alias("key")
+        key = try_cast("key", logs.key.plain_type).alias("key")
         self.models = self.lines.where(is_model).select(key, "snapshot")
         (learner,) = named_learners(arguments["learner"])
         columns = [

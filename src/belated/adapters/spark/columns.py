@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from pyspark.sql import Column, DataFrame, functions, types
 
+from belated.adapters.spark.releases import try_cast, valid_utf8
 from belated.core.errors import InputError, shown
 from belated.core.label import Label
 from belated.core.values import EXACT_FLOATS
@@ -31,13 +32,17 @@ class Field(NamedTuple):
     source: str
     name: str
     type: Any
-    values: Column
+    sql: str  # the expression that gives its values
 
     def __str__(self) -> str:
         return f"{self.source}, column {shown(self.name)}"
 
     def refusal(self, use: str, remedy: str) -> InputError:
         return InputError(f"{self}: {self.type.simpleString()} values cannot be {use}. {remedy}.")
+
+    @property
+    def values(self) -> Column:
+        return functions.expr(self.sql)
 
     @property
     def is_text(self) -> bool:
@@ -66,7 +71,7 @@ class Field(NamedTuple):
         if self.is_binary:
             return functions.lower(functions.hex(self.values))
         text = self.values.cast("string")
-        return functions.make_valid_utf8(text) if self.is_text else text
+        return valid_utf8(text) if self.is_text else text
 
     def as_key(self) -> Column:
         exact = types.IntegralType | types.DecimalType | types.BooleanType | types.DateType
@@ -82,7 +87,7 @@ class Field(NamedTuple):
             raise self.refusal("ids", "Cast the column to strings or integers")
         if self.is_integer:
             return self.values.cast("long")
-        whole = self.values.try_cast("long")
+        whole = try_cast(self.sql, "long")
         is_exact = whole == self.values
         if not isinstance(self.type, types.DecimalType):
             is_exact &= whole.between(-EXACT_FLOATS, EXACT_FLOATS)
@@ -94,7 +99,7 @@ class Field(NamedTuple):
             raise self.refusal("categories", "Spread them over plain columns")
         if self.is_integer or not isinstance(self.type, types.NumericType):
             return self.text()
-        whole = self.values.try_cast("decimal(38,0)")
+        whole = try_cast(self.sql, "decimal(38,0)")
         is_decimal = isinstance(self.type, types.DecimalType)
         fraction = (self.values.cast("double") if is_decimal else self.values).cast("string")
         # Spark would compare two wide decimals at the coarser scale, where 0.5 is 1.
@@ -137,7 +142,7 @@ class Field(NamedTuple):
         """The label as text, null if there is none; and whether it is a number but no integer."""
         if self.label_type() is not int:
             return self.text(), functions.lit(False)
-        whole = self.values.try_cast("long")
+        whole = try_cast(self.sql, "long")
         is_whole = whole.eqNullSafe(self.values)
         text = functions.when(is_whole, whole.cast("string")).otherwise(self.text())
         return functions.when(self.as_number().isNotNull(), text), ~is_whole
@@ -149,7 +154,7 @@ class Field(NamedTuple):
         span = self.values
         if not isinstance(self.type, types.DayTimeIntervalType):
             # Not timestamp_diff, which moves a naive time out of an hour that the session skips.
-            span = span.try_cast("timestamp_ntz") - _naive_epoch()
+            span = try_cast(self.sql, "timestamp_ntz") - _naive_epoch()
         return (span.cast("interval day to second").cast("decimal(19,6)") * 10**6).cast("long")
 
 
@@ -163,7 +168,7 @@ class Source:
         self._header = Table.of(name, ((column, pl.Series()) for column in frame.columns))
         self.frame = frame.toDF(*(f"c{at}" for at in range(len(frame.schema))))
         self.fields = {
-            field.name: Field(name, field.name, field.dataType, functions.col(f"c{at}"))
+            field.name: Field(name, field.name, field.dataType, f"c{at}")
             for at, field in enumerate(frame.schema)
         }
 
@@ -189,14 +194,14 @@ def _naive_epoch() -> Column:
 def wall_clock(kind: TimeKind) -> Column:
     """Now, in seconds. Times without a zone are compared with the session's local time."""
     if kind is TimeKind.NAIVE:
-        return Field("", "", types.TimestampNTZType(), functions.localtimestamp()).as_number()
-    return Field("", "", types.TimestampType(), functions.current_timestamp()).as_number()
+        return Field("", "", types.TimestampNTZType(), "localtimestamp()").as_number()
+    return Field("", "", types.TimestampType(), "current_timestamp()").as_number()
 
 
-def from_seconds(seconds: Column, kind: TimeKind) -> Column:
+def from_seconds(name: str, kind: TimeKind) -> Column:
     if kind is TimeKind.NUMBER:
-        return seconds
-    micros = functions.round(seconds * 1e6).try_cast("long")
+        return functions.col(name)
+    micros = try_cast(f"round({name} * 1e6)", "long")
     if kind is TimeKind.AWARE:
         return functions.timestamp_micros(micros)
-    return functions.timestamp_add("MICROSECOND", micros, _naive_epoch())
+    return _naive_epoch() + functions.expr("interval '0.000001' second") * micros

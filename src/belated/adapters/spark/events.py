@@ -193,7 +193,7 @@ class Logs:
         order = self._rows.field(self._roles.order, "for the order")
         if source.spelling(order.name) is not None:
             return _like(order, source, "for the order").as_order()
-        return order._replace(values=functions.lit(None).cast(order.type)).as_order()
+        return order._replace(sql=f"cast(null as {order.plain_type})").as_order()
 
     def _time(
         self, source: Source, name: str | None, role: str, is_needed: bool = False
@@ -236,7 +236,7 @@ def quoting(before: str, value: Column, after: str) -> Column:
 
 def _ended() -> Field:
     """The label of every row of a duration."""
-    return Field("", "", types.StringType(), functions.lit("ended"))
+    return Field("", "", types.StringType(), "'ended'")
 
 
 def _like(first: Field, source: Source, role: str) -> Field:

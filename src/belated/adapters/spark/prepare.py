@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame, functions
 
 from belated.adapters.spark.events import Logs, quoting, with_problem
 from belated.adapters.spark.recipe import Recipe, as_text
+from belated.adapters.spark.releases import try_cast
 from belated.core.errors import ConfigError, InputError, shown
 from belated.core.label import Label
 from belated.core.values import AS_CATEGORIES, ColumnRule, IdRule
@@ -105,10 +106,10 @@ def number_columns(recipe: Recipe) -> list[tuple[str, Column]]:
 
 def output(lines: DataFrame, logs: Logs, columns: list[tuple[str, Column]]) -> DataFrame:
     """The key and the id under the user's names and types, and then `columns`."""
-    id = functions.unhex("id") if logs.id.is_binary else functions.col("id")
+    id = "unhex(id)" if logs.id.is_binary else "id"
     columns = [
-        (logs.key.name, functions.col("key").try_cast(logs.key.plain_type)),
-        (logs.id.name, id.try_cast(logs.id.plain_type)),
+        (logs.key.name, try_cast("key", logs.key.plain_type)),
+        (logs.id.name, try_cast(id, logs.id.plain_type)),
         *columns,
     ]
     minds_case = lines.sparkSession.conf.get("spark.sql.caseSensitive").lower() == "true"

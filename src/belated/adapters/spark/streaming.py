@@ -14,7 +14,8 @@ from belated.adapters.spark.columns import from_seconds, wall_clock
 from belated.adapters.spark.events import Logs, Roles, with_problem
 from belated.adapters.spark.fleet import Fleet
 from belated.adapters.spark.micro_batch import KeyProcessor
-from belated.core.errors import InputError, SnapshotError
+from belated.adapters.spark.releases import READS_CHECKPOINTS, check_streams_work, try_cast
+from belated.core.errors import ConfigError, InputError, SnapshotError
 from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import parse_duration
@@ -78,6 +79,7 @@ def stream(
     logs = Logs(features, labels, roles, settings["categorical"], has_label)
     if labels is None or logs.are_streams != {True}:
         raise InputError("stream takes two streaming frames. Use readStream, or else replay.")
+    check_streams_work()
     named = prepare.named_classes(classes, logs) if has_label else []
     recipe = prepare.make_recipe(logs, named, settings, saves=True)
     events = logs.feature_events().unionByName(logs.label_events())
@@ -98,7 +100,7 @@ def stream(
         "EventTimeTimeout",
     )
     columns = [
-        ("time", from_seconds(functions.col("time"), logs.time_kind)),
+        ("time", from_seconds("time", logs.time_kind)),
         *prepare.label_columns(recipe, "prediction"),
         *prepare.number_columns(recipe),
         *((name, functions.col(name)) for name in ("status", "reason")),
@@ -108,6 +110,11 @@ def stream(
 
 def read_checkpoint(spark: SparkSession, checkpoint: str | os.PathLike[str]) -> Fleet:
     """The models of a `stream` query after its last finished micro-batch. It may be running."""
+    if not READS_CHECKPOINTS:
+        raise ConfigError(
+            "Spark can read a query's state only from release 4.0 on. Call read_checkpoint there: "
+            "it reads this release's checkpoints too, and changes nothing in them."
+        )
     place = os.fspath(checkpoint)
     remedy = "Give the checkpointLocation of a `stream` query that has finished a micro-batch."
     try:
@@ -119,7 +126,7 @@ def read_checkpoint(spark: SparkSession, checkpoint: str | os.PathLike[str]) -> 
         raise SnapshotError(f"{place} has no fleet that can be read. {remedy}") from error
     version, key_type = states.agg(functions.max("version"), functions.max("key_type")).first()
     key_state.check_version(version or 0)
-    key = functions.col("key").try_cast(key_type or "string").alias("key")
+    key = try_cast("key", key_type or "string").alias("key")
     return Fleet(states.where("snapshot is not null").select(key, "snapshot"))
 
 
