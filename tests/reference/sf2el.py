@@ -142,7 +142,7 @@ class Candidates:
         self.errors.append([float(y * model(x) <= 0) for model in self.models])
         errors = np.array(self.errors)
         wins = (errors[:, :1] - errors) * np.linspace(0, 1, len(errors) + 1)[1:, None]
-        sure = wins.sum(0) - np.sqrt((wins**2).sum(0) + 0.25)
+        sure = wins.sum(0) - np.sqrt((wins**2).sum(0) + 1.5)
         self.choices.append(int(np.argmax([0, *sure[1:]])))
         for model in self.models:
             model.learn(x, y, importance)

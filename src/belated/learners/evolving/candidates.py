@@ -19,7 +19,7 @@ WEIGHTS = np.array([0.0, 1e3, 1e4, 1e4, 1e4])
 EDGES = np.array([1.0, 0.5, 0.8, 1.2, 1.7])  # times the option `edge`
 # With long edges, a strong manifold term smooths across the gaps between classes.
 FIRST_NARROW = 2  # the first candidate that has the narrow kernel
-_LEAST_VARIANCE = 0.25  # of a lead, so that a single win is no evidence
+_LEAST_VARIANCE = 1.5  # of a lead: among a dozen labels, some candidate wins one or two by luck
 _MEMORY = 1000  # labels
 
 
