@@ -16,22 +16,20 @@ _FEWEST_CODES, _REPEATS, _SPARSE = 3, 10, 10
 
 
 def code_notes(features: FeatureReader, sample: pl.DataFrame) -> list[str]:
+    columns = sample.to_dict()
     notes = [
         f"The column {shown(name)} looks like codes or ids, but is read as numbers. If their size "
         "means nothing, name it with --categorical or --id, or leave it out with --ignore."
-        for name, (numbers, _) in features.features(sample).items()
-        if numbers is not None
-        and _are_codes(name, numbers.drop_nans().drop_nulls().to_numpy())
-        and not (
-            features.tallies[name].saved
-            or features.tallies[name].dates
-            or features.dialect.of(name).dates.found
-        )
+        for name, tally in features.tallies.items()
+        if (numbers := columns.get(tally.number_column)) is not None
+        and not (tally.saved or tally.dates or features.dialect.of(name).dates.found)
+        and _are_codes(name, numbers.to_numpy())
     ]
     return at_most(5, notes, "more columns look like codes or ids")
 
 
 def _are_codes(name: str, numbers: F64) -> bool:
+    numbers = numbers[~np.isnan(numbers)]
     codes = np.unique(numbers)
     if codes.size < _FEWEST_CODES or not 0 <= codes[0] < codes[-1] < 2**63 or (codes % 1).any():
         return False

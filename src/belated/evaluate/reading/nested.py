@@ -8,7 +8,7 @@ import polars as pl
 
 from belated.core.errors import shown
 from belated.evaluate.reading.columns import Columns
-from belated.io.formats.json_lines import Numeral, object_tables, text_column
+from belated.io.formats.json_lines import object_tables, text_column
 from belated.io.layout import CHUNK_BYTES
 from belated.io.names import Names, folded
 from belated.io.read import TableSource
@@ -51,11 +51,11 @@ def _typed(cells: dict[int, object], height: int) -> pl.Series:
         return texts.cast(pl.Categorical)
     if kinds == {bool}:
         return texts == "true"
-    if kinds == {Numeral}:
+    if kinds == {bytes}:  # numbers
         integers = texts.cast(pl.Int64, strict=False)
         return integers if integers.count() == texts.count() else texts.cast(pl.Float64)
     mixed = [
-        float(text) if type(cell) is Numeral else text if type(cell) is str else cell
+        float(text) if type(cell) is bytes else text if type(cell) is str else cell
         for cell, text in zip(map(cells.get, range(height)), texts, strict=True)
     ]
     return pl.Series(mixed, dtype=pl.Object)

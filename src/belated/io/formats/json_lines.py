@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -27,28 +28,24 @@ _REMEDY = 'Write one object a line, such as {"amount": 42.0, "label": "ok"}, or 
 _NESTED = re.compile(rb'\[\s*\[|\{\s*"(?!features")[^"]*"\s*:\s*[{\[]')
 _ROW_ENDS = re.compile(rb"\}\s*\{|\A.*[^]}\s] *\}\s*\Z")  # another follows, or it ends in a cell
 _SPACE = re.compile(r"\s*")
-_WORDS: dict[object, str | None] = {None: None, True: "true", False: "false"}
+_WORDS: dict[object, bytes] = {True: b"true", False: b"false"}
 _Rows = Iterable[tuple[int, Any]]  # each with its line
 _Column = Callable[[dict[int, object], int], pl.Series]
 _OBJECT_CELL = 8  # the size of a Python object, relative to a column's cell
 
 
-class Numeral(str):
-    """A number's text, which had no quotes."""
-
-
-def _as_polars_spells(number: str) -> Numeral:
+def _as_polars_spells(number: str) -> bytes:
     if len(number) <= 15 and "e" not in number and "E" not in number:  # all digits are kept
-        return Numeral(number.rstrip("0").removesuffix("."))
-    return Numeral(np.format_float_positional(float(number), trim="-"))
+        return number.rstrip("0").removesuffix(".").encode()
+    return np.format_float_positional(float(number), trim="-").encode()
 
 
-# An object becomes a tuple of pairs.
+# An object becomes a tuple of pairs, and a number its text as bytes.
 _DECODER = json.JSONDecoder(
     object_pairs_hook=tuple,
     parse_float=_as_polars_spells,
-    parse_int=lambda number: Numeral("0" if number == "-0" else number),
-    parse_constant=Numeral,
+    parse_int=lambda number: b"0" if number == "-0" else number.encode(),
+    parse_constant=str.encode,
 )
 
 
@@ -135,12 +132,14 @@ def _array_rows(source: str, blocks: Iterator[Block]) -> _Rows:
 
 
 def text_column(cells: dict[int, object], height: int) -> pl.Series:
-    if not {tuple, list}.isdisjoint(map(type, cells.values())):  # refused only if it is used
-        return pl.Series(list(map(cells.get, range(height))), dtype=pl.Object)
-    spelled: list[object] = [None] * height
-    for row, cell in cells.items():
-        spelled[row] = _encodable(cell) if type(cell) is str else _WORDS.get(cell, cell)
-    return pl.Series(spelled, dtype=pl.String)
+    values, kinds = list(map(cells.get, range(height))), set(map(type, cells.values()))
+    if kinds & {tuple, list}:  # refused only if it is used
+        return pl.Series(values, dtype=pl.Object)
+    if kinds & {str, bool}:
+        values = [
+            it.encode(errors="replace") if type(it) is str else _WORDS.get(it, it) for it in values
+        ]
+    return pl.Series(values, dtype=pl.Binary).cast(pl.String)
 
 
 def object_tables(
@@ -152,7 +151,7 @@ def object_tables(
         series = {name: column(cells, len(lines)) for name, cells in columns.items()}
         return Table(source, series, len(lines), np.array(lines, np.int64))
 
-    columns: dict[str, dict[int, object]] = {}
+    columns: defaultdict[str, dict[int, object]] = defaultdict(dict)
     lines: list[int] = []
     keys: list[str] = []
     spellings: list[str] = []
@@ -166,12 +165,12 @@ def object_tables(
         if keys != (keys := list(row)):
             spellings = names.respell(list(map(_encodable, keys)))
         for name, cell in zip(spellings, row.values(), strict=True):
-            columns.setdefault(name, {})[len(lines)] = cell
-            size += len(cell) if isinstance(cell, str | tuple | list) else 1
+            columns[name][len(lines)] = cell
+            size += 1 if cell is None or type(cell) is bool else len(cell)
         lines.append(line)
         if max(size, (len(columns) + 1) * len(lines) * _OBJECT_CELL) >= chunk_bytes:
             yield table()
-            columns, lines, size = {}, [], 0
+            columns, lines, size = defaultdict(dict), [], 0
     if lines:
         yield table()
 

@@ -27,6 +27,7 @@ _SPREADSHEET_ERRORS = (
 MISSING_OR_CLASS = ("none", "nil", "missing", "undefined", "-", "--", "\u2013", "\u2014", ".")
 MISSING = {*_BLANKS, *_NOT_NUMBERS, *_ZERO_DATES, *_SPREADSHEET_ERRORS, *MISSING_OR_CLASS}
 TEXT_FORMULA = r'^="([^"]*)"$'  # how exports keep a spreadsheet from changing 007
+_FEW_VALUES = 16  # for which a pass each is quicker than a hash table
 _NO_BREAK_SPACES = "[\u00a0\u202f]"
 _REGIONS = ("AP", "EU", "OC", "APAC", "EMEA", "LATAM", "MEA", "ROW")  # where NA is North America
 _CODES = {*iso3166.countries_by_alpha2, "AN", "EL", "UK", "XK", "XX", "ZZ", *_REGIONS}
@@ -101,7 +102,9 @@ def are_codes(words: Iterable[object]) -> bool:
 
 
 def blank_out(cells: pl.Series, where: pl.Series) -> pl.Series:
-    return pl.select(pl.when(~where.fill_null(False)).then(cells).alias("")).to_series()
+    if not (where := where.fill_null(False)).any():  # the usual case, and a query is slow to start
+        return cells.alias("")
+    return pl.select(pl.when(~where).then(cells).alias("")).to_series()
 
 
 def nulls(length: int, dtype: type[pl.DataType] = pl.Float64) -> pl.Series:
@@ -121,5 +124,10 @@ def distinct(column: pl.Series) -> tuple[pl.Series, I64]:
     # Comparing 64-bit hashes is several times as fast as comparing strings.
     hashes = column.hash()
     firsts = hashes.arg_unique()
+    if len(firsts) <= _FEW_VALUES:
+        keys, few = hashes.to_numpy(), np.zeros(len(column), np.uint8)
+        for place, key in enumerate(keys[firsts.to_numpy()]):
+            few += (keys == key) * np.uint8(place)
+        return column.gather(firsts), few.astype(np.int64)
     places = hashes.replace_strict(hashes.gather(firsts), pl.int_range(len(firsts), eager=True))
     return column.gather(firsts), places.cast(pl.Int64).to_numpy()
