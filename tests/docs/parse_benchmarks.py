@@ -24,7 +24,7 @@ class _StandIns:
         return None
 
     def create_module(self, spec):
-        return MagicMock(__path__=[], __file__=spec.name, __spec__=spec)
+        return MagicMock(__path__=[], __file__=spec.name, __spec__=spec, __version__="99.0")
 
     def exec_module(self, module):
         pass
