@@ -8,11 +8,13 @@ The quick mode checks that everything runs, on short made-up streams. Its number
 
 import argparse
 import sys
+import warnings
 from pathlib import Path
 from time import perf_counter
 
 import torch
 
+import belated
 from benchmarks.lach import hints, regret, tables, tasks
 from benchmarks.lach.page import Page
 
@@ -27,6 +29,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results/lach"))
     arguments = parser.parse_args()
     torch.set_num_threads(1)
+    warnings.simplefilter("ignore", belated.HealthWarning)  # these streams drift by design
 
     quick, page, began = arguments.quick, Page(arguments.out), perf_counter()
     groups = tasks.made_up() if quick else tasks.from_folder(arguments.data)
@@ -34,11 +37,12 @@ def main() -> None:
     experiments = {
         "regret curves": lambda: regret.curves(page, study),
         "heat map": lambda: regret.heat_map(page, study),
+        "wider ball": lambda: regret.wider_ball(page, study),
         "drift measure": lambda: regret.drift_measure(page, study),
         "ablation": lambda: regret.ablation(page, study),
         "pool policies": lambda: regret.pool_policies(page, study),
         "hint error": lambda: hints.hint_error(page, groups.iot),
-        "tables": lambda: tables.compare(page, groups, runs=2 if quick else 5),
+        "tables": lambda: tables.compare(page, groups),
     }
     for name, experiment in experiments.items():
         experiment()

@@ -10,21 +10,26 @@ from numpy.typing import ArrayLike
 
 _INTRODUCTION = (
     'The experiments of "Learning with Asynchronous Labels" (Qian, Zhang, Zhao and Zhou), as '
-    "`python -m benchmarks.lach DATA` writes them. A ± is the standard deviation over runs."
+    "`python -m benchmarks.lach DATA` writes them. A ± is the standard deviation over runs. "
+    "`lach vote` is `lach:pseudo_label=vote,hint_iterations=1`, and `lach soft` is "
+    "`lach:hint_iterations=1`. Plain `lach` is soft too, and takes as many steps on a hint as on a "
+    "round's labels, so it is listed only where that is more than one."
 )
-_ORDER = [
-    "dogd",
-    "densemble",
-    "lasthint",
-    "lach",
-    "ff",
-    "dual",
-    "self-train",
-    "adadelay",
-    "granger",
-    "auto",
-]
-COLOURS = {learner: f"C{at}" for at, learner in enumerate(_ORDER)}
+# LACH's readings, by their names in the tables.
+VOTE, SOFT = "lach vote", "lach soft"
+_READINGS = {
+    VOTE: "pseudo_label=vote,hint_iterations=1",
+    SOFT: "hint_iterations=1",
+}
+_ORDER = ["dogd", "densemble", "lasthint", VOTE, SOFT, "lach"]
+_ORDER += ["ff", "dual", "self-train", "adadelay", "granger", "auto"]
+_PALETTE = [*(f"C{at}" for at in range(10)), "gold", "black"]
+COLOURS = dict(zip(_ORDER, _PALETTE, strict=True))
+
+
+def spec_of(learner: str, *options: str) -> str:
+    """The text form of a learner that the tables name."""
+    return f"{learner.split()[0]}:" + ",".join(filter(None, [_READINGS.get(learner), *options]))
 
 
 class Page:
@@ -59,4 +64,4 @@ def panels(rows: int, columns: int, **options: object) -> tuple[Figure, np.ndarr
 
 
 def spread(values: ArrayLike, digits: int = 1) -> str:
-    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"
+    return f"{np.mean(values):z.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"

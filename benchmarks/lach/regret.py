@@ -1,18 +1,21 @@
 """The experiments on the synthetic stream: Figures 5 and 6, Corollary 2 and the pool policies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.lach.page import COLOURS, Page, panels, spread
-from benchmarks.lach.synthetic import DriftingStream, Setting, run, spec
+from benchmarks.lach.page import COLOURS, SOFT, VOTE, Page, panels, spread
+from benchmarks.lach.synthetic import RADIUS, Run, Setting, run, spec, stream_of
+from benchmarks.lach.tuning import CHOICES, PAPER, SEARCH, TUNED, search
 
-PAPER_STEPS = {"dogd": 0.003, "densemble": 0.3, "lasthint": 0.3, "lach": 0.3}
+PAPER_STEPS = {VOTE: 0.3, SOFT: 0.3, "lasthint": 0.3, "densemble": 0.3, "dogd": 0.003}
 SPEEDS = {"slow": 0.01, "fast": 0.05}
-CHOICES = ("the paper's steps", "tuned steps")
 DELAY = 20
+_SIGNS = {"final_regret": 1, "log_loss": 1, "accuracy": -1}  # that make each measure a cost
+_CASES = list(product(CHOICES, SPEEDS))
+_CASE_NAMES = [f"{speed}, {choice}" for choice, speed in _CASES]
 
 
 @dataclass(frozen=True)
@@ -28,19 +31,40 @@ class Study:
     def setting(self, drift: float, delay: int = DELAY) -> Setting:
         return Setting(drift, delay, self.rounds)
 
-    def step(self, choice: str, learner: str, setting: Setting, **options: object) -> float:
-        def regret(step: float) -> float:
-            text = spec(learner, step, **options)
-            return sum(run(text, setting, seed).regret[-1] for seed in self.tuning_seeds)
+    def step(
+        self, choice: str, learner: str, setting: Setting, measure: str, **options: object
+    ) -> float:
+        def cost(step: float) -> float:
+            text = spec(learner, step, setting.radius, **options)
+            runs = (run(text, setting, seed) for seed in self.tuning_seeds)
+            return _SIGNS[measure] * sum(getattr(it, measure) for it in runs)
 
-        return PAPER_STEPS[learner] if choice == CHOICES[0] else min(self.grid, key=regret)
+        return PAPER_STEPS[learner] if choice == PAPER else search(self.grid, 0.3, cost)
 
-    def regrets(
-        self, choice: str, learner: str, setting: Setting, **options: object
+    def runs(
+        self,
+        choice: str,
+        learner: str,
+        setting: Setting,
+        measure: str = "final_regret",
+        **options: object,
+    ) -> list[Run]:
+        """One for each seed. A tuned step is tuned for `measure`."""
+        step = self.step(choice, learner, setting, measure, **options)
+        text = spec(learner, step, setting.radius, **options)
+        return [run(text, setting, seed) for seed in self.seeds]
+
+    def cell(
+        self, choice: str, learner: str, setting: Setting, measure: str, **options: object
+    ) -> str:
+        case, digits = (choice, learner, setting, measure), 3 if measure == "log_loss" else 1
+        return f"{spread(self.scores(*case, **options), digits)} ({self.step(*case, **options):g})"
+
+    def scores(
+        self, choice: str, learner: str, setting: Setting, measure: str, **options: object
     ) -> NDArray[np.float64]:
-        """Cumulative regret, a line for each seed."""
-        text = spec(learner, self.step(choice, learner, setting, **options), **options)
-        return np.array([run(text, setting, seed).regret for seed in self.seeds])
+        runs = self.runs(choice, learner, setting, measure, **options)
+        return np.array([getattr(it, measure) for it in runs])
 
 
 FULL = Study(
@@ -50,45 +74,59 @@ FULL = Study(
     grid=(0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0),
     delays=(10, 20, 80),
     drifts=(0.002, 0.01, 0.05, 0.2),
-    budgets=(4, 8, 16, 24, 32),
+    budgets=(4, 8, 16, 32),
 )
-QUICK = Study(80, range(2), range(100, 101), (0.03, 0.3), (10, 20), (0.01, 0.05), (4, 32))
+QUICK = Study(40, range(2), range(100, 101), (0.03, 0.3), (20,), (0.01, 0.05), (4, 32))
+
+
+def _mean_curve(runs: list[Run]) -> NDArray[np.float64]:
+    return np.mean([it.regret for it in runs], axis=0)
+
+
+def _span(seeds: range) -> str:
+    return f"{seeds[0]} {'and' if len(seeds) == 2 else 'to'} {seeds[-1]}"
+
+
+def _title(measure: str) -> str:
+    return measure.replace("_", " ").capitalize()
 
 
 def curves(page: Page, study: Study) -> None:
     page.section(
-        "Regret under slow and fast drift (Figure 5 a, b)",
+        "Slow and fast drift (Figure 5 a, b)",
         f"{study.rounds:,} rounds of 8 rows, a mean delay of {DELAY} rounds, and a ball of "
         "diameter 1. The paper leaves three things open, and we chose 5 features, late features "
-        "for half the rows, and a drift that is the deviation of each coordinate's move. Regret is "
-        "against the best fixed weights, so a learner that follows the drift can go below zero.",
-        f"Tuned steps are the best of {', '.join(f'{step:g}' for step in study.grid)} on "
-        f"{len(study.tuning_seeds)} other seeds. The table has the final regret over "
-        f"{len(study.seeds)} seeds, with the step in brackets.",
+        "for half the rows, and a drift that is the deviation of each coordinate's move.",
+        "Regret is the paper's: of weights that have seen their whole round's first halves, labels "
+        "included, against the best fixed weights. A learner that follows the drift can go below "
+        "zero. Accuracy (in percent) and log loss are of the answers that features-first rows got "
+        "as they came.",
+        f"A step is tuned for each measure on seeds {_span(study.tuning_seeds)}, from "
+        f"{', '.join(f'{step:g}' for step in study.grid)}, starting at 0.3. {SEARCH} The tables "
+        f"are over seeds {_span(study.seeds)}, with the step in brackets.",
     )
+    for measure in _SIGNS:
+        lines = (
+            [f"`{it}`", *(study.cell(a, it, study.setting(SPEEDS[b]), measure) for a, b in _CASES)]
+            for it in PAPER_STEPS
+        )
+        page.table([_title(measure), *_CASE_NAMES], lines)
     figure, axes = panels(2, 2, sharex=True, sharey="col")
-    cells: dict[str, list[str]] = {learner: [] for learner in PAPER_STEPS}
-    cases = list(product(CHOICES, SPEEDS))
-    for axis, (choice, speed) in zip(axes.flat, cases, strict=True):
-        setting = study.setting(SPEEDS[speed])
-        for learner, line in cells.items():
-            regrets = study.regrets(choice, learner, setting)
-            axis.plot(regrets.mean(axis=0), color=COLOURS[learner], label=learner)
-            line.append(f"{spread(regrets[:, -1])} ({study.step(choice, learner, setting):g})")
+    for (axis, (choice, speed)), learner in product(
+        zip(axes.flat, _CASES, strict=True), PAPER_STEPS
+    ):
+        runs = study.runs(choice, learner, study.setting(SPEEDS[speed]))
+        axis.plot(_mean_curve(runs), color=COLOURS[learner], label=learner)
         axis.set(title=f"{speed} drift, {choice}", xlabel="round", ylabel="regret")
-    axes[1, 0].legend()
-    header = ["Learner", *(f"{speed}, {choice}" for choice, speed in cases)]
-    page.table(header, ([f"`{learner}`", *line] for learner, line in cells.items()))
+    axes[0, 0].legend()
     page.figure(figure, "regret", "Mean regret by round")
     page.text("The hint error under the paper's steps. With no hint it is the gradients' size.")
     errors = {
         learner: [
-            spread(
-                [run(spec(learner, step), study.setting(drift), s).hint_error for s in study.seeds]
-            )
+            spread(study.scores(PAPER, learner, study.setting(drift), "hint_error"))
             for drift in SPEEDS.values()
         ]
-        for learner, step in PAPER_STEPS.items()
+        for learner in PAPER_STEPS
         if learner != "dogd"
     }
     page.table(["Learner", *SPEEDS], ([f"`{learner}`", *line] for learner, line in errors.items()))
@@ -97,43 +135,57 @@ def curves(page: Page, study: Study) -> None:
 def heat_map(page: Page, study: Study) -> None:
     page.section(
         "Delay by drift (Figure 5 c)",
-        "Mean final regret. Steps are tuned for each cell on its own.",
+        "Means over the seeds. Steps are tuned for each cell and each measure. The table counts "
+        "the cells in which a reading of LACH is better than `dogd`, and gives the range of its "
+        "figure less that of `dogd`. The maps have tuned steps, and blue is better.",
     )
     cells = [[study.setting(drift, delay) for drift in study.drifts] for delay in study.delays]
-    maps = {
-        (choice, learner): np.array(
-            [[study.regrets(choice, learner, cell)[:, -1].mean() for cell in row] for row in cells]
+    learners, measures = (VOTE, SOFT, "dogd"), ("final_regret", "accuracy")
+
+    def means(choice: str, learner: str, measure: str) -> NDArray[np.float64]:
+        return np.array(
+            [[study.scores(choice, learner, it, measure).mean() for it in row] for row in cells]
         )
-        for choice, learner in product(CHOICES, ("dogd", "lach"))
-    }
-    figure, axes = panels(2, 2)
-    reach = 1.3 * np.abs(list(maps.values())).max()  # keeps the cells light enough to read
-    for axis, ((choice, learner), values) in zip(axes.flat, maps.items(), strict=True):
-        axis.imshow(values, cmap="coolwarm", vmin=-reach, vmax=reach, aspect="auto")
-        for (row, column), value in np.ndenumerate(values):
-            axis.text(column, row, f"{value:.1f}", ha="center", va="center")
-        axis.set_xticks(range(len(study.drifts)), study.drifts)
-        axis.set_yticks(range(len(study.delays)), study.delays)
-        axis.set(title=f"{learner}, {choice}", xlabel="drift", ylabel="mean delay (rounds)")
-    wins = [(maps[choice, "lach"] < maps[choice, "dogd"]) for choice in CHOICES]
+
+    def against_dogd(choice: str, learner: str, measure: str) -> str:
+        gaps = means(choice, learner, measure) - means(choice, "dogd", measure)
+        wins = np.count_nonzero(_SIGNS[measure] * gaps < 0)
+        return f"{wins} of {gaps.size} ({gaps.min():+.1f} to {gaps.max():+.1f})"
+
     page.table(
-        ["Steps", "Cells where `lach` is below `dogd`"],
-        ([choice, f"{won.sum()} of {won.size}"] for choice, won in zip(CHOICES, wins, strict=True)),
+        ["Reading", "Final regret", "Accuracy"],
+        (
+            [f"`{learner}`, {choice}", *(against_dogd(choice, learner, it) for it in measures)]
+            for choice, learner in product(CHOICES, (VOTE, SOFT))
+        ),
     )
-    page.figure(figure, "heat-map", "Final regret by delay and drift")
+    figure, axes = panels(len(measures), len(learners))
+    for line, measure in zip(axes, measures, strict=True):
+        maps = np.array([means(TUNED, learner, measure) for learner in learners])
+        costs = _SIGNS[measure] * (maps - maps.mean())
+        reach = 1.3 * np.abs(costs).max()  # keeps the cells light enough to read
+        for axis, learner, values, cost in zip(line, learners, maps, costs, strict=True):
+            axis.imshow(cost, cmap="coolwarm", vmin=-reach, vmax=reach, aspect="auto")
+            for (row, column), value in np.ndenumerate(values):
+                axis.text(column, row, f"{value:.1f}", ha="center", va="center")
+            axis.set_xticks(range(len(study.drifts)), study.drifts)
+            axis.set_yticks(range(len(study.delays)), study.delays)
+            title = f"{learner}: {measure.replace('_', ' ')}"
+            axis.set(title=title, xlabel="drift", ylabel="mean delay (rounds)")
+    page.figure(figure, "heat-map", "Final regret and accuracy by delay and drift")
 
 
 def drift_measure(page: Page, study: Study) -> None:
     page.section(
         "Regret against the drift measure (Corollary 2)",
-        "`lach` with the paper's step. Tracking regret is against each round's own best weights.",
+        f"`{VOTE}` with the paper's step. Tracking regret is against each round's best weights.",
     )
     figure, axes = panels(1, 3)
     lines, names = [], ("hint error", "regret", "tracking regret")
     for drift in study.drifts:
         setting, points = study.setting(drift), []
-        for seed in study.seeds:
-            stream, result = DriftingStream(setting, seed), run(spec("lach", 0.3), setting, seed)
+        for seed, result in zip(study.seeds, study.runs(PAPER, VOTE, setting), strict=True):
+            stream = stream_of(setting, seed)
             measure, regret = stream.drift_measure(result.models), result.regret[-1]
             points.append((measure, result.hint_error, regret, regret + stream.tracking_gain()))
         measures, *columns = np.transpose(points)
@@ -146,56 +198,78 @@ def drift_measure(page: Page, study: Study) -> None:
     page.figure(figure, "drift-measure", "Hint error and regret against the drift measure")
 
 
+def wider_ball(page: Page, study: Study) -> None:
+    page.section(
+        "A wider ball",
+        "Not in the paper. Its ball keeps any fixed weights unsure of rows that they get right. "
+        "This one is ten times as wide. Drift is slow, and steps are tuned for each measure.",
+    )
+    setting = replace(study.setting(SPEEDS["slow"]), radius=10 * RADIUS)
+    page.table(
+        ["Learner", *map(_title, _SIGNS)],
+        (
+            [f"`{learner}`", *(study.cell(TUNED, learner, setting, it) for it in _SIGNS)]
+            for learner in (VOTE, "dogd")
+        ),
+    )
+
+
 def ablation(page: Page, study: Study) -> None:
     page.section(
         "Ablation (Figure 6)",
-        "With the paper's step. Each figure is a variant's final regret less that of `lach` on the "
-        "same stream, so above zero means that the missing hint was helping.",
+        "Final regret, with each variant's step in brackets. The curves have tuned steps.",
     )
     variants = {
-        "lach": {},
+        VOTE: {},
         "without the pseudo-label": {"ensemble": False},
         "without the sketch": {"sketch": False},
         "without both": {"ensemble": False, "sketch": False},
     }
     figure, axes = panels(1, 2)
-    cells: dict[str, list[str]] = {name: [] for name in list(variants)[1:]}
     for axis, (speed, drift) in zip(axes, SPEEDS.items(), strict=True):
-        regrets = {
-            name: study.regrets(CHOICES[0], "lach", study.setting(drift), **options)
-            for name, options in variants.items()
-        }
-        for name, values in regrets.items():
-            axis.plot(values.mean(axis=0), label=name)
-        for name, line in cells.items():
-            line.append(spread(regrets[name][:, -1] - regrets["lach"][:, -1]))
+        for name, options in variants.items():
+            runs = study.runs(TUNED, VOTE, study.setting(drift), **options)
+            axis.plot(_mean_curve(runs), label=name)
         axis.set(title=f"{speed} drift", xlabel="round", ylabel="regret")
-    axes[0].legend()
-    page.table(["Variant", *SPEEDS], ([name, *line] for name, line in cells.items()))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    cases = [(choice, VOTE, study.setting(SPEEDS[speed])) for choice, speed in _CASES]
+    page.table(
+        ["Variant", *_CASE_NAMES],
+        (
+            [name, *(study.cell(*case, "final_regret", **options) for case in cases)]
+            for name, options in variants.items()
+        ),
+    )
     page.figure(figure, "ablation", "Mean regret without each hint")
 
 
 def pool_policies(page: Page, study: Study) -> None:
     page.section(
         "Pool policies under a budget (section 4.3)",
-        "Final regret of `lach` with the paper's step, under slow drift and delays of 10 to 30 "
-        "rounds. Salvage, which is ours, learns from labels whose round was abandoned.",
+        f"Final regret of `{VOTE}` under slow drift and delays of 10 to 30 rounds. Salvage, which "
+        "is ours, learns from labels whose round was abandoned. The curves have tuned steps.",
     )
     variants = {
         "oldest dropping": {"policy": "oldest"},
-        "asynchronicity matching": {"policy": "matching"},
+        "matching by rounds served": {"policy": "matching"},
+        "matching by creation time": {"policy": "matching", "match_by": "creation"},
         "oldest dropping with salvage": {"policy": "oldest", "salvage": True},
     }
     figure, axis = panels(1, 1)
-    lines, setting = [], study.setting(SPEEDS["slow"])
+    case = VOTE, study.setting(SPEEDS["slow"]), "final_regret"
     for name, options in variants.items():
-        finals = [
-            study.regrets(CHOICES[0], "lach", setting, pool=budget, **options)[:, -1]
-            for budget in study.budgets
-        ]
-        axis.plot(study.budgets, np.mean(finals, axis=1), marker="o", label=name)
-        lines.append([name, *map(spread, finals)])
-    axis.set(xlabel="most models", ylabel="final regret", yscale="log")
+        finals = [study.scores(TUNED, *case, pool=it, **options).mean() for it in study.budgets]
+        axis.plot(study.budgets, finals, marker="o", label=name)
+    for choice in CHOICES:
+        lines = (
+            [name, *(study.cell(choice, *case, pool=it, **options) for it in study.budgets)]
+            for name, options in variants.items()
+        )
+        page.table([f"Most models, {choice}", *study.budgets], lines)
+    axis.set(xlabel="most models", ylabel="final regret")
+    axis.set_yscale("symlog", linthresh=10)
+    axis.set_xticks(study.budgets)
+    axis.set_yticks([-10, -5, 0, 5, 10, 30, 100])
+    axis.yaxis.set_major_formatter("{x:g}")
     axis.legend()
-    page.table(["Most models", *study.budgets], lines)
     page.figure(figure, "pool-policies", "Final regret by the pool's budget")

@@ -1,7 +1,7 @@
 """The streams of Tables 2 to 4, cut into the paper's rounds, and how each is trained."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,23 +14,31 @@ from sklearn.datasets import load_digits
 _ROUNDS, _ROWS, _DELAYS = 10, 100, (2, 3)  # of section 7.2
 _INTERVALS = 100  # of section 7.3
 _MONTHS = 139  # that those intervals cover, for the loans
-_NETWORK = "step=0.05,iterations=30"
+_MOST_LOANS = 10_000  # in a run, which makes a round about the paper's batch
+_NETWORK = "iterations=30"
+_UNTUNED = range(0)
+_LATE_FEATURES = 0.5  # the share of rows whose label comes first, where any does
+
+# The round of a row's first half, the round after which its second half comes, and their order.
+SCHEDULE = ("round", "due", "label_first")
 
 
 @dataclass(frozen=True)
 class Task:
-    """`stream` gives features, `label`, and in rounds `event_time` and `label_time`."""
+    """`stream` gives features, `label` and the columns of SCHEDULE."""
 
     name: str
     stream: Callable[[Generator], pl.DataFrame]
     options: str  # of every learner but auto
+    seeds: range = range(5)  # that are scored
+    tuning_seeds: range = range(100, 101)  # with none, it runs only at the paper's step
+    tuned_as: "Task | None" = None  # another task, whose steps it takes
 
 
 @dataclass(frozen=True)
 class Groups:
     benchmarks: list[Task]
-    digits: Task
-    iot: Task
+    iot: list[Task]  # the last has rows whose label comes first
     loans: list[Task]  # the last is timed
 
 
@@ -48,17 +56,31 @@ def from_folder(folder: Path) -> Groups:
             "base=mlp",
         ),
     }
-    benchmarks = [
-        Task(f"{name}, {delay * _ROWS}", partial(_sampled, frame, delay), f"{base},{_NETWORK}")
-        for name, (frame, base) in sets.items()
-        for delay in _DELAYS
+
+    def sampled(name: str, delay: int) -> Task:
+        frame, base = sets[name]
+        stream = partial(_sampled, frame, delay)
+        return Task(f"{name}, {delay * _ROWS}", stream, f"{base},{_NETWORK}")
+
+    # A convolution's run takes seconds, so one search serves all three activity sets.
+    series, portraits = (sampled(name, _DELAYS[0]) for name in ("hhar", "portraits_umap"))
+    benchmarks = []
+    for name in ("uci_har", "wisdm", "hhar"):
+        shorter, longer = (sampled(name, delay) for delay in _DELAYS)
+        benchmarks += [replace(shorter, tuned_as=series), replace(longer, tuning_seeds=_UNTUNED)]
+    benchmarks += [
+        portraits,
+        replace(sampled("portraits_umap", _DELAYS[1]), tuned_as=portraits),
+        Task("digits, 200", _turning_digits, _digit_options(30), tuning_seeds=_UNTUNED),
     ]
-    iot = Task("nbaiot", partial(_with_latency, read("nbaiot")), "step=0.05,iterations=200")
-    loans = [
+    iot = Task("nbaiot", partial(_with_latency, read("nbaiot")), "iterations=200")
+    few, many = (
         Task(name, partial(_loans, read(name)), f"base=mlp,{_NETWORK}")
         for name in ("lendingclub", "lendingclub_2007_2011")
-    ]
-    return Groups(benchmarks, Task("digits", _turning_digits, _digit_options(30)), iot, loans)
+    )
+    many = replace(many, seeds=range(3), tuning_seeds=range(100, 103))  # its draws differ widely
+    loans = [few, many, replace(_both_late(many), tuned_as=many)]
+    return Groups(benchmarks, [iot, _both_late(iot)], loans)
 
 
 def made_up() -> Groups:
@@ -68,24 +90,35 @@ def made_up() -> Groups:
     frame = pl.DataFrame(x, schema=[f"x{j}" for j in range(16)]).with_columns(
         label=(x[:, :8].sum(axis=1) > 0).astype(int), term_months=rng.choice([36, 60], 400)
     )
-    series = partial(_sampled, frame, 2, rows=10)
-    return Groups(
-        [Task("made up", series, "base=conv1d,length=16,step=0.05")],
-        Task("digits", partial(_turning_digits, rows=20), _digit_options(1)),
-        Task("made up", partial(_with_latency, frame), "step=0.05,iterations=2"),
-        [Task("made up", partial(_loans, frame), "base=mlp,step=0.05")],
-    )
+    series, untuned = partial(_sampled, frame, 2, rows=10), (range(2), _UNTUNED)
+    iot = Task("made up", partial(_with_latency, frame), "iterations=2", range(2), range(100, 101))
+    loans = Task("made up", partial(_loans, frame), "base=mlp", *untuned)
+    benchmarks = [
+        Task("made up", series, "base=conv1d,length=16", *untuned),
+        Task("digits", partial(_turning_digits, rows=20), _digit_options(1), *untuned),
+    ]
+    return Groups(benchmarks, [_both_late(iot)], [loans])
+
+
+def _both_late(task: Task) -> Task:
+    """With late features for some rows, in place of late labels."""
+
+    def stream(rng: Generator) -> pl.DataFrame:
+        frame = task.stream(rng)
+        return frame.with_columns(label_first=rng.random(frame.height) < _LATE_FEATURES)
+
+    return replace(task, name=f"{task.name}, both late", stream=stream)
 
 
 def _digit_options(iterations: int) -> str:
-    return f"base=conv2d,length=8,scaled=off,step=0.05,iterations={iterations}"
+    return f"base=conv2d,length=8,scaled=off,iterations={iterations}"
 
 
 def _in_rounds(frame: pl.DataFrame, rounds: int, delay: object) -> pl.DataFrame:
     rows = frame.height // rounds
     frame = frame.with_columns(delay=delay).head(rounds * rows)
-    frame = frame.with_columns(event_time=np.arange(frame.height) // rows)
-    return frame.with_columns(label_time=pl.col("event_time") + pl.col("delay")).drop("delay")
+    frame = frame.with_columns(round=np.arange(frame.height) // rows, label_first=False)
+    return frame.with_columns(due=pl.col("round") + pl.col("delay")).drop("delay")
 
 
 def _sampled(frame: pl.DataFrame, delay: int, rng: Generator, rows: int = _ROWS) -> pl.DataFrame:
@@ -117,6 +150,7 @@ def _with_latency(frame: pl.DataFrame, rng: Generator) -> pl.DataFrame:
 def _loans(frame: pl.DataFrame, rng: Generator) -> pl.DataFrame:
     """Finished loans, whose label comes at the end of their term. Runs shuffle each interval."""
     frame = frame.drop("event_time", "label_time", strict=False).drop_nulls("label")
+    frame = frame[np.sort(rng.permutation(frame.height)[:_MOST_LOANS])]
     term = (pl.col("term_months").cast(pl.Float64) * _INTERVALS / _MONTHS).round().cast(pl.Int64)
     frame = _in_rounds(frame, _INTERVALS, term)
-    return frame[rng.permutation(frame.height)].sort("event_time", maintain_order=True)
+    return frame[rng.permutation(frame.height)].sort("round", maintain_order=True)
