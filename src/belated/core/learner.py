@@ -38,6 +38,7 @@ class Learner(State, ABC):
     # Whether it calls `batch.name_of`; a batch then holds one event. A class or an instance may set
     # it. An annotation would make it a member of the state, which starts false.
     reads_names = False
+    least_outputs = 0  # that the "output" axis must hold, whatever the task has; likewise
     labels: Sequence[Label] = ()  # the classes as the user gave them, by number
 
     @abstractmethod

@@ -67,7 +67,7 @@ def output_capacity(outputs: int) -> int:
 def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: Scorer) -> Budget:
     """Changes nothing. Raises ConfigError if `memory` cannot hold that many outputs."""
     share = {part: int(memory * fraction) for part, fraction in SHARES.items()}
-    capacity = output_capacity(outputs)
+    capacity = output_capacity(max(outputs, learner.least_outputs))
     plan = learner.plan(share["learner"], capacity)
     empty = {**plan, **_NOTHING, "output": capacity}
 
@@ -84,7 +84,7 @@ def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: S
     borrowed = max(learner.nbytes(empty) - share["learner"], 0)
     if (
         scorer_plan is None
-        or borrowed > share["fingerprints"] // 2
+        or borrowed > 0.75 * share["fingerprints"]
         or share["features"] < _MIN_SLOTS * slot_bytes
     ):
         many = f" with {max(outputs, 2)} {scorer.outputs_name}" if scorer.outputs_name else ""

@@ -1,6 +1,6 @@
 """What a model tells about itself."""
 
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from belated.engine.budget import bytes_in_use
 from belated.engine.health.messages import Narrator
@@ -10,6 +10,14 @@ from belated.engine.join.rows import AWAITS_FEATURES, AWAITS_LABEL
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings
 from belated.engine.tasks import Task
+
+
+@runtime_checkable
+class Chooser(Protocol):
+    """A learner that gives some features a role."""
+
+    def chosen_slots(self) -> dict[str, int]:
+        """By role; -1 where none has it."""
 
 
 def describe(
@@ -23,6 +31,8 @@ def describe(
     join, rows, clock = pipeline.join, pipeline.join.rows, pipeline.join.clock
     held = bytes_in_use(pipeline.budget, join, pipeline.learner, pipeline.scorer, pipeline.monitor)
     unlabelled = int(rows.length[AWAITS_LABEL]) - join.bursts.held
+    slots = pipeline.learner.chosen_slots() if isinstance(pipeline.learner, Chooser) else {}
+    chosen = {role: join.vocabulary.name_of(it) if it >= 0 else None for role, it in slots.items()}
     return {
         "learner": str(settings.learner),
         "classes": list(task.classes),
@@ -49,7 +59,7 @@ def describe(
         "features_recycled": join.vocabulary.recycled,
         "features_dropped": join.vocabulary.dropped,
         "feature_changes": pipeline.learner.feature_changes(join.vocabulary.name_of),
-        "learner_stats": pipeline.learner.stats(list(map(str, task.outputs)), clock.now),
+        "learner_stats": pipeline.learner.stats(list(map(str, task.outputs)), clock.now) | chosen,
         "health": narrator(settings, time_kind, task, pipeline).current(),
         "metrics": task.metrics(join),
     }

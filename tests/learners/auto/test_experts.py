@@ -21,6 +21,9 @@ def late_accuracy(frame, learner="auto", delay=30, **options):
     return (lines["prediction"] == lines["label"]).mean()
 
 
+NO_CONTEXT = "auto:context=false"
+
+
 def pattern(name):
     rng = np.random.default_rng(0)
     a, b, c = rng.normal(size=(3, ROWS))
@@ -71,6 +74,25 @@ def test_the_stack_learns_what_a_linear_model_cannot(name):
 @pytest.mark.parametrize("memory", ["64KB", "300KB", "2MB"])
 def test_a_small_budget_still_learns(memory):
     assert late_accuracy(pattern("band"), memory=memory, delay=10) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("classes", "memory"), [(2, 58_500), (3, 65_200), (6, 91_200), (20, 225_600), (100, 992_000)]
+)
+def test_the_smallest_budgets_that_a_release_took_are_still_taken(classes, memory):
+    model = belated.Model(memory=memory, classes=range(classes))
+    assert len(model.observe(1, {"x": 1.0}).proba) == classes
+
+
+@pytest.mark.parametrize("is_relative", [False, True])
+def test_the_latest_rows_tell_about_this_one_before_their_labels_come(is_relative):
+    """Either the class comes in runs, or it is whether x stands above its recent level."""
+    rng = np.random.default_rng(5)
+    noise, runs = rng.normal(size=9000), rng.normal(size=300).repeat(30)
+    label = noise > 0 if is_relative else runs > 0
+    frame = pl.DataFrame({"x": noise + (2 * runs if is_relative else label), "label": label})
+    with_context, without = (late_accuracy(frame, it, delay=300) for it in ("auto", NO_CONTEXT))
+    assert with_context > without + 0.03
 
 
 def test_on_noise_the_stack_is_about_as_good_as_the_class_rates():

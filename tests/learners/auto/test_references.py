@@ -100,7 +100,7 @@ class Runner:
             state.resize(sizes)
         self.experts.is_active[expert], self.batch.classes = True, classes
         self.experts.network.random.word[0] = self.experts.trees.random.word[0] = SEED
-        self.work.reassigned[:], self.work.trains_mixers[:] = -1, True
+        self.work.reassigned[:], self.work.trains_mixers[:], self.work.classes = -1, True, classes
         self.steps = [self._write(example) for example in examples]
         self._expert = expert
         self._run = bind(kernel, self.experts, temp, self.batch, self.work, later=(0,))
@@ -120,7 +120,7 @@ class Runner:
         i, batch.count = batch.count, batch.count + 1
         batch.row[i] = batch.ordinal[i] = example.row
         batch.importance[i] = example.importance
-        batch.target[i] = np.nan if example.label is None else example.label
+        work.label[i] = -1 if example.label is None else example.label
         cells = [(slot, slot, value) for slot, value in example.numbers.items()]
         cells += [(slot, NUMBERS, 1) for slot in example.categories if slot >= 0]
         batch.start[i], batch.stop[i] = batch.cells, batch.cells + len(cells)
@@ -250,7 +250,7 @@ def test_the_delay_estimator(mean_delays, default_class, bins, dependence):
     is_dropped = rng.random(rows) < 0.1
     delay[is_dropped], label[is_dropped] = rng.exponential(100, is_dropped.sum()), DROPPED
     label[opened + delay > 1000] = WAITING
-    age = scale * (np.minimum(opened + delay, 1000) - opened)
+    plain_age = np.minimum(opened + delay, 1000) - opened
 
     state = estimator.DelayEstimator()
     state.resize({"row": rows, "output": classes, "age": bins})
@@ -259,15 +259,17 @@ def test_the_delay_estimator(mean_delays, default_class, bins, dependence):
     ends = [(opened[row] + delay[row], True, row) for row in np.flatnonzero(label != WAITING)]
     for now, is_end, row in sorted(starts + ends):
         if is_end:
-            estimator.end(state, row, now, label[row], False)
+            estimator.end(state, row, now, label[row], False, np.nan)
         else:
-            estimator.begin(state, row, now, scale[row], importance[row])
+            estimator.begin(state, row, now, importance[row])
+            state.age_scale[row] = scale[row]
     estimator.refit(state, 1000.0, classes, -1 if default_class is None else default_class)
 
-    assert age.max() <= state.max_age < 16 * age.max()
-    edges = delay_estimator.bin_edges(state.log2_max_age, bins)
-    twin = delay_estimator.estimate(age, label, importance, edges, classes, default_class)
+    for curves, age in ((state.marginal, plain_age), (state.baseline, scale * plain_age)):
+        assert age.max() <= curves.max_age < 16 * age.max()
+        edges = delay_estimator.bin_edges(curves.log2_max_age, bins)
+        twin = delay_estimator.estimate(age, label, importance, edges, classes, default_class)
+        assert_allclose(curves.upper_ages()[:-1], edges)
+        for name, expected in vars(twin).items():
+            assert_allclose(getattr(curves, name), expected, rtol=1e-5, atol=1e-5, err_msg=name)
     assert dependence[0] <= twin.dependence <= dependence[1]
-    assert_allclose(state.upper_ages()[:-1], edges)
-    for name, expected in vars(twin).items():
-        assert_allclose(getattr(state, name), expected, rtol=1e-5, atol=1e-5, err_msg=name)

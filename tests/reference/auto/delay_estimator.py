@@ -1,4 +1,4 @@
-"""The Aalen-Johansen estimate, from all rows at once and as a product of hazards."""
+"""The Aalen-Johansen estimate, from all rows at once."""
 
 from dataclasses import dataclass
 
@@ -29,10 +29,12 @@ def estimate(age, outcome, importance, edges, classes, default_class=None):
     at, bins = np.digitize(age, edges), np.arange(len(edges) + 1)[:, None]
     is_class = outcome[:, None] == np.arange(classes)
     at_risk = ((at > bins) + (at == bins) * np.where(outcome == WAITING, 0.5, 1)) @ weight
-    hazard = (at == bins) * weight @ is_class / np.maximum(at_risk, 1e-300)[:, None]
-    unlabelled = np.r_[1, np.cumprod(1 - hazard.sum(1))]
-    incidence = np.cumsum(unlabelled[:-1, None] * hazard, axis=0)
-    labelled, labels = incidence[-1].sum(), np.minimum(importance, 1) @ is_class
+    reported, labels = (at == bins) * weight @ is_class, np.minimum(importance, 1) @ is_class
+    most = max(labels.sum() / 16, 16) / weight.sum() if default_class is None else np.inf
+    incidence, so_far = np.zeros(reported.shape), np.zeros(classes)
+    for b, risk in enumerate(np.maximum(at_risk, 1e-300)):
+        incidence[b] = so_far = so_far + min((1 - so_far.sum()) / risk, most) * reported[b]
+    labelled = incidence[-1].sum()
 
     prior, counts = incidence[-1].copy(), labels.copy()
     if default_class is None:

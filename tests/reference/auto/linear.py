@@ -38,7 +38,7 @@ class Linear:
             error = example.importance * gradient(logits, example.before, example.after)
             for name, x in trained.items():
                 rate = 0.3 if name == ("bias",) else self.rate / np.sqrt(4 + width)
-                rate *= np.interp(example.stability, [0, 1], [0.25, 1])
+                rate *= np.interp(example.stability, [0, 1], [0.4, 1])
                 self.squares[name] = 0.9999 * self.squares[name] + (error * x) ** 2
                 self.weights[name] -= rate * error * x / np.sqrt(1 + self.squares[name])
         return logits

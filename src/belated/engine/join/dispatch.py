@@ -18,7 +18,7 @@ from belated.engine.hash_table import ABSENT
 from belated.engine.inputs import inbox
 from belated.engine.inputs.inbox import Inbox
 from belated.engine.join import bursts, cells, clock, dates, notices, rows
-from belated.engine.join.expiry import overdue, release_row, run_due
+from belated.engine.join.expiry import load_if_censored, overdue, release_row, run_due
 from belated.engine.join.rows import (
     AWAITS_FEATURES,
     AWAITS_LABEL,
@@ -286,7 +286,9 @@ def _censor(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
             dates.note(join.dates, row, dates.ENDED, time, False)
         default, store.target[row] = store.target[row], math.nan
         kind = steps.FORGET if store.queue[row] == DEFAULTED else steps.DROP
-        batch.previous[emit(join, batch, kind, row, batch.cells)] = default
+        start = batch.cells
+        load_if_censored(join, batch, row)
+        batch.previous[emit(join, batch, kind, row, start)] = default
         rows.dequeue(store, row)
     rows.enqueue(store, row, COMPLETED)
 
@@ -323,7 +325,6 @@ def _query_row(join: Join, events: Inbox, batch: StepBatch) -> None:
         cells.load(store.cells, row, join.vocabulary, batch)
         step = emit(join, batch, steps.QUERY, row, start)
         later = events.time[events.cursor] + join.clock.offset - join.clock.now
-        batch.time[step] += max(later, 0.0)
         batch.age[step] += max(later, 0.0)
         _report(events, batch, step)
 

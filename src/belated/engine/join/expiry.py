@@ -48,6 +48,7 @@ def run_due(join: Join, events: Inbox, batch: StepBatch) -> bool:
             join.counts.evicted += 1
             notices.notify(join, batch, notices.EVICTED, join.clock.now - store.time[row])
         if steps.frees_row(kind):
+            load_if_censored(join, batch, row)
             rows.discard(store, row)
             if rows.is_censored(store, row):
                 continue  # the learner let go of it then
@@ -63,6 +64,13 @@ def run_due(join: Join, events: Inbox, batch: StepBatch) -> bool:
                 rows.dequeue(store, row)
                 rows.enqueue(store, row, DEFAULTED)
         emit(join, batch, kind, row, start)
+
+
+@inline_helper
+def load_if_censored(join: Join, batch: StepBatch, row: int) -> None:
+    """How long a duration's row was watched is something to learn from, given its features."""
+    if dates.are_kept(join.dates) and join.rows.queue[row] == AWAITS_LABEL:
+        cells.load(join.rows.cells, row, join.vocabulary, batch)
 
 
 @inline_helper

@@ -54,18 +54,21 @@ _NEW_NAMES = {
     for part in parts.split()
     for pair in pairs.split()
 }
-_DELAYS = ("learner.targets.delays", "learner.stacking.hints.delays")  # of `auto`
+_DELAYS, _HINTS = "learner.targets.delays", "learner.stacking.hints"  # of `auto`
 _SPANS = ("learner.one", "learner.other")  # of the kernel learners
+_SHIFTS = 15  # of the calibrator's inputs, those that come from residuals
+_CURVES = (
+    "dependence ended first_bin incidence last_bin log2_max_age max_age prior reported survival"
+)
 # By part, the members that format 1 lacks. Unless `upgrade` sets them, they start as new.
 _ADDED = {
     "join": "bursts counts.censored rows.cursor",
     "join.clock": "abandoned dissent gaps landed_ordinal longest_gap offset setbacks",
     "learner.experts": "spreading",
-    "learner.stacking": "hints.is_catching_up shares trusted_from",
-    "learner.targets": "correction_share whitened",
-    **dict.fromkeys(
-        _DELAYS, "check_at feed has_lost is_mostly_lost is_stale live lost survival_scale"
-    ),
+    "learner.stacking": "context reporting shares trusted_from",
+    "learner.targets": "correction_share pace polling.is_catching_up whitened",
+    _DELAYS: "baseline.survival_scale check_at feed forecast has_lost is_mostly_lost is_stale live "
+    "lost marginal.survival_scale timeout trials",
     **dict.fromkeys(_SPANS, "choice narrow_width"),
     "scores.delays": "ceiling counts extremes reported rows timed_out_after times watermarks",
 }
@@ -89,7 +92,7 @@ def upgrade(version: int, header: dict[str, Any], arrays: Arrays) -> Contents:
     for path in ("scores.known", "scores.latest_known"):
         arrays[path] = arrays[path].clip(-1, 2**15 - 1).astype(np.int16)
     if header["learner"] == "auto":
-        arrays |= _for_auto(arrays)
+        arrays |= _for_auto(arrays, len(header["classes"]))
     for path in {f"{it}.{name}" for it in _SPANS for name in ("factor", "functions")} & {*arrays}:
         arrays[path] = arrays[path][None]  # one basis, and one candidate
     arrays["scores.delays.converted"] = arrays["join.rows.opened"]
@@ -98,19 +101,40 @@ def upgrade(version: int, header: dict[str, Any], arrays: Arrays) -> Contents:
     return Contents(header | {"task": "classification", "declared_classes": None}, arrays, _ABSENT)
 
 
-def _for_auto(arrays: Arrays) -> Arrays:
-    """Its feed starts as if every class had just reported."""
-    new = {"learner.stacking.rare_pull": np.zeros(1)}
-    for delays in _DELAYS:
-        now, outputs = arrays["join.clock.now"], arrays[f"{delays}.prior"].size
-        rows, waiting = arrays[f"{delays}.rows"], arrays[f"{delays}.waiting.count"]
-        feed = {"last": now, "rows_then": rows, "waiting_then": waiting}
-        feed["class_last"] = np.full(outputs, now.item(), np.float64)
-        feed["class_rows"] = np.full(outputs, rows.item(), np.float64)
-        feed["class_waiting"] = np.full(outputs, waiting.item(), np.float32)
-        new |= {f"{delays}.feed.{name}": values for name, values in feed.items()}
-        new[f"{delays}.refit_at"] = np.zeros(1, np.int64)  # a refit sets `survival_scale`
-    return new
+def _for_auto(arrays: Arrays, classes: int) -> Arrays:
+    """It had two delay estimators. The one on plain ages starts both of today's sets of curves,
+    and its feed starts as if every class had just reported."""
+    now, outputs = arrays["join.clock.now"], arrays[f"{_DELAYS}.prior"].size
+    rows, waiting = arrays[f"{_DELAYS}.rows"], arrays[f"{_DELAYS}.waiting.count"]
+    feed = {"last": now, "rows_then": rows, "waiting_then": waiting}
+    feed["class_last"] = np.full(outputs, now.item(), np.float64)
+    feed["class_rows"] = np.full(outputs, rows.item(), np.float64)
+    feed["class_waiting"] = np.full(outputs, waiting.item(), np.float32)
+    new = {f"{_DELAYS}.feed.{name}": values for name, values in feed.items()}
+    new[f"{_DELAYS}.refit_at"] = np.zeros(1, np.int64)  # a refit sets `survival_scale`
+    new["learner.stacking.rare_pull"] = np.zeros(1)
+    for name in ("weights", "gradient", "hessian"):  # the context enters at zero weight
+        path = f"learner.stacking.calibrator.{name}"
+        new[path] = np.pad(arrays[path], (0, 3))
+    new["learner.stacking.calibrator.weights"][:_SHIFTS] *= _damping(arrays, classes)
+    shifts = np.nan_to_num(arrays["learner.stacking.row_shifts"]).clip(-31, 31) * 1024
+    new["learner.stacking.row_shifts"] = np.pad(shifts.astype(np.int16), ((0, 0), (0, 0), (0, 3)))
+    moved = {f"{_HINTS}.importance": f"{_HINTS}.delays.importance"}
+    for name in _CURVES.split():
+        for curves in ("baseline", "marginal"):
+            moved[f"{_DELAYS}.{curves}.{name}"] = f"{_DELAYS}.{name}"
+    for name in ("count", "members", "position"):
+        moved[f"learner.targets.polling.rows.{name}"] = f"{_HINTS}.polled.{name}"
+    moved["learner.targets.polling.cursor"] = f"{_HINTS}.cursor"
+    return new | {path: arrays[old].copy() for path, old in moved.items()}
+
+
+def _damping(arrays: Arrays, classes: int) -> float:
+    """By which it multiplied the residuals' shifts while a stream was young."""
+    tick, square = (arrays[f"{_HINTS}.{name}"].item() for name in ("tick", "mean_square_delay"))
+    waits = min((4 / max(classes, 2)) ** 2 * arrays["learner.targets.wait_share"].item(), 1.0)
+    damping = 1.0 - 0.8 * waits / (1.0 + tick * tick / (144 * square + 1.0))
+    return float(damping) if damping < 0.99 else 1.0
 
 
 def _renamed(path: str, learner: str) -> str:

@@ -30,6 +30,7 @@ class Auto(LearnerSpec):
     spreading: bool = option(True, "expert: spread rare labels over the unlabelled rows")
     whitened: bool = option(True, "expert: bridge a replacement of features that has no overlap")
     residuals: bool = option(True, "shift answers by recent residuals, overall and by category")
+    context: bool = option(True, "shift answers by those given to the latest rows")
     censoring: bool = option(True, "hint: train the experts on what a long wait says about a row")
     overdue: bool = option(True, "hint: count overdue rows among the recent residuals")
     sketch: bool = option(True, "hint: react to labels that come before their features")

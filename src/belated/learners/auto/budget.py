@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from belated.core.arrays import BOOL
 from belated.core.jit.vectors import LANES
 from belated.learners.auto import Auto
+from belated.learners.auto.delay.forecast import Forecast
+from belated.learners.auto.delay.trials import TRIAL_BINS
 from belated.learners.auto.experts.network import COPIES, HIDDEN1, HIDDEN2
 from belated.learners.auto.experts.spreading import EDGES
 from belated.learners.auto.experts.tree_fitting import LEAVES
 from belated.learners.auto.features.quantiles import KNOTS
+from belated.learners.auto.mixing.reporting import PHASES
 from belated.learners.auto.workspace import NETWORK, TREES
 
 RECOVERY_SHARE = 0.08
@@ -41,12 +44,14 @@ def plan(spec: Auto, share: int, classes: int, width: int, targets: int) -> dict
     entries = min(affordable, 4 * max(targets, 256), MOST_ENTRIES)
     if entries < _FEWEST_ENTRIES or not (copies or trees):
         copies = trees = entries = 0
+    bins = fitting("delays", _per_bin(classes), (512, 256, 128, 64, 32, 16))
     windows = (512, 256, 128, 64, LANES, 0)
     per_anchor = 4 * width + 6 * EDGES + 8 * classes + 20
     return {
         "dense": width,
         "reservoir": _reservoir(share),
-        "age": fitting("delays", 32 + 32 * classes, (512, 256, 128, 64, 32, 16)),
+        "age": bins,
+        "trial_bin": TRIAL_BINS if bins > 32 else 0,
         "cross": fitting("crosses", 8 * classes, (65_536, 16_384, 4096, 1024, 256, 64, 16, 1)),
         "neighbour": fitting("neighbours", 4 * width + 16, windows) * spec.neighbours,
         "anchor": fitting("anchors", per_anchor, (256, 128, 64, 0)) * spec.spreading,
@@ -58,17 +63,35 @@ def plan(spec: Auto, share: int, classes: int, width: int, targets: int) -> dict
     }
 
 
+def plan_timing(
+    forecast: Forecast, share: int, classes: int, own: Mapping[str, int]
+) -> dict[str, int]:
+    """The axes that only horizons and quantiles need. They get what the delay curves leave."""
+    bins = own["age"] if forecast.is_wanted() else 0
+    stretches = 0 if forecast.is_duration else forecast.horizons.size
+    left = _bytes("delays", share, classes) - own["age"] * _per_bin(classes) - 4 * classes * bins
+    terms = int(max(left, 0) // (8 * classes * stretches)) if stretches else 0
+    phases = PHASES if terms > 2 * PHASES else 0
+    columns = min((terms - phases) // KNOTS, own["dense"])
+    return {"forecast_age": bins, "stretch": stretches, "phase": phases, "timed_column": columns}
+
+
 def is_consistent(sizes: Mapping[str, int], is_active: BOOL) -> bool:
     """Whether loaded axes agree as those of a `plan` do, which the kernels rely on."""
     has_network = sizes["entry"] > 0 and sizes["copy"] == COPIES and sizes["input"] > sizes["dense"]
     has_trees = min(sizes["entry"], sizes["tree"]) > 0 and sizes["tree_input"] == sizes["dense"]
     fits = min(sizes["reservoir"], sizes["age"], sizes["cross"]) > 0
+    fits &= sizes["trial_bin"] in (0, TRIAL_BINS)
     fits &= sizes["neighbour"] % LANES == sizes["anchor"] % LANES == 0
     return fits and (has_network or not is_active[NETWORK]) and (has_trees or not is_active[TREES])
 
 
 def _bytes(part: str, share: int, classes: int) -> float:
     return _SHARES[part] * max(share - _MIXER_BYTES - 400 * classes, 0)
+
+
+def _per_bin(classes: int) -> int:
+    return 32 + 32 * classes
 
 
 def _reservoir(share: int) -> int:

@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from belated.core.errors import require
-from belated.core.learner import Learner
+from belated.core.learner import Learner, Timing
 from belated.core.state import stored
 from belated.core.steps import StepBatch
 from belated.learners.auto import Auto, budget
 from belated.learners.auto.delay.report import describe_delays
 from belated.learners.auto.experts.pool import Experts
-from belated.learners.auto.features.dense_columns import SUMMARIES
+from belated.learners.auto.features.dense_columns import CALENDAR, SUMMARIES
 from belated.learners.auto.mixing.pending_accuracy import describe_pending
 from belated.learners.auto.mixing.stacking import Stacking
-from belated.learners.auto.prepare import FIRST_REPLAN, Targets
 from belated.learners.auto.scheduler import Scheduler
+from belated.learners.auto.targets import FIRST_REPLAN, Targets
 from belated.learners.auto.workspace import NEIGHBOURS, SPREADING, WHITENED
 
 _EXPERT_NAMES = ("linear", "additive", "network", "trees", "neighbours")
@@ -24,7 +24,7 @@ _NEGLIGIBLE_SHARE = 0.03  # of the answer, for a semi-supervised expert
 
 
 class AutoLearner(Learner):
-    revisits = holds_bursts = True
+    revisits = holds_bursts = answers_when = True
     longest_batch = 8192  # long, because its two threads wait for each other after each batch
 
     share: int = stored("share")  # its bytes of the budget
@@ -40,13 +40,21 @@ class AutoLearner(Learner):
         targets, experts, stacking = self.targets, self.experts, self.stacking
         self._spec, self._scheduler = spec, Scheduler(targets, experts, stacking)
         targets.uses_censoring, stacking.uses_residuals = spec.censoring, spec.residuals
-        stacking.hints.uses_overdue, stacking.hints.uses_sketch = spec.overdue, spec.sketch
-        targets.whitened.is_allowed = spec.whitened
-        self.wanted_width, targets.dense.width, targets.replan_at = 8, SUMMARIES, FIRST_REPLAN
+        targets.polling.is_on, stacking.hints.uses_sketch = spec.overdue, spec.sketch
+        targets.whitened.is_allowed, stacking.uses_context = spec.whitened, spec.context
+        self.wanted_width, targets.replan_at = 8, FIRST_REPLAN
+        targets.dense.width = targets.dense.reserved = SUMMARIES
         targets.dense.quantiles.random.seed(3 * seed)
         experts.network.random.seed(3 * seed + 1)
         experts.trees.random.seed(3 * seed + 2)
         stacking.start(sum((spec.linear, spec.additive, spec.network, spec.trees)))
+
+    def set_timing(self, timing: Timing) -> None:
+        forecast, dense = self.targets.delays.forecast, self.targets.dense
+        forecast.start(timing)
+        if timing.is_duration:
+            self.least_outputs, self.stacking.hints.uses_sketch = forecast.edges.size, False
+            dense.width = dense.reserved = SUMMARIES + CALENDAR
 
     def runner(self, batch: StepBatch) -> Callable[[], None]:
         return self._scheduler.bound_to(batch, self._replan)
@@ -55,6 +63,7 @@ class AutoLearner(Learner):
         spec = self._spec
         recovery = self.targets.recovery.plan(int(budget.RECOVERY_SHARE * share), spec.recovery)
         own = budget.plan(spec, share, classes, self.wanted_width, self.planned_for)
+        own |= budget.plan_timing(self.targets.delays.forecast, share, classes, own)
         # The last two are not axes, but `adopt` needs them.
         return own | recovery | {"share": share, "max_width": budget.max_width(share, classes)}
 
@@ -78,11 +87,13 @@ class AutoLearner(Learner):
         experts.neighbours.set_capacity(plan["neighbour"])
         experts.spreading.set_capacity(plan["anchor"])
         self.targets.delays.set_bins(plan["age"])
-        self.stacking.hints.delays.set_bins(plan["age"])
         self.targets.recovery.adopt(plan["tracked"], plan["member"])
         if plan["cross"] != experts.additive.sizes["cross"]:
             self.resize({"cross": 0})  # where a cross is hashed to depends on the table's size
+        published = self.targets.delays.forecast.sizes["forecast_age"]
         self.resize(plan)
+        if published not in (0, plan["forecast_age"]):
+            self.targets.delays.publish()
         experts.is_active[:NEIGHBOURS] = spec.linear, spec.additive, plan["copy"], plan["tree"]
         self._switch_neighbours()
         self._scheduler.note_resize()
@@ -96,9 +107,11 @@ class AutoLearner(Learner):
         weights = stacking.delayed.weights[:-1].copy()
         weights[:NEIGHBOURS] += stacking.delayed.weights[-1] * stacking.instant.weights
         experts = zip(_EXPERT_NAMES, weights, self.experts.is_active, strict=True)
+        delays = self.targets.delays
+        classes = [] if delays.forecast.is_duration else labels
         return {
-            "delays": describe_delays(self.targets.delays, labels),
-            "pending": describe_pending(stacking.accuracy, stacking.hints, labels, now),
+            "delays": describe_delays(delays, self.targets.pace, labels),
+            "pending": describe_pending(stacking.accuracy, stacking.hints, delays, classes, now),
             "experts": {name: float(weight) for name, weight, is_on in experts if is_on},
             "shares": {
                 "spreading": stacking.shares.of(SPREADING) * self.experts.spreading.is_answering(),
@@ -106,12 +119,18 @@ class AutoLearner(Learner):
             },
         }
 
+    def chosen_slots(self) -> dict[str, int]:
+        return {"due_column": int(self.targets.pace.due.slot[0])}
+
     def feature_changes(self, name_of: Callable[[int], str]) -> list[dict[str, Any]]:
         return self.targets.recovery.changes(name_of)
 
     def _replan(self) -> None:
         """Grow the arrays: at set counts of training targets, or for more dense columns."""
         targets, is_growing = self.targets, self.planned_for < budget.MOST_ENTRIES
+        if targets.delays.forecast.is_due:
+            targets.delays.publish()
+            return
         if targets.count >= targets.replan_at:
             self.replans, self.planned_for = self.replans + 1, targets.count
             targets.replan_at = targets.count + min(2 * targets.count, _LONGEST_INTERVAL)

@@ -1,24 +1,37 @@
-"""The first pass: writes each row densely, and turns labels and long waits into training targets.
+"""The first pass: writes each row densely, updates the delays, and decides what to train on."""
 
-A row that is still unlabelled at age a is a censored observation, with the likelihood S(a | y).
-"""
+import math
 
 import numpy as np
 
 from belated.core import steps
-from belated.core.arrays import F32
 from belated.core.jit.compiled import helper, inline_helper, kernel
 from belated.core.random import scramble
-from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
-from belated.learners.auto.delay import estimator, evidence, feed
-from belated.learners.auto.delay.estimator import DelayEstimator
-from belated.learners.auto.experts.whitened import Whitened, finds_replacement, run_whitened
+from belated.learners.auto.delay import (
+    curves,
+    due,
+    estimator,
+    evidence,
+    feed,
+    pace,
+    polling,
+    row_set,
+    trials,
+)
+from belated.learners.auto.delay.estimator import is_waiting
+from belated.learners.auto.delay.forecast import horizons_passed, interval_of
+from belated.learners.auto.experts.whitened import finds_replacement, run_whitened
 from belated.learners.auto.features import dense_columns
-from belated.learners.auto.features.dense_columns import DenseColumns
+from belated.learners.auto.targets import (
+    Targets,
+    has_trained,
+    record_target,
+    write_correction,
+    write_wait,
+)
 from belated.learners.auto.workspace import (
     PREDICT,
-    RETRAIN,
     SKIP,
     SPREADING,
     TRAIN,
@@ -27,49 +40,40 @@ from belated.learners.auto.workspace import (
     Workspace,
     trains,
 )
-from belated.learners.recovery.recovery import Recovery, recover, watch
+from belated.learners.recovery.recovery import recover, watch
 
-FIRST_REPLAN = 256  # training targets
 _MIN_CHANGE = 0.08  # relative, in a class's probability, for a wait to be worth training on
 # Labels train at once but waits only now and then, which would favour the class that reports.
-# So a wait trains as if it were this much longer: about half-way to its next turn.
-_LOOKAHEAD = 1.15
+# So a wait trains as if it were this much longer: about as long as at its next turn.
+_LOOKAHEAD = 1.25
 _MIXERS_SEE_ALL, _THEN_ONE_IN = 32_768, 4  # rows; after that the mixers need only a sample
-
-
-class Targets(State):
-    uses_censoring: bool
-    count: int = stored("count")  # training targets so far
-    wait_share: float = stored("wait_share")  # the share of recent targets that came from waits
-    correction_share: float = stored("correction_share")  # the same, for corrections
-    replan_at: int = stored("replan_at", least=FIRST_REPLAN)  # the count for the next replan
-    dense: DenseColumns = stored("dense")
-    delays: DelayEstimator = stored("delays")
-    recovery: Recovery = stored("recovery")
-    whitened: Whitened = stored("whitened")  # the one expert of this pass: it reads `recovery`
-    # 1 less the `after` of the row's last target, so that a new class, at 0, is still possible.
-    ruled_out: F32 = stored("ruled_out", "row", "output")
-    present: F32 = scratch("output")  # the likelihood of a wait, with no look ahead
+_NEARLY = 0.9  # of the time-out, since rows age by a watermark that may lag behind the clock
+_OUTDATED = 1 / 16  # the weight left to old counts, when ages are scaled in a new way
 
 
 @kernel
 def prepare_steps(targets: Targets, batch: StepBatch, work: Workspace) -> int:
-    """Fill the workspace until the batch ends or a replan is due. Returns where that is."""
+    """Fill the workspace until the batch ends or Python has work to do. Returns where that is."""
     if work.prepared > batch.read:
         return work.prepared  # an interrupt came before the later passes had finished these
     for expert in range(work.claimed.size):
         work.claimed[expert] = batch.read
+    delays, forecast = targets.delays, targets.delays.forecast
+    work.classes = forecast.edges.size if forecast.is_duration else batch.classes
     for i in range(batch.read, batch.count):
-        kind, delays = batch.kind[i], targets.delays
+        kind = batch.kind[i]
         if steps.is_observation(kind) and (
-            targets.count >= targets.replan_at or dense_columns.is_full(targets.dense, batch, i)
+            targets.count >= targets.replan_at
+            or forecast.is_due
+            or dense_columns.is_full(targets.dense, batch, i)
         ):
             return i
-        work.reassigned[i] = -1
+        work.reassigned[i], work.polls[i], work.label[i] = -1, 0, steps.label(batch, i)
         work.votes[SPREADING, i] = work.votes[WHITENED, i] = False
+        work.ends_wait[i] = work.trains_reporting[i] = False
         if kind != steps.QUERY:
             watch(targets.recovery, batch, i)
-        work.is_replaced[i] = finds_replacement(targets.whitened, targets.recovery, batch, i)
+        work.is_replaced[i] = finds_replacement(targets.whitened, targets.recovery, batch, work, i)
         if _needs_delays(kind):
             evidence.update(delays, batch.time[i], batch.classes, batch.default_class)
         work.action[i] = _read_step(targets, batch, work, i)
@@ -77,10 +81,9 @@ def prepare_steps(targets: Targets, batch: StepBatch, work: Workspace) -> int:
             work.action[i] = SKIP
         work.width[i] = targets.dense.width
         if work.action[i] != SKIP:
-            _write_inputs(targets, batch, work, i)
             run_whitened(targets.whitened, targets.recovery, batch, work, i, targets.count)
         if trains(work, i):
-            _record_target(targets, batch, work, i)
+            record_target(targets, batch, work, i)
         work.prepared = i + 1
     return batch.count
 
@@ -94,119 +97,182 @@ def _needs_delays(kind: int) -> bool:
 
 @inline_helper
 def _read_step(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> int:
-    """Update the delays and the columns, write any target, and return the experts' action."""
-    kind, row, label, delays = batch.kind[i], batch.row[i], steps.label(batch, i), targets.delays
+    """Update the delays and the columns, write any row and target, and return the action."""
+    kind, row, delays = batch.kind[i], batch.row[i], targets.delays
     if steps.opens_row(batch, i):
-        estimator.begin(delays, row, batch.time[i], 1.0, float(batch.importance[i]))
-        for c in range(batch.classes):
+        estimator.begin(delays, row, batch.time[i] - batch.age[i], float(batch.importance[i]))
+        for c in range(work.classes):
             targets.ruled_out[row, c] = 0.0
-    if steps.is_observation(kind):
-        work.reassigned[i] = dense_columns.admit(targets.dense, batch, i)
+        for k in range(delays.forecast.passed.shape[1]):
+            delays.forecast.passed[row, k] = 0
     if steps.needs_answer(kind):
+        _read_question(targets, batch, work, i)
         return PREDICT
+    if steps.is_labelled(kind):
+        return _read_label(targets, batch, work, i)
+    if kind == steps.WAIT:
+        return _read_wait(targets, batch, work, i)
+    action = SKIP
     if kind == steps.RECYCLE:
         for k in range(batch.start[i], batch.stop[i]):
             dense_columns.forget(targets.dense, batch.recycled[k])
-    elif kind == steps.WAIT:
-        # With no labels to balance them, the waits that were still to train would pull one way.
-        # Where most rows stay silent, each says too little for that to matter.
-        is_unbalanced = batch.default_class < 0 and evidence.is_down(delays, batch.time[i])
-        is_evidence = targets.uses_censoring and evidence.may_tell(delays) and not is_unbalanced
-        if is_evidence:
-            return TRAIN if _write_wait(targets, batch, work, i, _LOOKAHEAD) > _MIN_CHANGE else SKIP
-    elif kind == steps.DEFAULT and targets.uses_censoring:
-        _write_wait(targets, batch, work, i, 1.0)  # the row stays at risk: a label may yet come
-        return TRAIN_LABEL
-    elif row >= 0 and kind != steps.REPEAT:
-        label = -1 if steps.frees_row(kind) else label
-        if kind == steps.CORRECT and _replaces_real_label(targets, batch, i):
-            return _write_correction(targets, batch, work, i)
-        estimator.end(delays, row, batch.time[i], label, kind == steps.HOLD)
-        if steps.is_labelled(kind):
-            for c in range(batch.classes):
-                work.before[i, c], work.after[i, c] = 1.0 - targets.ruled_out[row, c], c == label
-            return TRAIN if kind == steps.CORRECT else TRAIN_LABEL
-    return SKIP
+            pace.forget_slot(targets.pace, batch.recycled[k])
+    elif kind == steps.LABEL_FIRST:
+        for c in range(work.classes):
+            work.log_prior[i, c] = delays.log_prior[c]
+        if not delays.forecast.is_duration:  # whose length only the features will tell
+            _end_wait(targets, batch, i, work.label[i])
+    elif kind == steps.HOLD:
+        targets.polling.is_catching_up = True
+        _end_wait(targets, batch, i, work.label[i])
+    elif steps.frees_row(kind):
+        is_censored = delays.forecast.is_duration and kind == steps.DROP and work.label[i] < 0
+        if is_censored and targets.uses_censoring and is_waiting(delays, row):
+            _write_inputs(targets, batch, work, i)
+            age = min(batch.age[i], evidence.silent_for(delays, row, batch.time[i]))
+            action = TRAIN if write_wait(targets, batch, work, i, age, 1.0) > 0.0 else SKIP
+        _end_wait(targets, batch, i, -1)
+    return action
 
 
 @inline_helper
-def _replaces_real_label(targets: Targets, batch: StepBatch, i: int) -> bool:
-    if targets.uses_censoring:
-        return bool(targets.delays.waiting.position[batch.row[i]] == 0)
+def _read_question(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> None:
+    kind, row, now, delays = batch.kind[i], batch.row[i], batch.time[i], targets.delays
+    if kind != steps.QUERY:
+        work.reassigned[i] = dense_columns.admit(targets.dense, batch, i)
+        if work.reassigned[i] >= 0:
+            pace.forget_column(targets.pace, work.reassigned[i])
+            due.forget_column(targets.pace.due, work.reassigned[i])
+    _write_inputs(targets, batch, work, i)
+    if kind == steps.OPEN and targets.polling.is_on:
+        targets.polling.is_catching_up = False
+        row_set.add(targets.polling.rows, row)
+        if evidence.may_tell(delays):
+            polling.take_turns(targets.polling, delays, work, i, now)
+    elif kind == steps.QUERY and row >= 0:
+        # The caller vouches for any silence beyond the clock; before it, only the watermark does.
+        age = max(batch.age[i] - (now - feed.watermark(delays.feed, now)), 0.0)
+        work.silent_for[i] = age = age if is_waiting(delays, row) else 0.0
+        evidence.likelihood(delays, row, now, age, work.classes, work.after[i])
+
+
+@inline_helper
+def _read_wait(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> int:
+    row, now, delays = batch.row[i], batch.time[i], targets.delays
+    polling.catch_up(targets.polling, delays, work, i, row, now)
+    # With no labels to balance them, the waits that were still to train would pull one way.
+    # Where most rows stay silent, each says too little for that to matter.
+    is_unbalanced = batch.default_class < 0 and evidence.is_down(delays, now)
+    # What a row's wait taught is taken back once waits prove to say nothing.
+    is_taken_back = not evidence.may_tell(delays) and has_trained(targets, row, work.classes)
+    is_evidence = targets.uses_censoring and evidence.may_tell(delays) and not is_unbalanced
+    if not (is_evidence or is_taken_back) and delays.forecast.passed.size == 0:
+        return SKIP
+    age, scale = evidence.silent_for(delays, row, now), delays.age_scale[row]
+    is_evidence = is_taken_back or (is_evidence and evidence.tells(delays, row, age))
+    is_news = is_evidence and write_wait(targets, batch, work, i, age, _LOOKAHEAD) > _MIN_CHANGE
+    if is_waiting(delays, row):
+        _pass_horizons(targets, batch, work, i, age)
+    if is_news or work.trains_reporting[i]:
+        _write_inputs(targets, batch, work, i)
+    if is_news and delays.age_scale[row] != scale:
+        is_news = write_wait(targets, batch, work, i, age, _LOOKAHEAD) > _MIN_CHANGE
+    return TRAIN if is_news else SKIP
+
+
+@inline_helper
+def _read_label(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> int:
+    kind, row, label, delays = batch.kind[i], batch.row[i], work.label[i], targets.delays
+    _write_inputs(targets, batch, work, i)
+    # A row that takes the default stays at risk, since a label may yet come.
+    stays_at_risk = targets.uses_censoring or targets.polling.is_on
+    if kind == steps.DEFAULT and stays_at_risk:
+        if not 0.0 < delays.timeout <= _NEARLY * batch.age[i]:
+            delays.timeout = _NEARLY * batch.age[i]
+        age = evidence.silent_for(delays, row, batch.time[i])
+        work.ends_wait[i] = not targets.polling.is_on
+        _pass_horizons(targets, batch, work, i, age)
+        if targets.uses_censoring:
+            write_wait(targets, batch, work, i, age, 1.0)
+            return TRAIN_LABEL
+    elif kind == steps.CORRECT and _replaces_real_label(targets, batch, i, stays_at_risk):
+        return write_correction(targets, batch, work, i)
+    elif is_waiting(delays, row) or kind == steps.RELEASE:
+        work.ends_wait[i] = True
+        _pass_horizons(targets, batch, work, i, batch.age[i])
+        _end_wait(targets, batch, i, label)
+        if delays.opened[row] > 0.0 and work.trains_mixers[i] and batch.importance[i] > 0.0:
+            _train_pace(targets, batch, work, i)
+    if delays.forecast.is_duration:
+        label = work.label[i] = interval_of(delays.forecast, batch.age[i])
+    for c in range(work.classes):
+        work.before[i, c], work.after[i, c] = 1.0 - targets.ruled_out[row, c], c == label
+    return TRAIN if kind == steps.CORRECT else TRAIN_LABEL
+
+
+@helper
+def _end_wait(targets: Targets, batch: StepBatch, i: int, label: int) -> None:
+    row, delays = batch.row[i], targets.delays
+    duration = batch.age[i] if delays.forecast.is_duration else math.nan
+    estimator.end(delays, row, batch.time[i], label, batch.kind[i] == steps.HOLD, duration)
+    row_set.discard(targets.polling.rows, row)
+
+
+@helper
+def _train_pace(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> None:
+    delay, label, dense = targets.delays.opened[batch.row[i]], work.label[i], targets.dense
+    delays = targets.delays
+    if not pace.is_news(targets.pace, delay, batch.time[i]):
+        return
+    expected = pace.train(targets.pace, batch, work, i, delay, label)
+    scale, is_proven = targets.scale_on_trial, targets.pace.due.slot[0] >= 0
+    if trials.judge(delays.trials, delay, scale, is_proven, expected, label, batch.classes):
+        estimator.drop_pace(delays)
+    if due.is_sampled(targets.pace.due):
+        due.score(targets.pace.due, dense.index, batch, i, delay, label)
+        if due.choose(targets.pace.due, dense.index, dense.slot, label):
+            pace.restart(targets.pace)
+            trials.fade(delays.trials, _OUTDATED)
+            # Not beside rows that never report: they would pass for a mass of slow ones.
+            if batch.default_class < 0:
+                curves.fade(delays.baseline, _OUTDATED)
+
+
+@inline_helper
+def _pass_horizons(targets: Targets, batch: StepBatch, work: Workspace, i: int, age: float) -> None:
+    """Note how many horizons the row had outlasted when it last trained, and has now."""
+    forecast, row = targets.delays.forecast, batch.row[i]
+    if forecast.passed.size > 0:
+        before, after = forecast.passed[row, 0], horizons_passed(forecast, age)
+        work.passed[i, 0] = before
+        work.passed[i, 1] = forecast.passed[row, 0] = max(before, after)
+        work.trains_reporting[i] = after > before or work.ends_wait[i]
+
+
+@inline_helper
+def _replaces_real_label(targets: Targets, batch: StepBatch, i: int, stays_at_risk: bool) -> bool:
+    if stays_at_risk:
+        return not is_waiting(targets.delays, batch.row[i])
     previous = steps.previous_label(batch, i)
     return previous != batch.default_class and previous != steps.label(batch, i)
 
 
 @helper
-def _write_correction(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> int:
-    """A lone wrong label is undone by its opposite gradient. After many, the experts have adapted
-    to them and that would overshoot, so the right label trains as if it were the first."""
-    label, wrong = steps.label(batch, i), steps.previous_label(batch, i)
-    estimator.correct(targets.delays, batch.row[i], wrong, label)
-    work.upheaval[i] = upheaval = targets.correction_share**2
-    for c in range(batch.classes):
-        work.before[i, c], work.after[i, c] = 1.0 if c == wrong else upheaval, c == label
-    return RETRAIN
-
-
-@helper
-def _write_wait(targets: Targets, batch: StepBatch, work: Workspace, i: int, ahead: float) -> float:
-    """Write the target of a wait. Returns the largest relative change in a class's probability."""
-    delays, row, now, present = targets.delays, batch.row[i], batch.time[i], targets.present
-    age = estimator.age_at(delays, row, feed.watermark(delays.feed, now))
-    at, later = estimator.age_bin(delays, age), estimator.age_bin(delays, ahead * age)
-    if batch.kind[i] == steps.WAIT and not evidence.tells(delays, at):
-        return 0.0
-    evidence.likelihood(delays, row, now, at, batch.classes, present)
-    evidence.likelihood(delays, row, now, later, batch.classes, work.after[i])
-    for c in range(batch.classes):
-        work.before[i, c] = 1.0 - targets.ruled_out[row, c]
-        work.after[i, c] = min(max(work.after[i, c], 0.5 * present[c]), 2.0 * present[c])
-    total_before, total_after = _marginals(targets, work, i, batch.classes)
-    change = 0.0
-    for c in range(batch.classes):
-        change = max(change, abs(work.after[i, c] / total_after - work.before[i, c] / total_before))
-    return change
-
-
-@inline_helper
-def _marginals(targets: Targets, work: Workspace, i: int, classes: int) -> tuple[float, float]:
-    """The target's two likelihoods, averaged over the class rates."""
-    before = after = 0.0
-    for c in range(classes):
-        before += targets.delays.prior[c] * work.before[i, c]
-        after += targets.delays.prior[c] * work.after[i, c]
-    return before, after
-
-
-@inline_helper
 def _write_inputs(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> None:
-    recovery, is_new = targets.recovery, steps.is_observation(batch.kind[i])
-    work.recovered[i] = recover(recovery, batch, i)
+    """Write the row, and bring its pace up to date if it still waits."""
+    kind, row, recovery, delays = batch.kind[i], batch.row[i], targets.recovery, targets.delays
+    work.recovered[i], work.width[i] = recover(recovery, batch, i), targets.dense.width
     for k in range(work.recovered[i]):
         work.recovered_slot[i, k], work.recovered_value[i, k] = recovery.slot[k], recovery.value[k]
-    dense_columns.write_row(targets.dense, batch, work, i, is_new, recovery.raw)
-    for c in range(batch.classes):
-        work.log_prior[i, c] = targets.delays.log_prior[c]
-    effect = (4.0 / max(batch.classes, 2)) ** 2  # among many classes, a wait moves each less
+    dense_columns.write_row(targets.dense, batch, work, i, steps.is_observation(kind), recovery.raw)
+    targets.scale_on_trial = pace.age_scale(targets.pace, batch, work, i, kind == steps.OPEN)
+    work.age_scale[i] = 1.0 if delays.trials.rejects_pace else targets.scale_on_trial
+    if kind != steps.QUERY and is_waiting(delays, row):
+        delays.age_scale[row] = work.age_scale[i]
+    for c in range(work.classes):
+        work.log_prior[i, c] = delays.log_prior[c]
+    effect = (4.0 / max(work.classes, 2)) ** 2  # among many classes, a wait moves each less
     work.stability[i] = max(1.0 - effect * targets.wait_share, 0.0)
-    work.dependence[i] = targets.delays.dependence
+    work.dependence[i] = 1.0 if delays.forecast.is_duration else delays.marginal.dependence
     is_sampled = scramble(np.uint64(batch.ordinal[i])) % np.uint64(_THEN_ONE_IN) == 0
     work.trains_mixers[i] = batch.ordinal[i] < _MIXERS_SEE_ALL or is_sampled
-
-
-@inline_helper
-def _record_target(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> None:
-    targets.count += 1
-    targets.correction_share += ((work.action[i] == RETRAIN) - targets.correction_share) / 32
-    is_wait = batch.kind[i] == steps.WAIT
-    targets.wait_share += (is_wait - targets.wait_share) / min(10.0 + targets.count / 4, 4096.0)
-    total_before, total_after = _marginals(targets, work, i, batch.classes)
-    shift = largest = 0.0
-    for c in range(batch.classes):
-        targets.ruled_out[batch.row[i], c] = 1.0 - work.after[i, c]
-        change = work.after[i, c] / total_after - work.before[i, c] / total_before
-        shift += c * targets.delays.prior[c] * change
-        largest = max(largest, abs(change))
-    if batch.classes > 1:
-        dense_columns.count_target(targets.dense, batch, i, shift, min(largest, 1.0))

@@ -8,11 +8,13 @@ from belated.core.cores import has_second_core, other_core
 from belated.core.jit.compiled import bind
 from belated.core.jit.second_compiler import compile_elsewhere
 from belated.core.steps import StepBatch
+from belated.learners.auto.delay.forecast import Forecast
 from belated.learners.auto.experts.network import NetworkScratch
 from belated.learners.auto.experts.pool import Experts, run_nonparametric, run_parametric
 from belated.learners.auto.experts.tree_fitting import SAMPLE, TreeScratch
 from belated.learners.auto.mixing.stacking import Stacking, run_stacking
-from belated.learners.auto.prepare import Targets, prepare_steps
+from belated.learners.auto.prepare import prepare_steps
+from belated.learners.auto.targets import Targets
 from belated.learners.auto.workspace import Workspace
 
 _WORTH_A_THREAD = 1024  # steps
@@ -21,7 +23,7 @@ _CHUNKS = 4  # that a long batch is cut into
 _LATER_PASSES = {
     run_parametric: (Experts, NetworkScratch, StepBatch, Workspace, int),
     run_nonparametric: (Experts, TreeScratch, StepBatch, Workspace, int),
-    run_stacking: (Stacking, Experts, StepBatch, Workspace, int),
+    run_stacking: (Stacking, Experts, Forecast, StepBatch, Workspace, int),
 }
 
 
@@ -45,7 +47,9 @@ class Scheduler:
         self._prepare = bind(prepare_steps, self._targets, batch, self._work)
         self._parametric = bind_pass(run_parametric, self._experts, self._network_scratch)
         self._nonparametric = bind_pass(run_nonparametric, self._experts, self._tree_scratch)
-        self._mix = bind_pass(run_stacking, self._stacking, self._experts)
+        self._mix = bind_pass(
+            run_stacking, self._stacking, self._experts, self._targets.delays.forecast
+        )
         self._size_scratch()
         return partial(self._run, replan)
 

@@ -1,6 +1,6 @@
 """What the three passes of `auto` hand each other about each step of the batch. Never saved."""
 
-from belated.core.arrays import BOOL, F32, I32, I64, U8, U32, U64
+from belated.core.arrays import BOOL, F32, F64, I32, I64, U8, U32, U64
 from belated.core.jit.compiled import inline_helper
 from belated.core.state import State, scratch
 
@@ -11,6 +11,7 @@ SPREADING, WHITENED = range(2)
 SEMI_SUPERVISED = 2
 CODES = 8  # numbers of a row whose exact values are also treated as categories
 CATEGORIES = 6  # categorical columns that are crossed, and have residuals of their own
+POLLED = 12  # waiting rows that are checked for each new row
 
 # What the experts do with a step. TRAIN is for a wait, or a label after a default one;
 # TRAIN_LABEL for the label, real or default, that ends a row's wait; RETRAIN for a correction.
@@ -22,7 +23,12 @@ class Workspace(State):
     prepared: int = scratch()
     claimed: I64 = scratch(EXPERTS + 1)  # the last is for the spreading expert
 
+    # The experts' classes: the stream's own, or for a duration, intervals of age.
+    classes: int = scratch()
+    label: I32 = scratch("step")  # -1 if it is unknown
+
     action: U8 = scratch("step")
+    ends_wait: BOOL = scratch("step")  # the step has the row's first label
     trains_mixers: BOOL = scratch("step")
     before: F32 = scratch("step", "output")  # with `after`, the training target: see loss.py
     after: F32 = scratch("step", "output")
@@ -30,6 +36,18 @@ class Workspace(State):
     stability: F32 = scratch("step")  # 1, or down to 0 as more recent targets came from waits
     upheaval: F32 = scratch("step")  # 0 to 1: how far corrections have come in bulk, at a RETRAIN
     dependence: F32 = scratch("step")  # 0 to 1: confidence that the delay depends on the class
+
+    # Some waiting rows, each with the likelihood of its silence: see delay/polling.py.
+    polls: U8 = scratch("step")
+    polled: I32 = scratch("step", POLLED)
+    silence: F32 = scratch("step", POLLED, "output")
+    poll_lag: F32 = scratch("step")  # in rows
+    skips_small_changes: BOOL = scratch("step")
+
+    age_scale: F32 = scratch("step")  # the row's pace
+    silent_for: F64 = scratch("step")  # of a pending row that is asked about
+    trains_reporting: BOOL = scratch("step")
+    passed: U8 = scratch("step", 2)  # horizons that the row had outlasted before, and has now
 
     # The dense row, in three encodings.
     width: I32 = scratch("step")  # dense columns in use

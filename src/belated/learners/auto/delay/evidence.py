@@ -1,7 +1,7 @@
 """What a row's silence says about its class: the likelihood (1 - l) S(a_y | y) + l of each class y.
 
-a_y is the row's age at the watermark of class y. l is the share of its cohort whose labels seem
-lost: a census finds it wherever far more rows are silent than the delays account for.
+a_y is the row's scaled age at the watermark of class y. l is the share of its cohort whose labels
+seem lost: a census finds it wherever far more rows are silent than the delays account for.
 """
 
 import math
@@ -11,15 +11,16 @@ import numpy as np
 from belated.core.arrays import F32, I32
 from belated.core.jit.compiled import helper, inline_helper, kernel
 from belated.learners.auto.delay import feed
+from belated.learners.auto.delay.curves import age_bin
 from belated.learners.auto.delay.estimator import (
     SAMPLED,
     DelayEstimator,
-    age_at,
-    age_bin,
     cohort_of,
     lost_share,
     refit,
+    waited,
 )
+from belated.learners.auto.delay.forecast import interval_likelihood
 
 _CENSUS_EVERY = 128  # rows, or a sixteenth of the waiting ones
 _TOLERATED = 1.5  # times the expected number of silent rows
@@ -35,7 +36,8 @@ def update(delays: DelayEstimator, now: float, classes: int, default_class: int)
 
 @helper
 def _update(delays: DelayEstimator, now: float, classes: int, default_class: int) -> None:
-    feed.find_stalls(delays.feed, delays.incidence[delays.ended.size - 1], classes)
+    marginal = delays.marginal
+    feed.find_stalls(delays.feed, marginal.incidence[marginal.ended.size - 1], classes)
     is_due = delays.is_stale or delays.rows >= delays.refit_at
     if is_due or delays.rows % max(_CENSUS_EVERY, delays.waiting.count >> 8 << 4) < 16:
         _take_census(delays, now, classes)  # first, or lost labels would pass for slow ones
@@ -50,7 +52,7 @@ def _update(delays: DelayEstimator, now: float, classes: int, default_class: int
 @inline_helper
 def may_tell(delays: DelayEstimator) -> bool:
     """Whether any row's silence can favour a class."""
-    return delays.dependence > 0.0 or delays.feed.has_stall
+    return delays.baseline.dependence > 0.0 or delays.feed.has_stall or delays.forecast.is_duration
 
 
 @inline_helper
@@ -59,36 +61,47 @@ def is_down(delays: DelayEstimator, now: float) -> bool:
 
 
 @inline_helper
-def tells(delays: DelayEstimator, at: int) -> bool:
-    """Whether the silence of a row in this bin can favour a class."""
-    return bool(delays.dependence > 0.0 or delays.survival_scale[at] < _OVERDUE)
+def tells(delays: DelayEstimator, row: int, age: float) -> bool:
+    """Whether the silence of a row of this age can favour a class."""
+    if delays.baseline.dependence > 0.0 or delays.forecast.is_duration:
+        return True
+    return bool(delays.baseline.survival_scale[_bin_of(delays, row, age)] < _OVERDUE)
 
 
 @inline_helper
-def bin_of(delays: DelayEstimator, row: int, now: float) -> int:
-    return age_bin(delays, age_at(delays, row, feed.watermark(delays.feed, now)))
+def silent_for(delays: DelayEstimator, row: int, now: float) -> float:
+    """The row's age at the watermark."""
+    return waited(delays, row, feed.watermark(delays.feed, now))
+
+
+@inline_helper
+def _bin_of(delays: DelayEstimator, row: int, age: float) -> int:
+    return age_bin(delays.baseline, age * delays.age_scale[row])
 
 
 @inline_helper
 def likelihood(
-    delays: DelayEstimator, row: int, now: float, at: int, classes: int, out: F32
+    delays: DelayEstimator, row: int, now: float, age: float, classes: int, out: F32
 ) -> None:
-    """Write it for a row in bin `at`, with 1 for the likeliest class."""
+    """Write it for a row of this age, with 1 for the likeliest class."""
     lost = lost_share(delays, row)
-    if lost > 0.0 or delays.feed.has_stall:
-        _troubled_likelihood(delays, row, now, at, classes, lost, out)
+    if delays.forecast.is_duration:
+        interval_likelihood(delays.forecast, age, float(delays.age_scale[row]), out)
+    elif lost > 0.0 or delays.feed.has_stall or 0.0 < delays.timeout <= age:
+        _unusual_likelihood(delays, row, now, age, classes, lost, out)
     else:
+        at = _bin_of(delays, row, age)
         for c in range(classes):
-            out[c] = delays.survival[at, c]
+            out[c] = delays.baseline.survival[at, c]
 
 
 @helper
-def _troubled_likelihood(
-    delays: DelayEstimator, row: int, now: float, at: int, classes: int, lost: float, out: F32
+def _unusual_likelihood(
+    delays: DelayEstimator, row: int, now: float, age: float, classes: int, lost: float, out: F32
 ) -> None:
     top = 0.0
     for c in range(classes):
-        out[c] = (1.0 - lost) * _survival(delays, row, now, at, c) + lost
+        out[c] = (1.0 - lost) * _survival(delays, row, now, age, c) + lost
         top = max(top, out[c])
     for c in range(classes):
         out[c] /= top
@@ -104,14 +117,18 @@ def likelihoods(delays: DelayEstimator, rows: I32, now: float, classes: int) -> 
 @kernel
 def _write_likelihoods(delays: DelayEstimator, rows: I32, now: float, out: F32) -> None:
     for k in range(rows.size):
-        likelihood(delays, rows[k], now, bin_of(delays, rows[k], now), out.shape[1], out[k])
+        likelihood(delays, rows[k], now, silent_for(delays, rows[k], now), out.shape[1], out[k])
 
 
 @inline_helper
-def _survival(delays: DelayEstimator, row: int, now: float, at: int, c: int) -> float:
+def _survival(delays: DelayEstimator, row: int, now: float, age: float, c: int) -> float:
     if delays.feed.is_stalled[c]:
-        at = age_bin(delays, age_at(delays, row, feed.class_watermark(delays.feed, c, now)))
-    return float(delays.survival[at, c] * delays.survival_scale[at])
+        age = waited(delays, row, feed.class_watermark(delays.feed, c, now))
+    if 0.0 < delays.timeout <= age:  # the time-out ends all rows' waits, whatever their pace
+        at = age_bin(delays.marginal, age)
+        return float(delays.marginal.survival[at, c] * delays.marginal.survival_scale[at])
+    at = _bin_of(delays, row, age)
+    return float(delays.baseline.survival[at, c] * delays.baseline.survival_scale[at])
 
 
 @helper
@@ -121,13 +138,15 @@ def _take_census(delays: DelayEstimator, now: float, classes: int) -> None:
         counts[cohort, 0] = counts[cohort, 1] = 0.0
     delays.is_mostly_lost = has_latest = False
     stride = 1 + waiting.count // SAMPLED
-    for position in range(delays.rows % stride, waiting.count if may_tell(delays) else 0, stride):
+    # Of a duration, more silence than usual is the very news, and not a loss.
+    is_needed = may_tell(delays) and not delays.forecast.is_duration
+    for position in range(delays.rows % stride, waiting.count if is_needed else 0, stride):
         row = waiting.members[position]
-        cohort, at = cohort_of(delays, row), bin_of(delays, row, now)
+        cohort, age = cohort_of(delays, row), silent_for(delays, row, now)
         if delays.importance[row] > 0.0:
             counts[cohort, 0] += 1.0
             for c in range(classes):
-                counts[cohort, 1] += delays.prior[c] * _survival(delays, row, now, at, c)
+                counts[cohort, 1] += delays.baseline.prior[c] * _survival(delays, row, now, age, c)
     for cohort in range(delays.lost.size):
         found, opened = counts[cohort, 0], min(2 << cohort, delays.rows + 1) - (1 << cohort)
         delays.lost[cohort], delays.live[cohort] = 0.0, 1.0

@@ -5,26 +5,30 @@ from typing import Any
 import numpy as np
 
 from belated.learners.auto.delay.estimator import DelayEstimator
+from belated.learners.auto.delay.pace import Pace
 
 _QUANTILES = {"p10": 0.1, "median": 0.5, "p90": 0.9}
 
 
-def describe_delays(delays: DelayEstimator, labels: list[str]) -> dict[str, Any]:
+def describe_delays(delays: DelayEstimator, pace: Pace, labels: list[str]) -> dict[str, Any]:
     """Quantiles are of the labels that do come, in clock units, allowing for rows still waiting."""
-    ends = delays.upper_ages()
+    marginal = delays.marginal
+    ends = marginal.upper_ages()
     ends[0] = 0.0
     by_class = {}
     for c, label in enumerate(labels):
-        cdf = delays.incidence[:, c].astype(float)
+        cdf = marginal.incidence[:, c].astype(float)
         quantiles = {
             name: _quantile(ends, cdf, share * cdf[-1]) if cdf[-1] > 0 else None
             for name, share in _QUANTILES.items()
         }
         by_class[label] = {"labels": int(delays.labels[c]), **quantiles}
-    reported = float(delays.incidence[-1].sum())
+    reported = float(marginal.incidence[-1].sum())
+    has_pace = pace.due.slot[0] >= 0 or delays.trials.for_pace > 0.0
     return {
         "by_class": by_class,
-        "depends_on_class": delays.dependence > 0.5,
+        "depends_on_class": delays.baseline.dependence > 0.5,
+        "depends_on_row": bool(has_pace and not delays.trials.rejects_pace),
         "never_reported": min(max(1.0 - reported, 0.0), 1.0) if reported else None,
     }
 

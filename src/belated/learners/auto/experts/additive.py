@@ -39,7 +39,7 @@ class Additive(State):
 
 @helper
 def run_additive(model: Additive, batch: StepBatch, work: Workspace, until: int) -> None:
-    classes, gradient = batch.classes, work.gradient[ADDITIVE]
+    classes, gradient = work.classes, work.gradient[ADDITIVE]
     for i in range(claim(work, ADDITIVE, until), until):
         if batch.kind[i] == steps.RECYCLE:
             linear.clear_recycled(model.weights, batch, i)

@@ -26,7 +26,7 @@ class Linear(State):
 
 @helper
 def run_linear(model: Linear, batch: StepBatch, work: Workspace, until: int) -> None:
-    classes, gradient = batch.classes, work.gradient[LINEAR]
+    classes, gradient = work.classes, work.gradient[LINEAR]
     weights, slot, value = model.weights, batch.slot, batch.value
     for i in range(claim(work, LINEAR, until), until):
         start, stop = batch.start[i], batch.stop[i]
@@ -56,13 +56,13 @@ def run_linear(model: Linear, batch: StepBatch, work: Workspace, until: int) -> 
 @inline_helper
 def rate_factor(work: Workspace, i: int) -> np.float32:
     """Slows learning while waits are common: they and labels pull opposite ways, in bursts."""
-    return np.float32(0.25 + 0.75 * work.stability[i])
+    return np.float32(0.4 + 0.6 * work.stability[i])
 
 
 @helper
 def clear_recycled(weights: F32, batch: StepBatch, i: int) -> None:
     for k in range(batch.start[i], batch.stop[i]):
-        clear(weights[batch.recycled[k]], batch.classes)
+        clear(weights[batch.recycled[k]], weights.shape[1])
 
 
 @helper

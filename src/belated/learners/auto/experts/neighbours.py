@@ -52,16 +52,16 @@ def run_knn(knn: Neighbours, batch: StepBatch, work: Workspace, until: int, vote
     for i in range(claim(work, NEIGHBOURS, until), until):
         if work.action[i] == PREDICT and votes:
             _find_nearest(knn, work, i)
-            _vote(knn, work, i, batch.classes)
+            _vote(knn, work, i, work.classes)
         elif work.action[i] == TRAIN_LABEL:
             at, norm = knn.head, 0.0
             for j in range(work.width[i]):
                 knn.rows[j, at] = work.x[i, j]
                 norm += work.x[i, j] ** 2
             knn.class_weight[knn.label[at]] -= knn.importance[at]
-            knn.class_weight[steps.label(batch, i)] += batch.importance[i]
+            knn.class_weight[work.label[i]] += batch.importance[i]
             knn.importance[at] = batch.importance[i]
-            knn.half_norm[at], knn.label[at] = norm / 2, steps.label(batch, i)
+            knn.half_norm[at], knn.label[at] = norm / 2, work.label[i]
             knn.head = at + 1 if at + 1 < knn.label.size else 0
             knn.count = min(knn.count + 1, knn.label.size)
         elif work.action[i] == RETRAIN and knn.count > 0:
@@ -72,7 +72,7 @@ def run_knn(knn: Neighbours, batch: StepBatch, work: Workspace, until: int, vote
 def _correct(knn: Neighbours, batch: StepBatch, work: Workspace, i: int) -> None:
     """The window keeps no ids, so the row is known by its features."""
     _find_nearest(knn, work, i)
-    at, label, norm = knn.nearest[0], steps.label(batch, i), 0.0
+    at, label, norm = knn.nearest[0], work.label[i], 0.0
     for j in range(work.width[i]):
         norm += work.x[i, j] ** 2
     is_same = norm / 2 - knn.closeness[0] <= _SAME_ROW * work.width[i]

@@ -71,21 +71,21 @@ def run_network(
         for j in range(width):
             inputs[j + 1] = work.x[i, j]
         if work.action[i] == PREDICT or work.trains_mixers[i]:
-            _forward(net, temp, _AVERAGE, 0, batch.classes, work.logits[NETWORK, i])
+            _forward(net, temp, _AVERAGE, 0, work.classes, work.logits[NETWORK, i])
         if work.action[i] == PREDICT:
             continue
         entry, is_new = store(net.replay, batch, work, i)
         if is_new:
             for k in range(width + 1):
                 net.inputs[entry, k] = inputs[k]
-        if (is_new or work.action[i] == RETRAIN) and batch.classes > 1:
+        if (is_new or work.action[i] == RETRAIN) and work.classes > 1:
             _widen(net, width)
             net.new_rows += is_new
             least = _LEAST_REPLAY if is_new else _MOST_REPLAY * work.upheaval[i]
             net.rows_due += min(_MOST_REPLAY, max(_REPLAY_WORK / net.replay.added, least))
             if net.rows_due >= MINIBATCH:
                 net.rows_due -= MINIBATCH
-                _train(net, temp, batch.classes)
+                _train(net, temp, work.classes)
 
 
 @helper

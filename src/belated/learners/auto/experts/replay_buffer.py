@@ -43,7 +43,7 @@ def store(replay: ReplayBuffer, batch: StepBatch, work: Workspace, i: int) -> tu
     A row that is still here has its target brought up to date. Its features must stay as they
     were, or the time at which they were last written would give its label away.
     """
-    row, capacity, label = batch.row[i], replay.ordinal.size, steps.label(batch, i)
+    row, capacity, label = batch.row[i], replay.ordinal.size, work.label[i]
     entry = replay.row_entry[row]
     is_new = entry >= replay.count or replay.ordinal[entry] != batch.ordinal[i]
     if is_new:
@@ -54,9 +54,9 @@ def store(replay: ReplayBuffer, batch: StepBatch, work: Workspace, i: int) -> tu
         is_correction = work.action[i] == RETRAIN or (
             batch.kind[i] == steps.CORRECT and work.before[i, label] == 0.0
         )
-        for c in range(batch.classes):
+        for c in range(work.classes):
             replay.ruled_out[entry, c] = 0.0 if is_correction else 1.0 - work.before[i, c]
-    for c in range(batch.classes):
+    for c in range(work.classes):
         replay.after[entry, c] = work.after[i, c]
     replay.importance[entry] = batch.importance[i]
     replay.added += is_new

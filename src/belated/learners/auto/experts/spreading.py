@@ -88,11 +88,11 @@ def run_spreading(graph: Spreading, batch: StepBatch, work: Workspace, until: in
         if learns or answers:
             _find_nearest(graph, work, i)
         if answers and graph.count >= _NEAREST:
-            _vote(graph, work, i, batch.classes)
+            _vote(graph, work, i, work.classes)
             if has_label:
-                _add_label(graph, batch, i, action == RETRAIN)
+                _add_label(graph, batch, work, i)
         if learns:
-            _add_row(graph, work, i, batch.classes)
+            _add_row(graph, work, i, work.classes)
 
 
 @helper
@@ -195,20 +195,20 @@ def _add_edge(graph: Spreading, anchor: int, to: int, weight: float) -> None:
 
 
 @helper
-def _add_label(graph: Spreading, batch: StepBatch, i: int, is_correction: bool) -> None:
+def _add_label(graph: Spreading, batch: StepBatch, work: Workspace, i: int) -> None:
     seeds = graph.seeds[graph.nearest[0]]
-    seeds[steps.label(batch, i)] += batch.importance[i]
-    if is_correction:
+    seeds[work.label[i]] += batch.importance[i]
+    if work.action[i] == RETRAIN:
         wrong = steps.previous_label(batch, i)
         seeds[wrong] = max(seeds[wrong] - batch.importance[i], 0.0)
     elif graph.labels % 64 == 0:
         for anchor in range(graph.count):
-            for c in range(batch.classes):
+            for c in range(work.classes):
                 graph.seeds[anchor, c] *= 1.0 - 64 / _LABEL_MEMORY
     sweeps = min((graph.learned - graph.swept) // _ROWS_PER_SWEEP, _MOST_SWEEPS)
     for _ in range(sweeps):
         graph.swept = graph.learned
-        _sweep(graph, batch.classes)
+        _sweep(graph, work.classes)
 
 
 @helper

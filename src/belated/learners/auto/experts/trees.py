@@ -52,7 +52,7 @@ class Trees(State):
 def run_trees(
     trees: Trees, temp: TreeScratch, batch: StepBatch, work: Workspace, until: int
 ) -> None:
-    classes, replay, count = batch.classes, trees.replay, trees.threshold.shape[0]
+    classes, replay, count = work.classes, trees.replay, trees.threshold.shape[0]
     lane = COLUMNS  # of this step in `temp.reached`; past the end when that is out of date
     for i in range(claim(work, TREES, until), until):
         if work.action[i] == SKIP:

@@ -41,7 +41,7 @@ class Whitened(State):
     mean: float = stored("mean")
     variance: float = stored("variance")
     curve: F32 = stored("curve", _KNOTS, "output", 2)
-    weights: F64 = stored("weights", "output", "member")  # w
+    weights: F32 = stored("weights", "output", "member")  # w
     information: F64 = stored("information", "output")  # the sum of p (1 - p) behind w
     offset: F64 = scratch("member")  # x - m
     direction: F64 = scratch("member")  # P (x - m)
@@ -50,11 +50,13 @@ class Whitened(State):
 
 
 @inline_helper
-def finds_replacement(model: Whitened, recovery: Recovery, batch: StepBatch, i: int) -> bool:
+def finds_replacement(
+    model: Whitened, recovery: Recovery, batch: StepBatch, work: Workspace, i: int
+) -> bool:
     """Whether this step shows such a replacement. Call it after the recovery's `watch`."""
     is_due = recovery.presence.rows % _CHECK_EVERY == 0 and batch.kind[i] == steps.OPEN
     is_possible = model.is_allowed and recovery.arrival > model.replaced_at
-    return is_due and (is_possible or model.is_needed) and _check(model, recovery, batch.classes)
+    return is_due and (is_possible or model.is_needed) and _check(model, recovery, work.classes)
 
 
 @rare_helper
@@ -85,7 +87,7 @@ def run_whitened(
 ) -> None:
     """Vote on step i, and learn from it. There have been so many training `targets`."""
     is_sampled = trains(work, i) and (targets < _ALL_TARGETS or targets % _THEN_ONE_IN == 0)
-    if model.is_allowed and batch.classes > 1 and (model.is_needed or is_sampled):
+    if model.is_allowed and work.classes > 1 and (model.is_needed or is_sampled):
         _run(model, recovery, batch, work, i)
 
 
@@ -104,19 +106,19 @@ def _run(model: Whitened, recovery: Recovery, batch: StepBatch, work: Workspace,
     knot = min(max(int(place), 0), _KNOTS - 2)
     upper = np.float32(min(max(place - knot, 0.0), 1.0))
     logits, proba, total, high = model.logits, work.vote[WHITENED, i], 0.0, _members(recovery)
-    for c in range(batch.classes):
+    for c in range(work.classes):
         logit = (1 - upper) * model.curve[knot, c, 0] + upper * model.curve[knot + 1, c, 0]
         logit += dot(model.weights[c], model.direction, 0, high if model.is_needed else 0)
         logits[c] = work.log_prior[i, c] + min(max(logit, -8.0), 8.0)
         proba[c] = math.exp(logits[c])
         total += proba[c]
-    for c in range(batch.classes):
+    for c in range(work.classes):
         proba[c] /= total
     work.votes[WHITENED, i] = model.is_needed
     if trains(work, i):
         gradient, importance = model.gradient, batch.importance[i]
-        loss_gradient(logits, work.before[i], work.after[i], importance, batch.classes, gradient)
-        for c in range(first_output(batch.classes), batch.classes):
+        loss_gradient(logits, work.before[i], work.after[i], importance, work.classes, gradient)
+        for c in range(first_output(work.classes), work.classes):
             adagrad(model.curve[knot, c], (np.float32(1.0) - upper) * gradient[c], _CURVE_RATE)
             adagrad(model.curve[knot + 1, c], upper * gradient[c], _CURVE_RATE)
             # A Newton step, in which the rows' covariance stands in for that of the labelled ones.

@@ -18,6 +18,8 @@ from belated.learners.auto.features.quantiles import KNOTS, Quantiles, sortable_
 from belated.learners.auto.workspace import CATEGORIES, CODES, Workspace
 
 SUMMARIES = 2  # the first dense columns hold the row's mean and standard deviation
+CALENDAR = 2  # for a duration, the next hold the time of day and of the week at which the row came
+DAY, WEEK = 86_400.0, 604_800.0
 _SIGHTINGS, _RAREST = 3, 32  # a feature must come so often, and once in so many rows, to be dense
 _IDLE = 512  # rows, plus its count of values, after which an absent feature may lose its column
 _SUMMARISED_ROWS = 256  # features that come later stay out of the summaries, or would shift them
@@ -25,7 +27,8 @@ _SMOOTHING = 10.0  # labels' worth of the overall mean in a category's encoding
 
 
 class DenseColumns(State):
-    width: int = stored("width", least=SUMMARIES, most="dense")  # columns in use
+    reserved: int  # columns that belong to no feature
+    width: int = stored("width", least=lambda dense: dense.reserved, most="dense")  # columns in use
     max_width: int = stored("max_width")  # that the budget allows
     rows: int = stored("rows")
     cursor: int = stored("cursor", most="dense")  # where the search for an idle column starts
@@ -76,7 +79,7 @@ def admit(dense: DenseColumns, batch: StepBatch, i: int) -> int:
             if batch.slot[cell] != feature and dense.category_number[j] < 0:
                 dense.category_number[j] = dense.categoricals
                 dense.categoricals += 1
-    dense.cursor = dense.cursor + 1 if dense.cursor + 1 < dense.width else SUMMARIES
+    dense.cursor = dense.cursor + 1 if dense.cursor + 1 < dense.width else dense.reserved
     return reassigned
 
 
@@ -109,7 +112,7 @@ def _count_sighting(dense: DenseColumns, feature: int, raw: float, reassigned: i
 
 @helper
 def _idle_column(dense: DenseColumns) -> int:
-    for j in range(max(dense.cursor, SUMMARIES), min(dense.cursor + 16, dense.width)):
+    for j in range(max(dense.cursor, dense.reserved), min(dense.cursor + 16, dense.width)):
         if dense.slot[j] < 0 or dense.rows - dense.last_seen[j] > _IDLE + dense.quantiles.seen[j]:
             return j
     return -1
@@ -175,6 +178,17 @@ def write_row(
             if is_new:
                 quantiles.add(dense.quantiles, j, summary, draw)
             _set_number(dense, work, i, j, summary, 2.0 * summary)
+    for j in range(SUMMARIES, dense.reserved if is_epoch_time(batch.opened[i]) else 0):
+        phase = batch.opened[i] / (DAY if j == SUMMARIES else WEEK) % 1.0
+        if is_new:
+            quantiles.add(dense.quantiles, j, phase, draw)
+        _set_number(dense, work, i, j, phase, 3.5 * (phase - 0.5))
+
+
+@inline_helper
+def is_epoch_time(time: float) -> bool:
+    """Whether the clock is in seconds since 1970, as datetimes are."""
+    return 1e8 < time < 1e10
 
 
 @inline_helper

@@ -20,10 +20,9 @@ class Mixer(State):
     count: int = stored("count")  # targets so far
     weights: F64 = stored("weights", "mixed")
     gradient: F64 = stored("gradient", "mixed")
-    hessian: F64 = stored("hessian", "mixed", "mixed")
+    hessian: F64 = stored("hessian", "mixed", "mixed")  # only its lower triangle counts
     prior_mean: F64 = scratch("mixed")  # `start` sets these two, also before a load
     prior_precision: F64 = scratch("mixed")
-    cholesky: F64 = scratch("mixed", "mixed")
     mean_input: F64 = scratch("mixed")
 
     def start(self, mean: list[float], deviation: list[float]) -> None:
@@ -97,7 +96,9 @@ def forget(mixer: Mixer, share: float) -> None:
 
 @helper
 def _newton_step(mixer: Mixer) -> None:
-    count, factor, change = mixer.weights.size, mixer.cholesky, mixer.gradient  # solved in place
+    """Solved in place. To spare memory, the Cholesky factor goes above the Hessian's diagonal."""
+    count, upper, change = mixer.weights.size, mixer.hessian, mixer.gradient
+    diagonal = mixer.mean_input
     forgetting = mixer.accumulated / min(_HORIZON, 100.0 + mixer.count)
     for e in range(count):
         precision = mixer.prior_precision[e]
@@ -106,15 +107,18 @@ def _newton_step(mixer: Mixer) -> None:
             total = mixer.hessian[e, f] + (precision if e == f else 0.0)
             mixer.hessian[e, f] *= 1.0 - forgetting
             for k in range(f):
-                total -= factor[e, k] * factor[f, k]
-            factor[e, f] = math.sqrt(max(total, 1e-9)) if e == f else total / factor[f, f]
+                total -= upper[k, e] * upper[k, f]
+            if f < e:
+                upper[f, e] = total / diagonal[f]
+            else:
+                diagonal[e] = math.sqrt(max(total, 1e-9))
         for k in range(e):
-            change[e] -= factor[e, k] * change[k]
-        change[e] /= factor[e, e]
+            change[e] -= upper[k, e] * change[k]
+        change[e] /= diagonal[e]
     for e in range(count - 1, -1, -1):
         for k in range(e + 1, count):
-            change[e] -= factor[k, e] * change[k]
-        change[e] /= factor[e, e]
+            change[e] -= upper[e, k] * change[k]
+        change[e] /= diagonal[e]
     for e in range(count):
         mixer.weights[e] -= min(max(change[e], -0.2), 0.2)
         change[e] = 0.0

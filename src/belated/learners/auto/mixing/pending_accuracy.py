@@ -15,6 +15,7 @@ from belated.core.jit.compiled import helper, inline_helper
 from belated.core.state import State, stored
 from belated.core.steps import StepBatch
 from belated.learners.auto.delay import row_set
+from belated.learners.auto.delay.estimator import DelayEstimator
 from belated.learners.auto.delay.evidence import likelihoods
 from belated.learners.auto.delay.row_set import RowSet
 from belated.learners.auto.mixing.pending_hints import Hints, relevance
@@ -42,9 +43,9 @@ class PendingAccuracy(State):
 
 
 @inline_helper
-def note_answer(state: PendingAccuracy, batch: StepBatch, i: int) -> None:
-    row, best = batch.row[i], min(batch.classes - 1, 0)
-    for c in range(batch.classes):
+def note_answer(state: PendingAccuracy, batch: StepBatch, work: Workspace, i: int) -> None:
+    row, best = batch.row[i], min(work.classes - 1, 0)
+    for c in range(work.classes):
         state.proba[row, c] = batch.proba[i, c]
         best = c if batch.proba[i, c] > batch.proba[i, best] else best
     state.predicted[row] = best
@@ -60,7 +61,7 @@ def note_target(
     classes, weight = hints.classes[row], relevance(hints, row)
     if batch.kind[i] != steps.WAIT:
         row_set.discard(state.pending, row)
-    if classes <= max(steps.label(batch, i), steps.previous_label(batch, i), 1):
+    if classes <= max(work.label[i], steps.previous_label(batch, i), 1):
         return  # the answer did not know of this class, or of any second one
     before = after = removed = impurity = 0.0
     for c in range(classes):
@@ -76,7 +77,7 @@ def note_target(
     state.block_labels += weight * min(max(removed / (impurity + 1e-30), -1.0), 1.0)
     length = min(state.pending.count, (batch.ordinal[i] + state.pending.count) // 4)
     if state.block_rows >= length and state.block_labels >= _SHORTEST_BLOCK:
-        _close_block(state, batch.classes)
+        _close_block(state, work.classes)
 
 
 @helper
@@ -93,9 +94,9 @@ def _close_block(state: PendingAccuracy, classes: int) -> None:
 
 
 def describe_pending(
-    state: PendingAccuracy, hints: Hints, labels: list[str], now: float
+    state: PendingAccuracy, hints: Hints, delays: DelayEstimator, labels: list[str], now: float
 ) -> dict[str, Any]:
-    rows, delays = state.pending.members[: state.pending.count], hints.delays
+    rows = state.pending.members[: state.pending.count]
     found: dict[str, Any] = {"rows": rows.size, "level": LEVEL, "accuracy": None, "class_rates": {}}
     if rows.size == 0 or len(labels) < 2:
         return found

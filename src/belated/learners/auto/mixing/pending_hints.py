@@ -6,27 +6,19 @@ factor. Each change in that posterior is a residual; its label makes the last on
 
 import math
 
-from belated.core import steps
 from belated.core.arrays import F32, F64, I32
 from belated.core.jit.compiled import helper, inline_helper
-from belated.core.state import State, scratch, stored
+from belated.core.state import State, stored
 from belated.core.steps import StepBatch
-from belated.learners.auto.delay import estimator, evidence, feed, row_delay, row_set
-from belated.learners.auto.delay.estimator import OCTAVES, DelayEstimator
-from belated.learners.auto.delay.row_delay import DelayRegression
-from belated.learners.auto.delay.row_set import RowSet
 from belated.learners.auto.mixing import residuals
 from belated.learners.auto.mixing.residuals import Residuals
-from belated.learners.auto.workspace import CATEGORIES, RETRAIN, Workspace
+from belated.learners.auto.workspace import CATEGORIES, Workspace
 
-_POLLED = 12  # waiting rows that are checked for each new row
 _MIN_CHANGE = 0.05  # relative, in a posterior
-_SHORT_CYCLE = 40  # new rows, within which all waiting rows get their turn
 _SKETCH_RATE = 0.02
 
 
 class Hints(State):
-    uses_overdue: bool
     uses_sketch: bool
     tick: float = stored("tick")  # the clock, in mean gaps between rows
     rows: int = stored("rows")
@@ -35,20 +27,15 @@ class Hints(State):
     labels: int = stored("labels")
     mean_delay: float = stored("mean_delay")  # in ticks
     mean_square_delay: float = stored("mean_square_delay")
-    cursor: int = stored("cursor")  # in `polled`; it wraps before it is used
-    is_catching_up: bool = stored("is_catching_up")  # from a burst of labels to the next row
 
-    delays: DelayEstimator = stored("delays")  # on ages scaled by `regression`
-    regression: DelayRegression = stored("regression")
     residuals: Residuals = stored("residuals")
-    polled: RowSet = stored("polled")
     # LACH's label sketch, kept of the answers rather than the features: E[p(y | x) | y].
     sketch: F64 = stored("sketch", "output")
-    likelihood: F32 = scratch("output")
 
     # Of each row, as they were when it was answered.
     classes: I32 = stored("classes", "row", most="output")  # 0 if its label came first
     answer_tick: F64 = stored("answer_tick", "row")
+    importance: F32 = stored("importance", "row")
     labels_then: F32 = stored("labels_then", "row")
     category: I32 = stored("category", "row", CATEGORIES, refers="slot")
     proba: F32 = stored("proba", "row", "output")  # the experts' mix, before the last mixer
@@ -70,34 +57,20 @@ def advance(hints: Hints, now: float) -> None:
 
 @helper
 def note_answer(hints: Hints, batch: StepBatch, work: Workspace, i: int, proba: F64) -> None:
-    row, now, scale = batch.row[i], batch.time[i], row_delay.age_scale(hints.regression, work, i)
-    hints.classes[row] = batch.classes
+    row = batch.row[i]
+    hints.classes[row], hints.importance[row] = work.classes, batch.importance[i]
     hints.answer_tick[row], hints.labels_then[row] = hints.tick, hints.labels
     for number in range(CATEGORIES):
         hints.category[row, number] = work.category[i, number]
-    for c in range(batch.classes):
+    for c in range(work.classes):
         hints.proba[row, c] = hints.posterior[row, c] = proba[c]
-    estimator.begin(hints.delays, row, now, scale, float(batch.importance[i]))
-    evidence.update(hints.delays, now, batch.classes, batch.default_class)
-    hints.is_catching_up = False
-    if hints.uses_overdue:
-        row_set.add(hints.polled, row)
-        if evidence.may_tell(hints.delays):
-            _poll_waiting_rows(hints, now)
 
 
 @helper
 def note_label(hints: Hints, batch: StepBatch, work: Workspace, i: int) -> None:
-    row, label, classes = batch.row[i], steps.label(batch, i), hints.classes[batch.row[i]]
+    row, label, classes = batch.row[i], work.label[i], hints.classes[batch.row[i]]
     age = hints.tick - hints.answer_tick[row]
-    delays = hints.delays
-    if work.action[i] == RETRAIN and classes > 0:
-        estimator.correct(delays, row, steps.previous_label(batch, i), label)
-    elif delays.waiting.position[row] > 0 or batch.kind[i] == steps.RELEASE:
-        end_wait(hints, row, batch.time[i], label, False)
-        if delays.opened[row] > 0.0 and work.trains_mixers[i]:
-            delay = delays.opened[row] / delays.age_scale[row]
-            row_delay.train(hints.regression, work, i, delay, label)
+    if work.ends_wait[i] and classes > 0:
         hints.labels += 1
         hints.mean_delay += (age - hints.mean_delay) / min(hints.labels, 2000)
         # The slow labels have yet to come in a young stream, so the latest count for more.
@@ -115,9 +88,10 @@ def note_label(hints: Hints, batch: StepBatch, work: Workspace, i: int) -> None:
 
 
 @helper
-def note_early_label(hints: Hints, row: int, label: int, classes: int) -> None:
+def note_early_label(hints: Hints, work: Workspace, i: int, row: int) -> None:
     """A label without features has the residual that is usual for its class, by the sketch."""
-    hints.classes[row], log_prior = 0, hints.delays.log_prior
+    label, classes, log_prior = work.label[i], work.classes, work.log_prior[i]
+    hints.classes[row] = 0
     if hints.uses_sketch and hints.sketch[label] > 0.0:
         recent, missed = hints.residuals, 1.0 - hints.sketch[label]
         others = max(1.0 - math.exp(log_prior[label]), 1e-9)
@@ -129,69 +103,30 @@ def note_early_label(hints: Hints, row: int, label: int, classes: int) -> None:
 
 
 @inline_helper
-def end_wait(hints: Hints, row: int, now: float, label: int, is_held: bool) -> None:
-    estimator.end(hints.delays, row, now, label, is_held)
-    hints.is_catching_up |= is_held
-    row_set.discard(hints.polled, row)
-
-
-@inline_helper
 def relevance(hints: Hints, row: int) -> float:
     """A weight for the row's answer: one given on far fewer labels says little about today's."""
     share = (hints.labels_then[row] + 1.0) / (hints.labels + 1.0)
     return float(share * share)
 
 
-@inline_helper
-def catch_up(hints: Hints, batch: StepBatch, i: int) -> None:
-    """In a burst, the rows that it leaves waiting count together with its labels."""
-    if hints.is_catching_up:
-        row, now = batch.row[i], batch.time[i]
-        evidence.update(hints.delays, now, batch.classes, batch.default_class)
-        if hints.polled.position[row] > 0 and evidence.may_tell(hints.delays):
-            _poll(hints, row, now, evidence.bin_of(hints.delays, row, now), 0.0, 0.0)
-
-
 @helper
-def _poll_waiting_rows(hints: Hints, now: float) -> None:
-    """Update the posteriors of the next few waiting rows, in round robin."""
-    delays, polled = hints.delays, hints.polled
-    # Skipping small changes saves time but holds them back, which matters if turns are rare.
-    is_short = polled.count < _SHORT_CYCLE * _POLLED and not delays.feed.has_stall
-    min_change, first_bin = (_MIN_CHANGE, delays.first_bin) if is_short else (0.0, 0)
-    watermark, last_bin = feed.watermark(delays.feed, now), delays.ended.size
-    if not delays.feed.has_stall:  # at twice the age of the slowest labels, nothing will change
-        last_bin = delays.last_bin + delays.ended.size // OCTAVES
-    for _ in range(min(_POLLED, polled.count)):
-        hints.cursor = hints.cursor + 1 if hints.cursor + 1 < polled.count else 0
-        row = polled.members[hints.cursor]
-        at = estimator.age_bin(delays, estimator.age_at(delays, row, watermark))
-        if at > last_bin:
-            row_set.discard(polled, row)
-        if at >= first_bin:
-            # Polling finds a change half a cycle late on average, which is not held against it.
-            _poll(hints, row, now, at, min_change, polled.count / (2 * _POLLED))
-
-
-@inline_helper
-def _poll(hints: Hints, row: int, now: float, at: int, min_change: float, lag: float) -> None:
-    """Update the posterior of a row whose age is in bin `at`."""
-    delays, recent, survival = hints.delays, hints.residuals, hints.likelihood
-    if not evidence.tells(delays, at):
-        return
-    classes, total, has_changed = hints.classes[row], 0.0, False
-    evidence.likelihood(delays, row, now, at, classes, survival)
-    for c in range(classes):
-        total += hints.proba[row, c] * survival[c]
-    for c in range(classes):
-        new, old = hints.proba[row, c] * survival[c] / total, hints.posterior[row, c]
-        recent.residual[c] = new - old
-        has_changed |= abs(new - old) > min_change * (new + old + 0.01)
-    if has_changed:
-        weight = relevance(hints, row) * delays.importance[row]
+def note_polls(hints: Hints, work: Workspace, i: int) -> None:
+    """Update the posteriors of the waiting rows that the first pass polled at this step."""
+    recent, min_change = hints.residuals, _MIN_CHANGE * work.skips_small_changes[i]
+    for k in range(work.polls[i]):
+        row, silence = work.polled[i, k], work.silence[i, k]
+        classes, total, has_changed = hints.classes[row], 0.0, False
         for c in range(classes):
-            hints.posterior[row, c] += recent.residual[c]
-            recent.information[c] = weight * recent.residual[c] ** 2
-            recent.residual[c] *= weight
-        age = max(hints.tick - hints.answer_tick[row] - lag, 0.0)
-        residuals.add(recent, hints.category[row], hints.tick, age, classes)
+            total += hints.proba[row, c] * silence[c]
+        for c in range(classes):
+            new, old = hints.proba[row, c] * silence[c] / total, hints.posterior[row, c]
+            recent.residual[c] = new - old
+            has_changed |= abs(new - old) > min_change * (new + old + 0.01)
+        if has_changed:
+            weight = relevance(hints, row) * hints.importance[row]
+            for c in range(classes):
+                hints.posterior[row, c] += recent.residual[c]
+                recent.information[c] = weight * recent.residual[c] ** 2
+                recent.residual[c] *= weight
+            age = max(hints.tick - hints.answer_tick[row] - work.poll_lag[i], 0.0)
+            residuals.add(recent, hints.category[row], hints.tick, age, classes)

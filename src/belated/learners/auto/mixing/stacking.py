@@ -4,7 +4,7 @@
    out of sample and always those of the present model.
 2. `delayed` adds the neighbours and corrects that mix, by the logits that were given when the row
    came. It finds out an expert that is only good when labels have no delay.
-3. `calibrator` rescales the result, and adds the shifts that recent residuals suggest.
+3. `calibrator` rescales the result, and adds the shifts that recent residuals and answers suggest.
 
 When a semi-supervised expert votes, it then gets its share of the answer: see shares.py.
 """
@@ -12,16 +12,28 @@ When a semi-supervised expert votes, it then gets its share of the answer: see s
 import math
 
 from belated.core import steps
-from belated.core.arrays import BOOL, F32, F64
-from belated.core.jit.compiled import helper, inline_helper, kernel
+from belated.core.arrays import BOOL, F32, F64, I16
+from belated.core.jit.compiled import helper, inline_helper, kernel, rare_helper
 from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.learners.auto.delay import row_set
+from belated.learners.auto.delay.forecast import Forecast
 from belated.learners.auto.experts.pool import Experts
-from belated.learners.auto.mixing import mixer, pending_accuracy, pending_hints, residuals, shares
+from belated.learners.auto.mixing import (
+    context,
+    durations,
+    mixer,
+    pending_accuracy,
+    pending_hints,
+    reporting,
+    residuals,
+    shares,
+)
+from belated.learners.auto.mixing.context import CONTEXTS, Context
 from belated.learners.auto.mixing.mixer import Mixer
 from belated.learners.auto.mixing.pending_accuracy import PendingAccuracy
 from belated.learners.auto.mixing.pending_hints import Hints
+from belated.learners.auto.mixing.reporting import Reporting
 from belated.learners.auto.mixing.residuals import GROUPS, SCALES, SHIFTS
 from belated.learners.auto.mixing.shares import Shares
 from belated.learners.auto.workspace import EXPERTS, NEIGHBOURS, PREDICT, RETRAIN, Workspace, trains
@@ -32,16 +44,22 @@ _CORRECTIONS = 100.0  # in bulk, over which the mixers forget what they have lea
 _RARE = 0.02  # the share of rows outside the commonest class, below which the level needs help
 _ENOUGH_RARE = 300.0  # such rows, after which the pull towards the class rates has halved
 _WARM_UP = 12.0  # delays, after which the pull towards the class rates has halved
+# The calibrator's inputs: the residuals' shifts, `delayed`'s mix less the log prior, the context.
+_MIX, _INPUTS = SHIFTS, SHIFTS + 1 + CONTEXTS
+_UNIT = 1 / 1024  # of a logit, as a waiting row keeps them
 
 
 class Stacking(State):
     uses_residuals: bool
+    uses_context: bool
     instant: Mixer = stored("instant")
     delayed: Mixer = stored("delayed")
     calibrator: Mixer = stored("calibrator")
     shares: Shares = stored("shares")
+    context: Context = stored("context")
     hints: Hints = stored("hints")
     accuracy: PendingAccuracy = stored("accuracy")
+    reporting: Reporting = stored("reporting")
     # An intercept for training only: the targets have another class mix than the stream has.
     instant_bias: F64 = stored("instant_bias", "output")
     delayed_bias: F64 = stored("delayed_bias", "output")
@@ -52,13 +70,13 @@ class Stacking(State):
 
     logits: F32 = scratch("output", EXPERTS + 1)  # less the log prior; the last is `instant`'s mix
     pull: F32 = scratch("output")  # what `_pull_to_prior` added to the logits
-    shifts: F32 = scratch("output", SHIFTS + 1)  # the last is `delayed`'s mix less the log prior
+    shifts: F32 = scratch("output", _INPUTS)
     base: F32 = scratch("output")
     proba: F64 = scratch("output")
     # The first three of those, as they were when each row was answered.
     row_logits: F32 = stored("row_logits", "row", "output", EXPERTS + 1)
     row_pull: F32 = stored("row_pull", "row", "output")
-    row_shifts: F32 = stored("row_shifts", "row", "output", SHIFTS + 1)
+    row_shifts: I16 = stored("row_shifts", "row", "output", _INPUTS, least=-(2**15))
 
     def start(self, experts: int) -> None:
         """Set the priors. So many `experts` share most of the weight; the class rates, the rest."""
@@ -67,20 +85,23 @@ class Stacking(State):
         self.delayed.start([0.0] * EXPERTS + [1.0], [0.15] * (EXPERTS + 1))
         mean = [0.03] * SCALES + [0.0] * SCALES + [0.05] * SCALES * GROUPS + [0.0]
         deviation = [0.1] * SCALES + [0.3] * SCALES + [0.15] * SCALES * GROUPS + [0.05]
-        self.calibrator.start(mean, deviation)
+        self.calibrator.start(mean + [0.0] * CONTEXTS, deviation + [0.15] * CONTEXTS)
 
 
 @kernel
 def run_stacking(
-    stack: Stacking, experts: Experts, batch: StepBatch, work: Workspace, until: int
+    stack: Stacking,
+    experts: Experts,
+    forecast: Forecast,
+    batch: StepBatch,
+    work: Workspace,
+    until: int,
 ) -> None:
     first, batch.read, hints = batch.read, max(batch.read, until), stack.hints
     if until == work.prepared:
         work.prepared = 0
     for i in range(first, until):
         kind, row = batch.kind[i], batch.row[i]
-        if kind == steps.WAIT or kind == steps.RELEASE:
-            pending_hints.catch_up(hints, batch, i)
         if work.action[i] == PREDICT:
             if kind == steps.OPEN:
                 pending_hints.advance(hints, batch.time[i])
@@ -89,28 +110,54 @@ def run_stacking(
             _answer(stack, experts.is_active, batch, work, i)
             if kind == steps.OPEN:
                 _store_inputs(stack, batch, work, i)
-                pending_accuracy.note_answer(stack.accuracy, batch, i)
+                pending_accuracy.note_answer(stack.accuracy, batch, work, i)
                 pending_hints.note_answer(hints, batch, work, i, stack.proba)
-        elif trains(work, i):
+            if forecast.reached.size > 0 or (kind == steps.QUERY and row >= 0):
+                _answer_when(stack, forecast, batch, work, i)
+        if work.polls[i] > 0:
+            pending_hints.note_polls(hints, work, i)
+        if work.trains_reporting[i] and hints.classes[row] > work.label[i]:
+            answer = stack.accuracy.proba[row, : hints.classes[row]]
+            elapsed = hints.latest_time - hints.first_time
+            reporting.train(stack.reporting, forecast, batch, work, i, answer, elapsed)
+        if trains(work, i):
             if work.action[i] == RETRAIN:
-                _forget(stack, work.upheaval[i] / _CORRECTIONS, batch.classes)
+                _forget(stack, work.upheaval[i] / _CORRECTIONS, work.classes)
             if work.trains_mixers[i]:
                 _train(stack, experts.is_active, batch, work, i)
             pending_accuracy.note_target(stack.accuracy, batch, work, i, hints)
-            if kind != steps.WAIT and (kind != steps.DEFAULT or not hints.uses_overdue):
+            if steps.is_labelled(kind) and (kind != steps.DEFAULT or work.ends_wait[i]):
                 pending_hints.note_label(hints, batch, work, i)
-        elif kind == steps.HOLD:
-            pending_hints.end_wait(hints, row, batch.time[i], steps.label(batch, i), True)
-            row_set.discard(stack.accuracy.pending, row)
         elif kind == steps.LABEL_FIRST:
-            pending_hints.note_early_label(hints, row, steps.label(batch, i), batch.classes)
+            pending_hints.note_early_label(hints, work, i, row)
         elif kind == steps.RECYCLE:
             for k in range(batch.start[i], batch.stop[i]):
                 residuals.forget(hints.residuals, batch.recycled[k])
-                hints.regression.weights[batch.recycled[k]] = 0.0
-        elif steps.is_labelled(kind) or steps.frees_row(kind):  # it has no weight, or is gone
-            pending_hints.end_wait(hints, row, batch.time[i], -1, False)
+                reporting.clear(stack.reporting.weights[batch.recycled[k]])
+        elif steps.is_labelled(kind) or steps.frees_row(kind) or kind == steps.HOLD:
             row_set.discard(stack.accuracy.pending, row)
+
+
+@rare_helper
+def _answer_when(
+    stack: Stacking, forecast: Forecast, batch: StepBatch, work: Workspace, i: int
+) -> None:
+    """Allow for how long a pending row has waited, and answer any horizons and quantiles."""
+    is_pending = batch.kind[i] == steps.QUERY and batch.row[i] >= 0
+    proba, total = batch.proba[i], 0.0
+    if forecast.is_duration:  # a row may have ended since the watermark, unreported
+        waited = work.silent_for[i] if is_pending else -1.0
+        durations.answer(forecast, batch, i, float(work.age_scale[i]), waited)
+        return
+    if is_pending:
+        for c in range(work.classes):
+            total += proba[c] * work.after[i, c]
+        for c in range(work.classes):
+            proba[c] *= work.after[i, c] / total
+    if work.reassigned[i] >= 0:
+        reporting.forget_column(stack.reporting, work.reassigned[i])
+    waited = batch.age[i] if is_pending else -1.0
+    reporting.answer(stack.reporting, forecast, batch, work, i, waited)
 
 
 @inline_helper
@@ -127,7 +174,7 @@ def _gather(stack: Stacking, active: BOOL, work: Workspace, i: int, classes: int
 
 @helper
 def _answer(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: int) -> None:
-    classes, logits, proba, log_prior = batch.classes, stack.logits, stack.proba, work.log_prior[i]
+    classes, logits, proba, log_prior = work.classes, stack.logits, stack.proba, work.log_prior[i]
     _gather(stack, active, work, i, classes, EXPERTS)
     for c in range(classes):
         total = 0.0
@@ -136,19 +183,18 @@ def _answer(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i:
         logits[c, EXPERTS], stack.base[c] = total, log_prior[c] + stack.delayed_bias[c]
     mixer.mix(stack.delayed, stack.base, logits, classes, proba)
     importance = float(batch.importance[i]) if batch.kind[i] == steps.OPEN else 0.0
-    strength, hints = _pull_to_prior(stack, log_prior, classes, importance), stack.hints
+    _pull_to_prior(stack, log_prior, classes, importance)
     for c in range(classes):
         stack.base[c] = math.log(proba[c])
         for k in range(SHIFTS):
             stack.shifts[c, k] = 0.0
-        stack.shifts[c, SHIFTS] = stack.base[c] - log_prior[c]
+        stack.shifts[c, _MIX] = stack.base[c] - log_prior[c]
+        context.read(stack.context, c, stack.shifts[c], _MIX + 1)
+    if stack.uses_context and importance > 0.0:
+        context.add(stack.context, stack.shifts, _MIX, classes)
     if stack.uses_residuals:
+        hints = stack.hints
         residuals.read(hints.residuals, work.category[i], hints.tick, classes, stack.shifts)
-    # Early on, residuals from waits mostly reflect delays that are still being learned.
-    damping = 1.0 - 0.8 * strength * (1.0 - work.stability[i])
-    for c in range(classes if damping < 0.99 else 0):
-        for k in range(SHIFTS):
-            stack.shifts[c, k] *= damping
     mixer.mix(stack.calibrator, stack.base, stack.shifts, classes, batch.proba[i])
     if shares.has_votes(work, i):
         shares.mix(stack.shares, work, i, classes, batch.proba[i])
@@ -164,10 +210,10 @@ def _rarity(log_prior: F32, classes: int) -> float:
 
 
 @inline_helper
-def _pull_to_prior(stack: Stacking, log_prior: F32, classes: int, importance: float) -> float:
-    """Multiply `proba` by (prior / mean_proba) ** strength, and return the strength.
+def _pull_to_prior(stack: Stacking, log_prior: F32, classes: int, importance: float) -> None:
+    """Multiply `proba` by (prior / mean_proba) ** strength.
 
-    It falls from 1 to 0 over the first delays, as the mixers get feedback to set the level by.
+    That falls from 1 to 0 over the first delays, as the mixers get feedback to set the level by.
     Where all classes but one are rare, that takes until they have had some hundreds of rows.
     """
     proba, mean, tick = stack.proba, stack.mean_proba, stack.hints.tick
@@ -190,18 +236,17 @@ def _pull_to_prior(stack: Stacking, log_prior: F32, classes: int, importance: fl
             mean[c] += (unpulled - mean[c]) / max(window / importance, 1.0)
     for c in range(classes):
         proba[c] /= total
-    return strength
 
 
 @inline_helper
 def _store_inputs(stack: Stacking, batch: StepBatch, work: Workspace, i: int) -> None:
     row = batch.row[i]
-    for c in range(batch.classes if work.trains_mixers[i] else 0):
+    for c in range(work.classes if work.trains_mixers[i] else 0):
         stack.row_pull[row, c] = stack.pull[c]
         for expert in range(EXPERTS + 1):
             stack.row_logits[row, c, expert] = stack.logits[c, expert]
-        for k in range(SHIFTS + 1):
-            stack.row_shifts[row, c, k] = stack.shifts[c, k]
+        for k in range(_INPUTS):
+            stack.row_shifts[row, c, k] = min(max(stack.shifts[c, k], -31.0), 31.0) / _UNIT
 
 
 @helper
@@ -218,7 +263,7 @@ def _forget(stack: Stacking, share: float, classes: int) -> None:
 
 @helper
 def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: int) -> None:
-    row, classes, before, after = batch.row[i], batch.classes, work.before[i], work.after[i]
+    row, classes, before, after = batch.row[i], work.classes, work.before[i], work.after[i]
     is_unseen = classes > 1  # no expert has trained on this row yet
     for c in range(classes):
         is_unseen &= before[c] == 1.0
@@ -226,27 +271,28 @@ def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: 
     importance = float(batch.importance[i])
     if work.action[i] == RETRAIN:
         importance, is_unseen = importance * (1.0 - work.upheaval[i]), False
-    if is_unseen and work.stability[i] > 0.0:
+    if is_unseen:
         _gather(stack, active, work, i, classes, NEIGHBOURS)
         for c in range(classes):
             base[c] = log_prior[c] + stack.instant_bias[c]
-        weight = float(work.stability[i]) * importance
         if shares.has_votes(work, i) and steps.is_labelled(batch.kind[i]):
             mixer.mix(stack.instant, base, stack.logits, classes, error)
-            shares.train(stack.shares, work, i, classes, error, steps.label(batch, i), weight)
-        mixer.train(stack.instant, base, stack.logits, before, after, classes, weight, error)
+            shares.train(stack.shares, work, i, classes, error, work.label[i], importance)
+        mixer.train(stack.instant, base, stack.logits, before, after, classes, importance, error)
         for c in range(classes):
             stack.instant_bias[c] -= min(_INSTANT_BIAS_RATE * importance, 1.0) * error[c]
     known, weight = stack.hints.classes[row], pending_hints.relevance(stack.hints, row) * importance
     is_trusted = stack.hints.answer_tick[row] >= stack.trusted_from
-    if is_trusted and known > max(steps.label(batch, i), steps.previous_label(batch, i), 1):
+    if is_trusted and known > max(work.label[i], steps.previous_label(batch, i), 1):
         # The base has today's class rates, so that the experts are not blamed for an error in them.
         for c in range(known):
             base[c] = log_prior[c] + stack.delayed_bias[c] + stack.row_pull[row, c]
         mixer.train(stack.delayed, base, stack.row_logits[row], before, after, known, weight, error)
         # The error of a rare class is small, and at the usual rate would never move its level.
-        shifts, rate = stack.row_shifts[row], _DELAYED_BIAS_RATE * _rarity(log_prior, known)
+        shifts, rate = stack.shifts, _DELAYED_BIAS_RATE * _rarity(log_prior, known)
         for c in range(known):
             stack.delayed_bias[c] -= rate * weight * error[c]
-            base[c] = log_prior[c] + shifts[c, SHIFTS]
+            for k in range(_INPUTS):
+                shifts[c, k] = _UNIT * stack.row_shifts[row, c, k]
+            base[c] = log_prior[c] + shifts[c, _MIX]
         mixer.train(stack.calibrator, base, shifts, before, after, known, weight, error)
