@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 
+from belated import Model
 from belated.engine.snapshot import container
 from belated.learners import register_network
 from belated.learners.registry import LEARNERS
@@ -21,6 +22,7 @@ from belated.live.sources.runner import Runner, StopSignal
 STORED = Path(__file__).with_name("stored")
 SNAPSHOTS = STORED / f"snapshots-{container.FORMAT_VERSION}"
 STATE = STORED / f"journal-{database.FORMAT_VERSION}-snapshots-{container.FORMAT_VERSION}" / "state"
+DURATION = SNAPSHOTS / "duration" / "auto.belated"
 
 ROWS = 320
 _LABELS = {"text": ["ok", "late", "lost"], "integer": [7, -1, 0], "boolean": [False, True]}
@@ -106,6 +108,7 @@ SAMPLES = {name: Sample(name) for name in LEARNERS} | {
     ),
     "dogd": Sample("dogd", "integer", "naive", settings=_TIMEOUT | {"memory": "64KB"}),
     "auto-declared": Sample("auto", settings={"memory": "512KB", "classes": _LABELS["text"]}),
+    "auto-within": Sample("auto", settings={"memory": "1MB", "within": [4, "20s"]}),
     "dogd-rounds": Sample("dogd:round=4", settings=_TIMEOUT | {"default_label": "ok"}),
     "dogd-mlp": Sample("dogd:base=mlp,hidden=6"),
     "lach-mlp": Sample("lach:base=mlp,hidden=6,pool=3,policy=matching", "integer", "rows"),
@@ -137,14 +140,48 @@ def tail_events():
     return [event | {"key": key} for key, events in by_key for event in events]
 
 
+def duration_model():
+    model = Model(task="duration", within=[4, "20s"], timeout=60, memory="1MB", seed=3)
+    for time, number, half in duration_events():
+        if half == "features":
+            model.observe(id_of(number), FOLDER.row(number)[0], time)
+        elif half == "end":
+            model.label(id_of(number), None, time)
+        else:
+            model.censor(id_of(number), time)
+    return model
+
+
+def duration_events():
+    """Each kind of row takes its own time. Some never end, and some are censored."""
+    timed = []
+    for number in range(ROWS):
+        kind = _LABELS["text"].index(FOLDER.row(number)[1])
+        timed.append((number, number, "features"))
+        if number % 10 != 5:
+            end = number + 3**kind * (1.5 + number % 4)
+            timed.append((end, number, "end" if number % 10 else "censoring"))
+    return sorted((it for it in timed if it[0] < ROWS), key=lambda it: it[0])
+
+
+def duration_answers(model):
+    """To new rows, to one that is still open, and to a repeat of it."""
+    row = ROWS - 5
+    answers = [*map(model.predict, FOLDER.queries()), model.predict_pending(id_of(row))]
+    answers.append(model.observe(id_of(row), FOLDER.row(row)[0], ROWS))
+    return [[*it.within.values(), *it.quantiles.values()] for it in answers]
+
+
 def probabilities(prediction):
-    return [*prediction.proba.values()]
+    by_horizon = (p for its in prediction.within.values() for p in its.values())
+    return [*prediction.proba.values(), *by_horizon]
 
 
 def lasting(stats):
     """Without what a later release may reckon otherwise, and with less of each window."""
     kept = {key: it for key, it in stats.items() if key not in _MAY_CHANGE}
-    windows = [[window["scored"], window["log_loss"]] for window in stats["metrics"]["over_time"]]
+    loss = "brier" if stats["task"] == "duration" else "log_loss"
+    windows = [[window["scored"], window[loss]] for window in stats["metrics"]["over_time"]]
     kept["metrics"] = stats["metrics"] | {"over_time": windows}
     if "challengers" in stats:
         kept["challengers"] = {name: lasting(it) for name, it in stats["challengers"].items()}

@@ -17,11 +17,14 @@ from belated.live.ingest.events import Envelope
 from belated.live.options import Options
 from belated.live.store import Store
 from tests.compatibility.samples import (
+    DURATION,
     FOLDER,
     ROWS,
     SAMPLES,
     SNAPSHOTS,
     STATE,
+    duration_answers,
+    duration_model,
     give,
     lasting,
     line_of,
@@ -42,6 +45,13 @@ def store_model(sample, path):
         "predictions": [probabilities(model.predict(row)) for row in sample.queries()],
         "first_answer": probabilities(model.observe(f"row-{ROWS - 2}", pending, sample.time(ROWS))),
     }
+    write_json(path.with_suffix(".json"), expected)
+
+
+def store_duration(path):
+    model = duration_model()
+    model.save(path)
+    expected = {"stats": lasting(model.stats()), "answers": duration_answers(model)}
     write_json(path.with_suffix(".json"), expected)
 
 
@@ -95,7 +105,7 @@ def main():
         "--force", action="store_true", help="replace today's formats, if never released"
     )
     force = parser.parse_args().force
-    for folder in (SNAPSHOTS, STATE.parent):
+    for folder in (SNAPSHOTS, DURATION.parent, STATE.parent):
         if force and folder.exists():
             shutil.rmtree(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -103,6 +113,8 @@ def main():
     for name, sample in SAMPLES.items():
         if is_missing(path := SNAPSHOTS / f"{name}.belated"):
             store_model(sample, path)
+    if is_missing(DURATION):
+        store_duration(DURATION)
     if is_missing(STATE):
         store_folder(STATE)
 

@@ -28,6 +28,7 @@ from belated.cli.terminal import OUTPUT_CLOSED
 from belated.io.layout import FORMATS
 from belated.live.http.app import App
 from belated.live.http.server import TOKEN_VARIABLE
+from belated.live.metrics import registry
 from belated.live.options import Options
 from belated.live.sources.broker import parse_broker
 from belated.live.sources.runner import Progress
@@ -47,7 +48,7 @@ def describe():
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         rows.write_csv("rows.csv")
         parts = (_python(rows), _results(rows), _command_line(), _service(), _environment())
-        return [line for part in parts for line in ("", *part)]
+        return [line for part in (*parts, _when(rows)) for line in ("", *part)]
 
 
 def _python(rows):
@@ -182,6 +183,30 @@ def _metrics(text):
             labels = {name for sample in family.samples for name in sample.labels} - {"le"}
             name = family.name + "_total" * (family.type == "counter")
             yield f"{name}{{{','.join(sorted(labels))}}} {family.type}".replace("{}", "")
+
+
+def _when(rows):
+    asked = {"delay": "exp:5", "within": 9}
+    yield from _columns("predictions with within=9", belated.replay(rows, **asked).predictions)
+    result = belated.replay(rows.select("size"), task="duration", **asked)
+    yield from _columns("a duration's predictions", result.predictions)
+    stats = result.models["auto"].stats()
+    metrics = stats["metrics"]
+    (horizon,), (level, *_) = metrics.pop("within").values(), metrics.pop("quantiles").values()
+    yield from under("A duration's stats()", _beside_stats(stats))
+    named = {"within[HORIZON]": horizon, "quantiles[LEVEL]": level}
+    yield from under("A duration's metrics", _keys(metrics | named))
+
+    stream = {"task": "duration", "within": 1}
+    with Store(Options(Path("timed"), stream=stream, count_rows=True)) as store:
+        for number in range(20):
+            store.write([line_of({"id": number, "features": {}})])
+            store.write([line_of({"id": number - number % 3, "label": None})])
+        for name, row in (("a duration's row", 19), ("a row that is not pending", 0)):
+            reply = json.loads(store.predict_pending(line_of({"id": row})).body)
+            yield from under(f"The reply about {name}", packed(reply))
+        series = _metrics(generate_latest(registry(store)).decode())
+        yield from under("A duration's series", (it for it in series if "_model_" in it))
 
 
 def _environment():

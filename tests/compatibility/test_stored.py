@@ -18,12 +18,14 @@ from belated.live.backup import export_model
 from belated.live.options import Options
 from belated.live.store import Store
 from tests.compatibility.samples import (
+    DURATION,
     FOLDER,
     ROWS,
     SAMPLES,
     SNAPSHOTS,
     STATE,
     STORED,
+    duration_answers,
     give,
     id_of,
     lasting,
@@ -86,6 +88,7 @@ def model(path, sample):
 def test_each_learner_and_base_model_is_stored_in_this_format():
     stored = {path.stem for path in SNAPSHOTS.glob("*.belated")}
     assert {*LEARNERS, *SAMPLES} - stored == set(), f"Run: {MAKE}"
+    assert DURATION.exists(), f"Run: {MAKE}"
     assert STATE.exists(), f"Run: {MAKE}"
     learners = " ".join(sample.learner for sample in SAMPLES.values())
     assert [base for base in BASES if f"base={base}" not in learners] == ["linear"]
@@ -132,8 +135,29 @@ def test_it_goes_on_learning(sample, model):
     assert loss() < 0.8 * before
 
 
+@each("path", "*/duration/*.belated")
+def test_a_duration_opens_whole_answers_as_it_did_and_its_open_rows_end(path):
+    model, expected = belated.load(path), expected_of(path)
+    before = model.stats()
+    assert_holds(lasting(before), expected["stats"])
+    assert all(before[it] for it in ("pending", "completed", "censored", "expired"))
+    assert_holds(duration_answers(model), expected["answers"], "answers")
+    model.label(id_of(ROWS - 5), None, ROWS)
+    model.label(id_of(ROWS - 15), None, ROWS - 16)
+    after = model.stats()
+    assert (after["completed"], after["backdated"]) == (before["completed"] + 2, 1)
+
+
 @each("path", f"{SNAPSHOTS.name}/*.belated")
 def test_a_new_layout_has_a_new_format(path, model):
+    assert_same_layout(path, model)
+
+
+def test_a_new_layout_of_a_duration_has_a_new_format():
+    assert_same_layout(DURATION, belated.load(DURATION))
+
+
+def assert_same_layout(path, model):
     """Or an older release would take the new files for damaged ones, or misread them."""
     remedy = "The layout of a snapshot has changed: see docs/compatibility.md"
     header, arrays = container.unpack(path.read_bytes(), path.name)

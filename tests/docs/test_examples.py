@@ -50,6 +50,19 @@ def test_chargebacks(printed):
     assert plain > 2 * true
 
 
+def test_tickets(printed):
+    line = "{}: median # days, truly {}, of closed tickets #; #% close within a week\n"
+    medians = {"billing": 1, "shipping": 4, "repairs": 20}
+    *queues, waited = printed(
+        "tickets.py",
+        "".join(line.format(*its) for its in medians.items()) + ".* open after 5 days: #%\n",
+    )
+    assert queues[::3] == pytest.approx([*medians.values()], rel=0.2)
+    assert queues[2::3] == pytest.approx([97, 71, 15], abs=6)  # of the true log-normals
+    assert waited == pytest.approx(30, abs=8)
+    assert queues[-2] < 14 < queues[-3]
+
+
 def test_sensor_swap(printed):
     auto_before, auto_after, plain_before, plain_after = printed(
         "sensor_swap.py",

@@ -6,6 +6,8 @@ import pytest
 
 from benchmarks.served import Served
 from tests.browser import HOSTILE, PHONE
+from tests.engine.test_durations import events as timed_events
+from tests.live.test_durations import as_json
 
 SMALL = ("--memory", "8MB", "--count-rows")
 KEYS = [name[:100] for name in HOSTILE]
@@ -177,3 +179,16 @@ def test_a_banner_shows_each_finding_of_its_key_as_text(tmp_path, visit):
         seen.page.goto(f"{service.url}/#key=sound")
         shows(seen, "#facts", "900 rows")
         assert seen.page.is_hidden("#health")
+
+
+def test_a_duration_has_its_own_figures(tmp_path, visit):
+    with Served(tmp_path, "--memory", "8MB", "--task", "duration", "--within", "5,1m") as service:
+        post(service, as_json(it for it in timed_events(600) if it[0] < 600))
+        metrics = service.ask("/v1/stats")["metrics"]
+        seen = visit(service.url)
+        shows(seen, "#when", f"{metrics['within']['1m']['observed']:.1%} of rows ended within 1m")
+        shows(seen, ".tiles", f"{metrics['concordance']:.4f}")
+        shows(seen, "#pending", "wait")
+        assert seen.page.locator("#quality figure").is_visible()
+        assert "null" not in seen.page.inner_text("body")
+        seen.check()
