@@ -30,5 +30,6 @@ def check(data: bytes) -> None:
     except ValueError as error:  # which a refusal is, too
         raise AssertionError(f"it does not read back: {error}") from None
     for name, value in msgspec.structs.asdict(event).items():
-        assert name in ("key", "event_id") or value == plain.get(name), name
+        given = None if value is msgspec.UNSET else value
+        assert name in ("key", "event_id") or given == plain.get(name), name
     assert json.loads(answer(event, None))["id"] == event.id

@@ -152,8 +152,8 @@ def test_reading_flags_reach_both_commands_and_findings_are_shown(run, write):
     assert shown.stdout.split()[-3:] == ["duplicate", "ids", "1"]
     assert "1 of 3 rows has the id" in shown.stderr
     assert "1 of 3 rows has the id" in Path("out.html").read_text("utf-8")
-    assert not run(f"predict m {flags}", status=2).stdout
     model, printed = belated.load("m"), run(f"predict m {flags} --decimal dot").stdout
+    assert run(f"predict m {flags}").stdout == printed  # the model knows its decimal mark
     expected = [model.predict({"x": x}).proba["ok"] for x in (1500, None, 2500)]
     assert pl.read_csv(io.StringIO(printed))["p_ok"].to_list() == expected
 
