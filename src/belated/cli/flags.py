@@ -43,6 +43,13 @@ Classes = Annotated[
 Categorical = Annotated[
     list[str] | None, option("COL", "A feature whose numbers are codes, such as zip. Repeatable.")
 ]
+Text = Annotated[
+    list[str] | None, option("COL", "A feature that is free text, such as a title. Repeatable.")
+]
+Entity = Annotated[
+    list[str] | None,
+    option("COL", "An id whose history is kept, such as card or card+terminal. Repeatable."),
+]
 Task = Annotated[
     str | None, option("NAME", "classification, or duration: the time until a row ends.")
 ]

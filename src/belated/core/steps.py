@@ -50,6 +50,7 @@ class StepBatch(State):
     read: int  # steps the learner has taken
     classes: int  # known classes; they are numbered from 0, in order of appearance
     default_class: int  # -1 without a default label
+    history_slots: int  # the first slots are the entities' history, whose cells end each row
 
     kind: U8 = scratch("step")
     row: I32 = scratch("step")  # where to keep this row's scratch; -1 if the step has no row
@@ -75,6 +76,7 @@ class StepBatch(State):
 
     # One cell for each feature that is present. A number has one slot for its name; a category
     # has one for its name and value together, and `column` is then the slot of the name alone.
+    # A set of tags is several categories of one column, side by side.
     cells: int
     slot: U32 = scratch("cell")
     column: U32 = scratch("cell")  # equals `slot` for a number

@@ -17,7 +17,7 @@ _UUID_BYTES = 16  # which is how pandas, Arrow and Parquet hand over a UUID
 class ColumnRule(NamedTuple):
     """What was decided for one column. With it, each value can be read by itself."""
 
-    kind: str = "number"  # of most values: "number", "date" or "category"
+    kind: str = "number"  # of most values: "number", "date", "category", "tags" or "text"
     is_categorical: bool = False  # numbers and dates are categories too
     is_text: bool = True  # strings are read as a text file's cells, and not taken as they are
     decimal: str | None = None  # the mark, if anything showed it
@@ -37,6 +37,7 @@ class IdRule(NamedTuple):
 
 
 AS_CATEGORIES = ColumnRule("category", is_categorical=True, is_text=False)
+AS_TEXT = ColumnRule("text", is_categorical=True, is_text=False)
 
 
 def is_gap(value: object) -> bool:

@@ -22,10 +22,12 @@ SHARES = {
     "learner": 0.21,
     "metrics": 0.08,
 }
-_MIN_SLOTS = 4
+# What the other shares give to the entities, if any are named.
+_FOR_ENTITIES = {"pending": 0.08, "finished": 0.02, "features": 0.06}
+_MIN_SLOTS, _MIN_ENTITIES = 4, 16
 _LEAST_FOR_HEALTH, _MOST_FOR_HEALTH = 1100, 16_384  # bytes that the metrics leave of their share
 _MAX_ENTRIES = 2**29  # row and slot numbers are 32-bit
-_NOTHING = dict.fromkeys(("row", "slot", "block", "bucket", "fingerprint"), 0)
+_NOTHING = dict.fromkeys(("row", "slot", "block", "bucket", "fingerprint", "entity"), 0)
 
 
 @runtime_checkable
@@ -47,6 +49,8 @@ class Budget:
     finished: int  # bytes
     fingerprints: int
     slots: int
+    entities: int
+    entity_bytes: int
     row_bytes: int
     block_bytes: int
     slot_bytes: int
@@ -67,6 +71,10 @@ def output_capacity(outputs: int) -> int:
 def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: Scorer) -> Budget:
     """Changes nothing. Raises ConfigError if `memory` cannot hold that many outputs."""
     share = {part: int(memory * fraction) for part, fraction in SHARES.items()}
+    has_entities, share["entities"] = join.vocabulary.pinned > 0, 0
+    for part, fraction in _FOR_ENTITIES.items() if has_entities else ():
+        share[part] -= int(memory * fraction)
+        share["entities"] += int(memory * fraction)
     capacity = output_capacity(max(outputs, learner.least_outputs))
     plan = learner.plan(share["learner"], capacity)
     empty = {**plan, **_NOTHING, "output": capacity}
@@ -76,7 +84,8 @@ def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: S
 
     slot_bytes = cost("slot", join, learner) + ENTRY_BYTES
     row_bytes = cost("row", join, learner, scorer) + ENTRY_BYTES
-    block_bytes = cost("block", join)
+    block_bytes, entity_bytes = cost("block", join), cost("entity", join) + ENTRY_BYTES
+    entities = (share["entities"] - _fixed_history(join)) // entity_bytes
     health = min(max(share["metrics"] // 4, _LEAST_FOR_HEALTH), _MOST_FOR_HEALTH)
     plans = (scorer.plan(share["metrics"] - it, capacity) for it in (health, _LEAST_FOR_HEALTH, 0))
     scorer_plan = next(filter(None, plans), None)
@@ -85,9 +94,12 @@ def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: S
     if (
         scorer_plan is None
         or borrowed > 0.75 * share["fingerprints"]
-        or share["features"] < _MIN_SLOTS * slot_bytes
+        or share["features"]
+        < (_MIN_SLOTS * (1 + 7 * has_entities) + join.vocabulary.pinned) * slot_bytes
+        or (has_entities and entities < _MIN_ENTITIES)
     ):
         many = f" with {max(outputs, 2)} {scorer.outputs_name}" if scorer.outputs_name else ""
+        many += " and these entities" * has_entities
         raise ConfigError(
             f"A memory budget of {format_size(memory)} is too small for this learner{many}. "
             "Give the model more memory."
@@ -103,6 +115,8 @@ def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: S
         finished=min(share["finished"], _MAX_ENTRIES * block_bytes),
         fingerprints=min((share["fingerprints"] - borrowed) // FINGERPRINT_BYTES, _MAX_ENTRIES),
         slots=slots,
+        entities=min(max(entities, 1), _MAX_ENTRIES),
+        entity_bytes=entity_bytes,
         row_bytes=row_bytes,
         block_bytes=block_bytes,
         slot_bytes=slot_bytes,
@@ -111,6 +125,10 @@ def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: S
         learner_plan=plan,
         scorer_plan=scorer_plan,
     )
+
+
+def _fixed_history(join: Join) -> int:
+    return join.history.nbytes(_NOTHING)
 
 
 def room_for_health(memory: int, scorer: Scorer) -> int:
@@ -123,7 +141,8 @@ def bytes_in_use(
     """The bytes in use under each share."""
     rows = join.rows
     queues = rows.length * budget.row_bytes + rows.blocks * budget.block_bytes
-    return {
+    entities = join.history.entities.count * budget.entity_bytes + _fixed_history(join)
+    return ({"entities": entities} if join.vocabulary.pinned else {}) | {
         "pending": int(queues[:2].sum()) + budget.loan,
         "finished": int(queues[2:].sum()),
         "fingerprints": rows.fingerprints.count * FINGERPRINT_BYTES,

@@ -37,6 +37,11 @@ def grow(join: Join, parts: Collection[State], budget: Budget, width: int, comin
                 state.resize({axis: min(size, budget.slots) if axis == "slot" else size})
     if vocabulary.sizes["slot"] != sizes["slot"]:
         vocabulary.reindex()
+    entities = join.history.entities
+    if (
+        needed := min(entities.count + join.history.gap.size, budget.entities)
+    ) > entities.hash.size:
+        entities.reserve(min(2 * needed, budget.entities))
     ids, ring = rows.ids.count + 1, rows.fingerprints
     if not hash_table.has_room(rows.ids, 1):
         rows.ids.rebuild(max(min(factor * ids, budget.fingerprints + sizes["row"]), ids))
@@ -65,6 +70,7 @@ def compact(join: Join, parts: Collection[State]) -> None:
         vocabulary.stamp += 1
         vocabulary.count, vocabulary.last_recycled = slots.size, vocabulary.stamp
     vocabulary.reindex()
+    join.history.entities.trim()
 
 
 def _in_use(high: int, free: NDArray[np.int32]) -> NDArray[np.int64]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
+from weakref import proxy
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings, parse_memory
 from belated.engine.snapshot import container, contents, states
 from belated.engine.snapshot.migration import Contents
-from belated.engine.stats import describe, narrator
+from belated.engine.stats import describe, feature_name, narrator
 from belated.engine.tasks import TASKS
 
 _DATETIMES = (TimeKind.NAIVE, TimeKind.AWARE)
@@ -46,7 +47,7 @@ class Engine:
     """Each method takes the lock, and checks everything before it changes anything."""
 
     def __init__(self, settings: Settings, schema: Schema = Schema()) -> None:  # noqa: B008
-        self.schema = schema.with_categorical(settings.stream.categorical)
+        self.schema = schema.declaring(settings.stream.codes, settings.stream.text)
         self.settings, self.questions = settings, settings.stream.questions
         self.task = TASKS[self.questions.task](self.questions, settings.classes)
         self.time_kind: TimeKind | None = None
@@ -63,7 +64,13 @@ class Engine:
             settings.timeout.amount if settings.timeout else math.inf,
             self.questions.timing,
         )
-        self.pipeline = Pipeline(learner, self.task.scores, settings.memory, timeout, timing)
+        entities = settings.stream.entity_columns
+        self.pipeline = Pipeline(
+            learner, self.task.scores, settings.memory, timeout, timing, entities
+        )
+        self.pipeline.join.vocabulary.pinned_name = partial(
+            feature_name, settings.stream.entities, proxy(self.task), proxy(self.pipeline)
+        )
         learner.labels, default = self.task.outputs, settings.default_label
         for name in self._afforded(self.task.first_outputs(default)):
             self._add_output(name)
@@ -189,7 +196,7 @@ class Engine:
     def adopt(self, schema: Schema) -> None:
         """Read values from now on as a replay's reader has."""
         with self._lock:
-            self.schema = schema.with_categorical(self.settings.stream.categorical)
+            self.schema = schema.declaring(self.settings.stream.codes, self.settings.stream.text)
             self._preview = None
 
     def resize(self, memory: object) -> None:

@@ -46,6 +46,8 @@ class Model:
         seed: For learners that draw random numbers.
         classes: All the classes. They are known from the start, and any other label is refused.
         categorical: The features that are codes: 7995, 7995.0 and "7995" are one category.
+        text: The features that are free text, such as titles. Each becomes the set of its words.
+        entities: The ids whose history is kept, such as ["card", "terminal", "card+terminal"].
         task: "classification", or "duration" for the time until a row ends.
         within: Horizons, such as ["1h", "7d"]. An answer then has the chance that the row ends
             within each, or with classes, that it is reported as each class by then.
@@ -65,6 +67,8 @@ class Model:
         *,
         classes: Iterable[Label] | None = None,
         categorical: str | Iterable[str] | None = None,
+        text: str | Iterable[str] | None = None,
+        entities: str | Iterable[str] | None = None,
         task: str = "classification",
         within: Horizons | None = None,
         quantiles: Iterable[float] | None = None,

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future
 from itertools import cycle
 
@@ -14,7 +15,9 @@ from belated.core.steps import StepBatch
 from belated.engine import capacity
 from belated.engine.budget import Budget, room_for_health, share_out
 from belated.engine.features.names import FeatureNames
+from belated.engine.features.vocabulary import most_cells
 from belated.engine.health.monitor import Monitor
+from belated.engine.history.record import FEATURES
 from belated.engine.inputs.inbox import Inbox
 from belated.engine.join import bursts, checks, dispatch
 from belated.engine.join.state import STEPS_PER_EVENT, Join, cells_per_event
@@ -26,19 +29,30 @@ _SHORT_BATCH, _SHORT_BATCH_CELLS = 32, 512  # all that a model keeps between cal
 _WORTH_A_THREAD, _WORTH_HANDING_OVER = 16_384, 512  # events in an inbox, and steps in a batch
 _SPARE_BATCHES = 2  # that the join may be ahead of the learner by
 _BATCH_SHARE = 48  # a long batch takes at most about this fraction of the budget
-_CELL_BYTES = 24
+_CELL_BYTES, _USUAL_TAGS = 24, 16
 
 
 class Pipeline:
     def __init__(
-        self, learner: Learner, scorer: Scorer, memory: int, timeout: float, timing: Timing
+        self,
+        learner: Learner,
+        scorer: Scorer,
+        memory: int,
+        timeout: float,
+        timing: Timing,
+        entities: Sequence[Sequence[str]] = (),
     ) -> None:
+        """Each of `entities` is the names of its columns."""
         self.join, self.learner, self.scorer, self.batch = Join(), learner, scorer, StepBatch()
         self.monitor, self._timing = Monitor(), timing
         self.monitor.has_classes = scorer.outputs_name is not None
         self.batch.resize(timing.sizes)
         if timing.is_duration:
             self.join.dates.turn_on()
+        if entities:
+            self.join.history.turn_on(entities, timing.is_duration)
+            self.join.vocabulary.resize(self.join.history.sizes)
+            self.join.vocabulary.pinned = self.batch.history_slots = len(entities) * FEATURES
         if learner.answers_when:
             learner.set_timing(timing)
         self.has_news = False  # an overflow or a finding, for the engine to tell of, and clear
@@ -54,6 +68,10 @@ class Pipeline:
         self.budget = self.share_out(0)
         self._set_limits()
         self._set_sizes()
+        if entities:
+            for state in self.parts.values():
+                state.resize({"slot": self.batch.history_slots})
+            self.join.vocabulary.pin(self.batch.history_slots)
 
     @property
     def parts(self) -> dict[str, State]:
@@ -67,7 +85,12 @@ class Pipeline:
     @property
     def stored_parts(self) -> dict[str, State]:
         """All that a snapshot must hold, by stored name."""
-        return self.parts | ({"dates": self.join.dates} if self._timing.is_duration else {})
+        dates: dict[str, State] = {"dates": self.join.dates} if self._timing.is_duration else {}
+        return (
+            self.parts
+            | dates
+            | ({"history": self.join.history} if self.batch.history_slots else {})
+        )
 
     def share_out(self, outputs: int) -> Budget:
         return share_out(self.memory, outputs, self.join, self.learner, self.scorer)
@@ -76,7 +99,13 @@ class Pipeline:
         """Fill a new pipeline. Raises KeyError, TypeError or ValueError if they do not fit."""
         self.batch.classes, self.budget = outputs, self.share_out(outputs)
         self._set_sizes()  # of the axes that only scratch has
+        fixed = [{**it.sizes, "row": 0} for it in (self.join.history, self.join.history.amounts)]
         states.restore(self.stored_parts, saved.arrays, saved.absent)
+        found = [{**it.sizes, "row": 0} for it in (self.join.history, self.join.history.amounts)]
+        require(
+            found == fixed and self.join.vocabulary.count >= self.batch.history_slots, "entities"
+        )
+        self.join.history.resize({"row": self.join.rows.sizes["row"]})
         require(self.join.dates.sizes["date"] == 2 * self._timing.is_duration, "dates")
         held = {state.sizes.get("output") for state in self.scorer.walk()} - {None}
         require(held <= {self.budget.outputs}, "number of outputs")
@@ -111,7 +140,9 @@ class Pipeline:
             self.flush()
             if outcome == dispatch.NEEDS_ROOM:
                 coming = (inbox.kind.size - inbox.cursor) // 2
-                capacity.grow(self.join, self.parts.values(), self.budget, inbox.width, coming)
+                capacity.grow(
+                    self.join, self.parts.values(), self.budget, most_cells(inbox), coming
+                )
             elif outcome == dispatch.NEEDS_COMPACTION:
                 capacity.compact(self.join, self.parts.values())
             elif outcome == dispatch.NEW_OVERFLOW:
@@ -141,6 +172,7 @@ class Pipeline:
         self._spares = self._spares or [StepBatch() for _ in range(_SPARE_BATCHES)]
         for spare in self._spares:
             spare.classes, spare.default_class = self.batch.classes, self.batch.default_class
+            spare.history_slots = self.batch.history_slots
             spare.resize(self.batch.sizes)
         turns = [(spare, bind(dispatch.run, self.join, inbox, spare)) for spare in self._spares]
         learning: deque[Future[None]] = deque()
@@ -184,13 +216,14 @@ class Pipeline:
     def _size_batch(self, inbox: Inbox, events: int) -> None:
         self._batch_sized_for = events
         worst = cells_per_event(self.join, inbox)
-        step_bytes = self.batch.nbytes({"step": 1, "cell": 0}) + _CELL_BYTES * inbox.width
+        width = inbox.width + self.batch.history_slots + min(inbox.most_tags, _USUAL_TAGS)
+        step_bytes = self.batch.nbytes({"step": 1, "cell": 0}) + _CELL_BYTES * width
         steps = min(
             2 * events, self.learner.longest_batch, self.memory // _BATCH_SHARE // step_bytes
         )
         # A later event in the same batch could give a slot another name.
         steps = STEPS_PER_EVENT if self.learner.reads_names else max(steps, _SHORT_BATCH)
-        usual = steps * inbox.width if steps > _SHORT_BATCH else _SHORT_BATCH_CELLS
+        usual = steps * width if steps > _SHORT_BATCH else _SHORT_BATCH_CELLS
         self.batch.resize({"step": steps, "cell": usual + worst})
 
     def _live_within(self, budget: Budget) -> None:
@@ -216,6 +249,8 @@ class Pipeline:
             (rows.fingerprints, "limit", budget.fingerprints),
             (join.vocabulary, "limit", budget.slots),
         ]
+        if self.batch.history_slots:
+            limits.append((join.history.entities, "limit", budget.entities))
         has_changed = any(getattr(state, name) != limit for state, name, limit in limits)
         for state, name, limit in limits:
             setattr(state, name, limit)

@@ -22,6 +22,8 @@ from belated.engine.inputs.questions import (
 from belated.engine.machine import warn_if_beyond_machine
 from belated.learners.registry import LEARNERS, parse_learner
 
+MOST_ENTITIES = 16
+
 
 def parse_memory(memory: object) -> int:
     size = parse_size(memory, "memory")
@@ -40,6 +42,19 @@ def _column_names(names: object, setting: str) -> tuple[str, ...]:
     return tuple(sorted({*map(str, listed)}))
 
 
+def _entity_names(names: object, setting: str) -> tuple[str, ...]:
+    listed = {"+".join(map(str.strip, it.split("+"))) for it in _column_names(names, setting)}
+    for name in listed:
+        if not all(parts := name.split("+")) or len({*parts}) < len(parts):
+            raise ConfigError(
+                f"The entity {shown(name)} is not usable. Give a column's name, or several that "
+                'differ, as in "card+terminal".'
+            )
+    if len(listed) > MOST_ENTITIES:
+        raise ConfigError(f"There are {len(listed)} entities. Name at most {MOST_ENTITIES}.")
+    return tuple(sorted(listed))
+
+
 @dataclass(frozen=True)
 class StreamSpec:
     """The settings that describe the stream, and never change in a model's life.
@@ -51,17 +66,33 @@ class StreamSpec:
     """
 
     categorical: tuple[str, ...] = field(default=(), metadata={"parse": _column_names})
+    text: tuple[str, ...] = field(default=(), metadata={"parse": _column_names})
+    entities: tuple[str, ...] = field(default=(), metadata={"parse": _entity_names})
     task: str = field(default="classification", metadata={"parse": parse_task})
     within: tuple[Horizon, ...] = field(default=(), metadata={"parse": parse_horizons})
     quantiles: tuple[float, ...] = field(default=(), metadata={"parse": parse_levels})
 
     def __post_init__(self) -> None:
+        for name in {*self.text} & {*self.codes}:
+            raise ConfigError(
+                f"The column {shown(name)} is named as text, and as a code or an entity. Leave it "
+                "out of one."
+            )
         if self.task == "classification" and self.quantiles:
             raise ConfigError(
                 'Classes have no quantiles. Leave them out, or set task="duration" (--task).'
             )
         if self.task != "classification" and not self.quantiles:
             object.__setattr__(self, "quantiles", DEFAULT_LEVELS)
+
+    @property
+    def entity_columns(self) -> list[list[str]]:
+        return [name.split("+") for name in self.entities]
+
+    @property
+    def codes(self) -> list[str]:
+        """The columns in which numbers are categories too."""
+        return sorted({*self.categorical}.union(*self.entity_columns))
 
     @property
     def questions(self) -> Questions:
@@ -84,8 +115,12 @@ class StreamSpec:
         """The first flag that asks for something else, and its setting here."""
         for name, kept in self.as_json().items():
             if name in asked and asked[name] != getattr(self, name):
-                return "--" + name.replace("_", "-"), shown(kept, 200) if kept else "not set"
+                return flag_of(name), shown(kept, 200) if kept else "not set"
         return None
+
+
+def flag_of(setting: str) -> str:
+    return "--entity" if setting == "entities" else f"--{setting}"
 
 
 def check_questions(

@@ -1,9 +1,13 @@
 """What a model tells about itself."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
 
 from belated.engine.budget import bytes_in_use
 from belated.engine.health.messages import Narrator
+from belated.engine.history.record import CHANNELS, NAMES
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.schema import Schema
 from belated.engine.join.rows import AWAITS_FEATURES, AWAITS_LABEL
@@ -58,11 +62,27 @@ def describe(
         "features": join.vocabulary.count,
         "features_recycled": join.vocabulary.recycled,
         "features_dropped": join.vocabulary.dropped,
+        "texts_cut": join.vocabulary.cut,
+        "entities_held": join.history.entities.count,
+        "entities_evicted": join.history.entities.evicted,
         "feature_changes": pipeline.learner.feature_changes(join.vocabulary.name_of),
         "learner_stats": pipeline.learner.stats(list(map(str, task.outputs)), clock.now) | chosen,
         "health": narrator(settings, time_kind, task, pipeline).current(),
         "metrics": task.metrics(join),
     }
+
+
+def feature_name(entities: Sequence[str], task: Task, pipeline: Pipeline, slot: int) -> str:
+    """Of a slot of the entities' history."""
+    join, (kind, feature) = pipeline.join, divmod(slot, len(NAMES))
+    hashes = join.vocabulary.hash[: join.vocabulary.count]
+    found = (np.flatnonzero(hashes == name) for name in join.history.amounts.name)
+    amounts = [join.vocabulary.name_of(its[0]) if its.size else "amount" for its in found]
+    outcomes = [f"rate of {it}" for it in task.classes] or ["", "duration"]
+    base = max(pipeline.batch.default_class, 0)
+    outcomes[base] = outcomes[0]
+    outcomes += (f"outcome {at}" for at in range(len(outcomes), CHANNELS + 1))
+    return f"{entities[kind]}: {NAMES[feature].format(*amounts, *outcomes[1:])}"
 
 
 def narrator(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from belated.core.errors import ConfigError, InputError
 from belated.engine.model import Model, engine_of
+from belated.engine.settings import StreamSpec
 from belated.evaluate.external_sort import TempSpace
 from belated.evaluate.plan import Plan
 from belated.evaluate.reading.event_log import EventLog, are_label_events, names_event_fields, peek
@@ -23,7 +24,7 @@ def is_in_memory(source: Source) -> bool:
 
 def read_inputs(plan: Plan, saved: Model | None, space: TempSpace) -> list[Log]:
     engine = engine_of(saved) if saved else None
-    known = Known.of(engine) if engine else Known(plan.settings.stream.get("categorical", ()))
+    known = Known.of(engine) if engine else Known(StreamSpec.of(plan.settings.stream))
     names = [*engine.feature_names(), *known.schema.columns] if engine else ()
     sizes = [_FRAME_CHUNK_BYTES if is_in_memory(its) else CHUNK_BYTES for its in plan.sources]
     rows = open_table(plan.sources[0], plan.layout, known=names, chunk_bytes=sizes[0])

@@ -53,6 +53,8 @@ def replay(
     default_label: Label | None = None,
     classes: Iterable[Label] | None = None,
     categorical: str | Iterable[str] | None = None,
+    text: str | Iterable[str] | None = None,
+    entities: str | Iterable[str] | None = None,
     task: str | None = None,
     within: Horizons | None = None,
     quantiles: Iterable[float] | None = None,
@@ -98,6 +100,7 @@ def replay(
         memory, timeout, default_label: As for `Model`.
         classes: All the classes, read in the label column's type. Any other label is refused.
         categorical: The features that are codes, even where they are numbers.
+        text, entities: As for `Model`: the columns of free text, and the ids whose history is kept.
         task, within, quantiles: As for `Model`. A duration needs no `label`: a row ends at its
             `label_time`.
         seed: Seeds the simulation and any new model.

@@ -3,6 +3,8 @@
 The first values set a median and a spread. From then on a running mean and deviation follow
 the values clipped to `CLIP` deviations. A scale widens to take in a new level that lasts, and
 starts afresh if it has become far too wide.
+
+A number that is 1 whenever it comes, and is left out otherwise, is a tag and stays as it is.
 """
 
 import math
@@ -48,6 +50,8 @@ def scaled(scales: Scales, slot: int, raw: float) -> float:
 def learn(scales: Scales, slot: int, raw: float, value: float) -> None:
     """Take in one number; `value` is what `scaled` made of it."""
     seen = scales.seen[slot]
+    if _is_tag(scales, slot):
+        return
     if seen < _WARM_UP or scales.gain[slot] == 0.0:
         _warm_up(scales, slot, raw)
     elif abs(value) == CLIP and abs(raw - scales.centre[slot]) * scales.gain[slot] > _WILD:
@@ -64,6 +68,23 @@ def learn(scales: Scales, slot: int, raw: float, value: float) -> None:
         scales.gathered[slot] = gathered
         if gathered >= _BLOCK or 4 * gathered >= seen:
             _fold(scales, slot)
+
+
+@inline_helper
+def _is_tag(scales: Scales, slot: int) -> bool:
+    return bool(scales.seen[slot] == 0 and scales.gain[slot] == 1.0)
+
+
+@helper
+def watch_for_tag(scales: Scales, slot: int, raw: float, follows_gap: bool) -> None:
+    """Call before a value is scaled. A tag may also be a small count, if it stays sparse."""
+    if _is_tag(scales, slot):
+        if not (raw == 1.0 or (follows_gap and 1.0 < raw <= 4 * CLIP and raw % 1.0 == 0.0)):
+            restart(scales, slot)
+    elif raw == 1.0 and follows_gap and scales.gain[slot] == 0.0:
+        if scales.seen[slot] == 0 or scales.centre[slot] == 1.0:
+            restart(scales, slot)
+            scales.gain[slot] = 1.0
 
 
 @helper

@@ -1,6 +1,7 @@
 """Feature names and categories to slots, and a row of the inbox to cells in the batch."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,14 +9,16 @@ from belated.core.arrays import F64, I32, I64, U8, U64
 from belated.core.jit.compiled import helper, inline_helper, rare_helper
 from belated.core.jit.vectors import prefetch
 from belated.core.random import scramble
-from belated.core.state import State, stored
+from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.engine import hash_table
 from belated.engine.features import scaling
 from belated.engine.features.scaling import Scales
 from belated.engine.hash_table import ABSENT, HashTable
+from belated.engine.inputs.hashes import name_hash
 from belated.engine.inputs.inbox import NAME_BYTES, Inbox
 
+POOLED = 0.0  # the code that stands for all of a column's rare ids
 _LARGEST = 1e300  # leaves room to subtract
 
 
@@ -33,6 +36,11 @@ class Vocabulary(State):
     last_recycled: int = stored("last_recycled")  # the stamp when a slot was last lost
     recycled: int = stored("recycled")
     dropped: int = stored("dropped")  # cells left out of rows with more features than slots
+    cut: int = stored("cut")  # sets of tags that were over the limit
+    pinned: int  # the first slots, which are never reused
+    pooled: U64 = scratch(
+        "id_column"
+    )  # names whose category in the row at hand is too rare to keep
 
     lookup: HashTable = stored("lookup")
     scales: Scales = stored("scales")
@@ -44,6 +52,15 @@ class Vocabulary(State):
     last_used: I64 = stored("last_used", "slot")
     credit: U8 = stored("credit", "slot")
 
+    pinned_name: Callable[[int], str]
+
+    def pin(self, count: int) -> None:
+        """Set the first slots of a new vocabulary aside, for numbers that no event carries."""
+        self.count = self.pinned = count
+        self.hash[:count] = [name_hash(f"\0{slot}") for slot in range(count)]
+        self.column[:count] = np.arange(count)
+        self.reindex()
+
     def reindex(self) -> None:
         slots = np.arange(self.count, dtype=np.int32)
         # A sparse table has few collisions, each of which costs a mispredicted branch.
@@ -51,15 +68,18 @@ class Vocabulary(State):
         self.lookup.refill(self.hash[: self.count], slots, room)
 
     def name_of(self, column: int) -> str:
+        if column < self.pinned:
+            return self.pinned_name(column)
         return bytes(self.name[column]).rstrip(b"\0").decode(errors="ignore")
 
     def names(self) -> list[str]:
         is_name = self.column[: self.count] == np.arange(self.count)  # the others are categories
-        return [*map(self.name_of, np.flatnonzero(is_name).tolist())]
+        return [*map(self.name_of, np.flatnonzero(is_name)[self.pinned :].tolist())]
 
     def most_used(self) -> I64:
         """The slots to keep when the limit has fallen, in their present order."""
-        worth = np.lexsort((self.last_used[: self.count], self.credit[: self.count]))
+        is_pinned = np.arange(self.count) < self.pinned
+        worth = np.lexsort((self.last_used[: self.count], self.credit[: self.count], is_pinned))
         return np.sort(worth[::-1][: self.limit])
 
 
@@ -98,7 +118,8 @@ def encode(
     vocabulary.stamp += learn
     # Well-known numbers skip their bookkeeping in most rows, while no slot can be lost.
     is_sampled = scramble(np.uint64(vocabulary.stamp)) % np.uint64(scaling.SAMPLING) == 0
-    is_crowded = learn and vocabulary.count + 2 * inbox.width > vocabulary.limit
+    is_crowded = learn and vocabulary.count + 2 * most_cells(inbox) > vocabulary.limit
+    room = vocabulary.limit - vocabulary.pinned
     for k in range(table_row % 8, inbox.width, 8):
         prefetch(values[k], table_row + 32)  # too many columns for the processor to follow
     while True:
@@ -112,7 +133,7 @@ def encode(
         if math.isnan(raw):
             continue
         digest = add_to_digest(digest, name, raw)
-        if is_crowded and cell - start + categories + 2 > vocabulary.limit:
+        if is_crowded and cell - start + categories + 2 > room:
             vocabulary.dropped += 1
             continue
         if column >= vocabulary.count or vocabulary.hash[column] != name:
@@ -120,12 +141,23 @@ def encode(
             if column == ABSENT:
                 continue
         if inbox.is_text[source]:
+            tags = find_set(inbox, raw) if inbox.set_code.size else -1
+            if tags >= 0:
+                batch.cells, left = cell, room - (cell - start + categories)
+                _encode_tags(vocabulary, inbox, tags, column, batch, learn, left)
+                cell, categories = batch.cells, categories + (batch.cells > cell)
+                continue
+            for p in range(vocabulary.pooled.size):
+                raw = POOLED if vocabulary.pooled[p] == name else raw
             slot = _find_category(vocabulary, column, name, raw, batch, learn)
             if slot == ABSENT:
                 continue
             value = raw = 1.0
             categories += 1
         else:
+            if learn and scales.seen[column] < scaling.WARM:
+                idle = vocabulary.stamp - vocabulary.last_used[column] - 1
+                scaling.watch_for_tag(scales, column, raw, idle > 0)
             slot, value = column, scaling.scaled(scales, column, raw)
             if learn and (is_sampled or scales.seen[slot] < scaling.WARM):
                 _touch(vocabulary, slot)
@@ -164,6 +196,48 @@ def _encode_warm(
         digest ^= (digest ^ add_to_digest(digest, name, raw)) & np.uint64(-np.int64(is_present))
         j, cell = j + 1, cell + is_present
     return j, cell, digest
+
+
+@inline_helper
+def most_cells(inbox: Inbox) -> int:
+    return inbox.width + inbox.most_tags
+
+
+@helper
+def find_set(inbox: Inbox, code: float) -> int:
+    """The set of tags that a category stands for, or -1."""
+    low, high = 0, inbox.set_code.size
+    while low < high:
+        middle = (low + high) // 2
+        if inbox.set_code[middle] < code:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < inbox.set_code.size and inbox.set_code[low] == code else -1
+
+
+@rare_helper
+def _encode_tags(
+    vocabulary: Vocabulary,
+    inbox: Inbox,
+    tags: int,
+    column: int,
+    batch: StepBatch,
+    learn: bool,
+    room: int,
+) -> None:
+    """`room` is the slots that the row may still take."""
+    first, stop, name = inbox.set_span[tags, 0], inbox.set_span[tags, 1], vocabulary.hash[column]
+    if learn:
+        vocabulary.cut += inbox.set_is_cut[tags]
+        vocabulary.dropped += max(stop - first - (room - 1), 0)
+        stop = min(stop, first + room - 1)
+    for tag in range(first, stop):
+        slot = _find_category(vocabulary, column, name, inbox.tag_code[tag], batch, learn)
+        if slot != ABSENT:
+            batch.slot[batch.cells], batch.column[batch.cells] = slot, column
+            batch.value[batch.cells] = batch.raw[batch.cells] = 1.0
+            batch.cells += 1
 
 
 @helper
@@ -209,7 +283,8 @@ def _admit(vocabulary: Vocabulary, hash: np.uint64, batch: StepBatch) -> int:
     else:
         while True:
             slot = vocabulary.hand = (vocabulary.hand + 1) % vocabulary.count
-            if vocabulary.last_used[slot] != vocabulary.stamp:  # not in the row at hand
+            is_in_row = vocabulary.last_used[slot] == vocabulary.stamp
+            if slot >= vocabulary.pinned and not is_in_row:
                 vocabulary.credit[slot] >>= 1
                 if vocabulary.credit[slot] == 0:
                     break
@@ -221,5 +296,6 @@ def _admit(vocabulary: Vocabulary, hash: np.uint64, batch: StepBatch) -> int:
     hash_table.put(vocabulary.lookup, hash, slot)
     vocabulary.hash[slot], vocabulary.column[slot] = hash, slot
     vocabulary.born[slot], vocabulary.credit[slot] = vocabulary.stamp, 0
+    vocabulary.last_used[slot] = 0
     scaling.restart(vocabulary.scales, slot)
     return slot

@@ -77,6 +77,10 @@ def sample(watched: WatchedFeatures, findings: Findings, batch: StepBatch, i: in
         watched.window_began = batch.time[i]
     for cell in range(batch.start[i], batch.stop[i]):
         column = int(batch.column[cell])
+        if column < batch.history_slots:
+            break
+        if cell > batch.start[i] and batch.column[cell - 1] == column:
+            continue  # a further tag
         at = column & (watched.column.size - 1)
         if watched.column[at] != column:
             at = _find(watched, column)

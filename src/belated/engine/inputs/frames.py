@@ -38,7 +38,7 @@ class FrameReader:
             )
         with open_table(table, Layout(), chunk_bytes=_ALL_AT_ONCE) as source:
             first, *others = source.chunks()
-        self._schema = schema.with_categorical(source.categorical)
+        self._schema = schema.declaring(source.categorical)
         self._table = Table.of(
             first.source,
             (
@@ -136,7 +136,9 @@ def _is_plain_number(column: pl.Series) -> bool:
 def read_feature(table: Table, name: str, rule: ColumnRule | None) -> Feature:
     """What single calls make of each of a column's values, but quickly."""
     column = table.columns[name]
-    if is_categorical(column) and not (rule and (rule.is_text or rule.missing_words)):
+    if is_categorical(column) and not (
+        rule and (rule.is_text or rule.missing_words or rule.kind == "text")
+    ):
         return Feature(None, Categories.of(column))
     numbers = _quick_numbers(column, rule)
     if numbers is not None and rule is not None and rule.missing_numbers:

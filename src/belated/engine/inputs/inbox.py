@@ -1,6 +1,6 @@
 """The events being applied, as kernels see them. No part of a snapshot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ import numpy as np
 from belated.core.arrays import BOOL, F64, I16, I64, U8, U64
 from belated.core.errors import InputError, shown
 from belated.core.state import State, scratch
-from belated.engine.inputs.hashes import name_hash
+from belated.core.tags import Tags
+from belated.engine.inputs.hashes import name_hash, text_code
 
 FEATURES, LABEL, QUERY, ADVANCE, QUERY_ROW = range(5)
 
@@ -73,6 +74,13 @@ class Inbox(State):
     values: F64 = scratch("column", "table_row")
     weight: F64 = scratch("weighted_row")  # by table row, or empty; NaN if not given
 
+    # The categories that stand for sets of tags, by ascending code, and each one's tags.
+    most_tags: int  # that a row can have beyond one for each column
+    set_code: F64 = scratch("set")
+    set_span: I64 = scratch("set", 2)
+    set_is_cut: BOOL = scratch("set")
+    tag_code: F64 = scratch("tag")
+
     answers: F64 = scratch("answer", "output")
     known: I16 = scratch("answer")  # outputs that each answer has; a stored one may have fewer
     within: F64 = scratch("answer", "horizon", "output")
@@ -85,3 +93,15 @@ class Inbox(State):
         self.column_hash[:width] = columns.hashes
         self.column_source[:width] = columns.source
         self.names[:width] = columns.names
+
+    def set_tags(self, sets: Iterable[Tags], columns: int) -> None:
+        """At most so many columns hold them."""
+        by_code = {text_code(it): it for it in sets}
+        ordered = [by_code[code] for code in sorted(by_code)]
+        tags = [it.each() for it in ordered]
+        lengths = np.array([*map(len, tags)], np.int64)
+        self.most_tags = columns * int(lengths.max(initial=0))
+        self.set_code = np.array(sorted(by_code), np.float64)
+        self.set_span = np.column_stack([lengths.cumsum() - lengths, lengths.cumsum()])
+        self.set_is_cut = np.array([it.is_cut for it in ordered], bool)
+        self.tag_code = np.array([text_code(tag) for its in tags for tag in its], np.float64)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from belated.core.label import Label
+from belated.core.tags import Tags
 from belated.engine.inputs.events import Answers, Events, FeatureTable
 from belated.engine.inputs.inbox import QUERY, Inbox, sort_columns
 from belated.engine.inputs.questions import Questions
@@ -38,6 +39,8 @@ class ManyEvents:
         answers = Answers(list(classes), inbox.answers, inbox.known, *more)
         for name, blank in self._blanks.items():
             setattr(self.inbox, name, blank)
+        if inbox.set_code.size:
+            inbox.set_tags((), 0)
         return answers
 
     def _set_table(self, table: FeatureTable, answers: int, outputs: int) -> None:
@@ -46,6 +49,9 @@ class ManyEvents:
         inbox.clock_moved = False
         inbox.set_columns(sort_columns(table.names))
         inbox.is_text, inbox.values = table.is_text, table.values
+        sets = [it for it in table.categories if type(it) is Tags]
+        if sets or inbox.set_code.size:
+            inbox.set_tags(sets, int(table.is_text.sum()))
         inbox.answers, inbox.known = np.zeros((answers, outputs)), np.zeros(answers, np.int16)
         if not self._questions.is_plain:
             horizons, levels, _ = self._questions.timing

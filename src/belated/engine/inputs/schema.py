@@ -12,7 +12,16 @@ import numpy as np
 
 from belated.core.errors import InputError, require
 from belated.core.label import Label
-from belated.core.values import AS_CATEGORIES, ColumnRule, IdRule, category_text, is_gap, plain_id
+from belated.core.tags import LISTS, tags_of_list, tags_of_text
+from belated.core.values import (
+    AS_CATEGORIES,
+    AS_TEXT,
+    ColumnRule,
+    IdRule,
+    category_text,
+    is_gap,
+    plain_id,
+)
 from belated.engine.inputs.hashes import id_hash
 from belated.engine.inputs.single import as_number
 from belated.engine.inputs.times import read_time
@@ -33,8 +42,9 @@ class Schema:
     labels: ColumnRule | None = None
     times: Mapping[str, ColumnRule] = field(default_factory=dict)  # for a resumed replay
 
-    def with_categorical(self, names: Iterable[str]) -> Self:
-        return replace(self, columns={**dict.fromkeys(names, AS_CATEGORIES), **self.columns})
+    def declaring(self, codes: Iterable[str], texts: Iterable[str] = ()) -> Self:
+        declared = dict.fromkeys(codes, AS_CATEGORIES) | dict.fromkeys(texts, AS_TEXT)
+        return replace(self, columns={**declared, **self.columns})
 
     def rule(self, name: str) -> ColumnRule | None:
         return self.columns.get(name, self.others)
@@ -108,6 +118,11 @@ class Schema:
 
 def read_value(name: str, rule: ColumnRule | None, value: object) -> float | str | None:
     """One value of a feature, as the column's reader would have read it."""
+    if isinstance(value, LISTS):
+        return tags_of_list(name, value)
+    if rule is not None and rule.kind == "text":
+        text = read_value(name, rule._replace(kind="category"), value)
+        return tags_of_text(text) if isinstance(text, str) else None
     if rule is None:
         return value if value is None or isinstance(value, str) else as_number(name, value)
     if isinstance(value, str):
@@ -119,7 +134,7 @@ def read_value(name: str, rule: ColumnRule | None, value: object) -> float | str
     if not rule.is_categorical:
         number = _seconds(value) if isinstance(value, _TIMES) else as_number(name, value)
         return None if number in rule.missing_numbers else number
-    if isinstance(value, list | tuple | set | dict | np.ndarray):
+    if isinstance(value, dict):
         as_number(name, value)  # refuses it
     text = category_text(value)
     return None if text is None else read_value(name, rule, text)

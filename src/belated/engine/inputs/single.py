@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from belated.core.errors import InputError, shown
+from belated.core.tags import LISTS, Tags, tags_of_list
 from belated.engine.inputs.hashes import text_code
 from belated.engine.inputs.inbox import NARROW, Inbox, sort_columns
 from belated.engine.inputs.questions import Questions
@@ -61,6 +62,8 @@ class SingleEvent:
         types = [*map(type, values)]
         if types != self._types:
             self._set_types(types)
+        if self._sets:
+            self._read_sets(names, values)
         for at in self._texts:
             values[at] = text_code(values[at])
         for at in self._nones:
@@ -84,18 +87,32 @@ class SingleEvent:
     def _set_types(self, types: list[type]) -> None:
         self._types = None
         sort_types = _narrow_types if len(types) <= NARROW else _sort_types
-        is_text, self._texts, self._nones, self._others = sort_types(tuple(types))
+        is_text, self._texts, self._sets, self._nones, self._others = sort_types(tuple(types))
         self._is_text[:] = is_text
+        if self.inbox.set_code.size:
+            self.inbox.set_tags((), 0)
         self._types = types
 
+    def _read_sets(self, names: list[str], values: list[Any]) -> None:
+        """Put their codes in their places."""
+        sets = []
+        for at in self._sets:
+            tags = values[at] if type(values[at]) is Tags else tags_of_list(names[at], values[at])
+            values[at] = math.nan if tags is None else text_code(tags)
+            sets += [tags] if tags else []
+        self.inbox.set_tags(sets, len(sets))
 
-def _sort_types(types: tuple[type, ...]) -> tuple[bytes, list[int], list[int], list[int]]:
-    """A byte for whether each is text; and the positions of text, None, and unusual types."""
-    is_text = bytes(issubclass(kind, str) for kind in types)
+
+def _sort_types(
+    types: tuple[type, ...],
+) -> tuple[bytes, list[int], list[int], list[int], list[int]]:
+    """A byte for whether each is text; and the positions of text, sets, None, and unusual types."""
+    is_text = bytes(issubclass(kind, (str, *LISTS)) for kind in types)
     odd = [at for at, kind in enumerate(types) if kind not in _PLAIN_NUMBERS]
     nones = [at for at in odd if types[at] is NoneType]
     others = [at for at in odd if not is_text[at] and types[at] is not NoneType]
-    return is_text, [at for at in odd if is_text[at]], nones, others
+    sets = [at for at in odd if issubclass(types[at], (Tags, *LISTS))]
+    return is_text, [at for at in odd if is_text[at] and at not in sets], sets, nones, others
 
 
 _narrow_types = lru_cache(256)(_sort_types)
@@ -113,5 +130,5 @@ def as_number(name: str, value: object) -> float:
         return math.nan
     raise InputError(
         f"The feature {shown(name)} is a {type(value).__name__}. Features are numbers, booleans, "
-        "strings or None: flatten a list or dict into several, and turn a time into numbers."
+        "strings, lists of strings or None: flatten a dict, and turn a time into numbers."
     )

@@ -9,7 +9,14 @@ from belated.core.jit.compiled import helper, inline_helper, rare_helper
 from belated.core.jit.vectors import RUN, copy_run, prefetch
 from belated.core.state import State, stored
 from belated.core.steps import StepBatch
-from belated.engine.features.vocabulary import Vocabulary, add_to_digest, category_hash, read_number
+from belated.engine.features.vocabulary import (
+    POOLED,
+    Vocabulary,
+    add_to_digest,
+    category_hash,
+    find_set,
+    read_number,
+)
 from belated.engine.inputs.inbox import Inbox
 
 BLOCK = RUN
@@ -143,6 +150,18 @@ def adds_nothing(
             continue
         while cell < stop and vocabulary.hash[batch.column[cell]] < name:
             cell += 1
+        tags = find_set(inbox, raw) if inbox.is_text[source] else -1
+        if tags >= 0:
+            for tag in range(inbox.set_span[tags, 0], inbox.set_span[tags, 1]):
+                hash = category_hash(name, inbox.tag_code[tag])
+                if cell == stop or vocabulary.hash[batch.slot[cell]] != hash:
+                    return False
+                cell += 1
+            if cell < stop and batch.column[cell] == batch.column[cell - 1]:
+                return False
+            continue
+        if cell < stop and vocabulary.hash[batch.slot[cell]] == category_hash(name, POOLED):
+            continue  # a row keeps its first ids
         hash = category_hash(name, raw) if inbox.is_text[source] else name
         if cell == stop or vocabulary.hash[batch.slot[cell]] != hash:
             return False
@@ -164,7 +183,8 @@ def merge(cells: Cells, row: int, vocabulary: Vocabulary, batch: StepBatch, star
     while new < new_stop or old < old_stop:
         if old == old_stop or (new < new_stop and hashes[columns[new]] <= hashes[columns[old]]):
             taken = new
-            old += old < old_stop and columns[old] == columns[new]
+            while old < old_stop and columns[old] == columns[new]:
+                old += 1
             new += 1
         else:
             taken = old

@@ -15,6 +15,7 @@ from belated.core.steps import StepBatch
 from belated.engine import hash_table
 from belated.engine.features.vocabulary import encode
 from belated.engine.hash_table import ABSENT
+from belated.engine.history import history
 from belated.engine.inputs import inbox
 from belated.engine.inputs.inbox import Inbox
 from belated.engine.join import bursts, cells, clock, dates, notices, rows
@@ -177,6 +178,8 @@ def _move_clock(join: Join, events: Inbox, batch: StepBatch) -> None:
 @helper
 def _observe(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
     store, vocabulary, source = join.rows, join.vocabulary, events.source[events.cursor]
+    if history.is_on(join.history):
+        history.read_ids(join.history, vocabulary, events, source)
     if row == FINGERPRINT or (row >= 0 and store.queue[row] >= COMPLETED):
         join.counts.features_too_late += row < 0 or not _was_censored_first(store, row)
         start = batch.cells
@@ -216,8 +219,10 @@ def _observe(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
     join.widest = max(join.widest, batch.cells - start)
     if queue >= 0:
         rows.enqueue(store, row, queue)
+    stop = batch.cells
     _report(events, batch, emit(join, batch, kind, row, start))
     if queue == COMPLETED:
+        batch.cells = stop  # each step adds the row's history
         join.counts.completed += 1
         batch.previous[emit(join, batch, steps.COMPLETE, row, start)] = store.target[row]
 
@@ -311,8 +316,10 @@ def _was_censored_first(store: Rows, row: int) -> bool:
 
 @helper
 def _query(join: Join, events: Inbox, batch: StepBatch) -> None:
-    start = batch.cells
-    encode(join.vocabulary, events, events.source[events.cursor], batch, False)
+    start, source = batch.cells, events.source[events.cursor]
+    if history.is_on(join.history):
+        history.read_ids(join.history, join.vocabulary, events, source)
+    encode(join.vocabulary, events, source, batch, False)
     _report(events, batch, emit(join, batch, steps.QUERY, -1, start))
 
 

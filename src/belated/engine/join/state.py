@@ -6,7 +6,9 @@ from belated.core.jit.compiled import inline_helper
 from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.engine import hash_table
-from belated.engine.features.vocabulary import Vocabulary
+from belated.engine.features.vocabulary import Vocabulary, most_cells
+from belated.engine.history import history
+from belated.engine.history.history import History
 from belated.engine.inputs.inbox import Inbox
 from belated.engine.join import cells, dates
 from belated.engine.join.bursts import Bursts
@@ -50,7 +52,9 @@ class Join(State):
     weights: Weights = stored("weights")
     bursts: Bursts = stored("bursts")
     counts: Counts = stored("counts")
-    dates: Dates = scratch()  # a snapshot holds them apart, and only if they are kept
+    # A snapshot holds these two apart, and only if they are kept.
+    dates: Dates = scratch()
+    history: History = scratch()
 
 
 @inline_helper
@@ -70,13 +74,15 @@ def emit(join: Join, batch: StepBatch, kind: int, row: int, start: int) -> int:
     else:
         batch.target[step], batch.ordinal[step] = math.nan, store.opened
         batch.opened[step], batch.age[step] = join.clock.now, 0.0
+    if history.is_on(join.history):
+        history.follow(join.history, join.vocabulary, batch, step)
     return step
 
 
 @inline_helper
 def cells_per_event(join: Join, events: Inbox) -> int:
     """At worst a merge: the new part, the stored part and their union."""
-    return 2 * (events.width + join.widest) + cells.BLOCK
+    return 2 * (most_cells(events) + join.widest) + join.vocabulary.pinned + cells.BLOCK
 
 
 @inline_helper
@@ -93,11 +99,12 @@ def store_has_room(join: Join, events: Inbox) -> bool:
     spare_blocks = store.cells.free.size - store.cells.high + store.cells.free_count
     return (
         (store.free_count > 0 or store.high < store.id_hash.size)
-        and spare_blocks >= cells.blocks_for(events.width + join.widest)
+        and spare_blocks >= cells.blocks_for(most_cells(events) + join.widest)
         and hash_table.has_room(store.ids, 1)
         # Every stored row may become a fingerprint before the next event is checked.
         and store.fingerprints.hashes.size >= min(store.ids.count + 1, store.fingerprints.limit)
-        and vocabulary.hash.size >= min(vocabulary.count + 2 * events.width, vocabulary.limit)
+        and vocabulary.hash.size >= min(vocabulary.count + 2 * most_cells(events), vocabulary.limit)
+        and history.has_room(join.history)
     )
 
 

@@ -62,7 +62,7 @@ _CURVES = (
 )
 # By part, the members that format 1 lacks. Unless `upgrade` sets them, they start as new.
 _ADDED = {
-    "join": "bursts counts.censored rows.cursor",
+    "join": "bursts counts.censored rows.cursor vocabulary.cut",
     "join.clock": "abandoned dissent gaps landed_ordinal longest_gap offset setbacks",
     "learner.experts": "spreading",
     "learner.stacking": "context reporting shares trusted_from",

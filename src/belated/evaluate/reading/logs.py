@@ -1,6 +1,6 @@
 """One input, of rows or of labels, read chunk by chunk into frames of numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import MAX_CLASSES
 from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.tables import WEIGHT_REMEDY, row_hashes, row_weights
+from belated.engine.settings import StreamSpec
 from belated.evaluate.external_sort import Spool, TempSpace
 from belated.evaluate.reading.clock import Clock
 from belated.evaluate.reading.columns import ColumnFinder, Columns
@@ -41,13 +42,13 @@ _UNTIMED = (
 class Known(NamedTuple):
     """What is settled before the input is read."""
 
-    categorical: Sequence[str] = ()  # of a new model
+    stream: StreamSpec = StreamSpec()  # of a new model
     schema: Schema = Schema()
     has_raw_ids: bool = False  # the resumed model holds rows whose ids were taken as they came
 
     @classmethod
     def of(cls, resumed: Engine) -> "Known":
-        return cls((), resumed.schema, resumed.schema.ids is None and resumed.rows > 0)
+        return cls(StreamSpec(), resumed.schema, resumed.schema.ids is None and resumed.rows > 0)
 
 
 class Log:
@@ -83,8 +84,9 @@ class Log:
         """Read all of the input, again if need be."""
         self._spool.clear()
         self.height, schema = 0, self.known.schema
-        declared = [*self.known.categorical, *self.source.categorical]
-        self.features = FeatureReader(self.dialect, schema.columns, declared)
+        stream = self.known.stream
+        declared = [*stream.codes, *self.source.categorical]
+        self.features = FeatureReader(self.dialect, schema.columns, declared, stream.text)
         is_text = bool(schema.labels and schema.labels.is_text)
         self.labels: LabelReader | EndReader = EndReader()
         if self._columns.has_label:
@@ -99,8 +101,14 @@ class Log:
             self.finder.want(name, "for --known-ahead")
         for name in self._columns.ignore if self._has_rows else ():
             self.finder.want(name, "to ignore")
-        for name in self.known.categorical if self._has_rows else ():
-            self.finder.want(name, "for --categorical")
+        ids = [name for its in stream.entity_columns for name in its]
+        for flag, names in {
+            "categorical": stream.categorical,
+            "text": stream.text,
+            "entity": ids,
+        }.items():
+            for name in names if self._has_rows else ():
+                self.finder.want(name, f"for --{flag}")
         for table in self.source.chunks():
             self.is_text |= table.is_text
             self.finder.see(table)

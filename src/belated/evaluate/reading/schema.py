@@ -64,7 +64,8 @@ def feature_rule(reader: FeatureReader, name: str) -> ColumnRule | None:
     is_date &= rule.date_order != NO_ORDER
     is_category = is_categorical or tally.texts > tally.numbers
     return rule._replace(
-        kind="category" if is_category else "date" if is_date else "number",
+        kind=reader.kind_of_set(name)
+        or ("category" if is_category else "date" if is_date else "number"),
         date_order=rule.date_order if dialect.dates.found or not is_category else None,
         is_categorical=is_categorical,
         is_text=tally.is_text,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from belated.core.arrays import I64
+from belated.core.tags import MARK, Tags, tags_of_list, tags_of_text
 from belated.core.values import ColumnRule, category_text
 from belated.io.names import folded
 from belated.io.table import Table
@@ -54,24 +55,38 @@ class FeatureReader:
     strings, or both, under short names: polars would take a name such as "*" for a pattern."""
 
     def __init__(
-        self, dialect: Dialect, saved: Mapping[str, ColumnRule] = {}, declared: Iterable[str] = ()
+        self,
+        dialect: Dialect,
+        saved: Mapping[str, ColumnRule] = {},
+        codes: Iterable[str] = (),
+        texts: Iterable[str] = (),
     ) -> None:
-        """`declared` names the columns in which numbers are categories too."""
-        self.dialect, self._saved, self._declared = dialect, saved, {*map(folded, declared)}
+        """In `codes`, numbers are categories too. `texts` are the columns of free text."""
+        self.dialect, self._saved, self._texts = dialect, saved, {*map(folded, texts)}
+        self._declared = {*map(folded, codes), *self._texts}
         self.tallies: dict[str, Tally] = {}
 
     def is_categorical(self, name: str) -> bool:
         saved = self._saved.get(name)
         return saved.is_categorical if saved else folded(name) in self._declared
 
+    def kind_of_set(self, name: str) -> str | None:
+        """Either "text" or "tags", if the column holds sets of tags."""
+        saved = self._saved.get(name)
+        if saved.kind == "text" if saved else folded(name) in self._texts:
+            return "text"
+        return "tags" if self.tallies[name].has_lists else None
+
     def read(self, table: Table, name: str) -> dict[str, pl.Series]:
         at, saved = len(self.tallies), self._saved.get(name)
         tally = self.tallies.setdefault(name, Tally(f"n{at}", f"t{at}", saved))
         column, dialect = table.columns[name], self.dialect.of(name)
         is_text = table.is_text and column.dtype == pl.String
-        if self.is_categorical(name) and not (is_categorical(column) or column.dtype in _LISTS):
+        if _has_lists(column):
+            column, tally.has_lists = _spelled_sets(table, name), True
+        if self.is_categorical(name) and not is_categorical(column):
             column, is_text = as_categories(column), True
-        if saved and (saved.is_text or saved.is_categorical):
+        if saved and (saved.is_text or saved.is_categorical) and not tally.has_lists:
             is_text = saved.is_text
         numbers = texts = typed = None
         if column.dtype == pl.Object:
@@ -89,7 +104,7 @@ class FeatureReader:
             numbers = column.cast(pl.Float64)
         else:
             remedy = "Spread them over plain columns, or leave the column out with --ignore."
-            raise table.error(name, f"lists, objects and bytes cannot be features. {remedy}")
+            raise table.error(name, f"objects and bytes cannot be features. {remedy}")
         if typed is not None:
             numbers = typed if numbers is None else numbers.fill_null(typed)
         read = {}
@@ -120,13 +135,35 @@ class FeatureReader:
             categories = None if texts is None else Categories.of(texts)
             if categories and tally.first_na and not tally.na_is_code and "NA" in categories.names:
                 categories.names[categories.names.index("NA")] = None
+            if categories and (kind := self.kind_of_set(name)):
+                categories.names[:] = (it and _as_set(it, kind) for it in categories.names)
             features[name] = Feature(columns.get(tally.number_column), categories)
         return features
 
     def notes(self) -> list[str]:
         """Warnings of categories that were perhaps not meant as such."""
-        notes = (its.note(name, self.is_categorical(name)) for name, its in self.tallies.items())
+        notes = (
+            its.note(name, self.is_categorical(name))
+            for name, its in self.tallies.items()
+            if not self.kind_of_set(name)
+        )
         return at_most(5, [*filter(None, notes)], "more columns have such words")
+
+
+def _has_lists(column: pl.Series) -> bool:
+    is_python = column.dtype == pl.Object
+    return column.dtype in _LISTS or (is_python and any(type(it) is list for it in column))
+
+
+def _spelled_sets(table: Table, name: str) -> pl.Series:
+    """Each list as the text of its `Tags`. Any other cell stays as it is."""
+    cells = table.each(name, lambda it: tags_of_list(name, it) if type(it) is list else it)
+    is_plain = all(it is None or isinstance(it, str) for it in cells)
+    return pl.Series(cells, dtype=pl.String if is_plain else pl.Object)
+
+
+def _as_set(text: str, kind: str) -> str | None:
+    return Tags(text) if text.startswith(MARK) else tags_of_text(text) if kind == "text" else text
 
 
 def as_categories(column: pl.Series) -> pl.Series:

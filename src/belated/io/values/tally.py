@@ -29,6 +29,7 @@ class Tally:
     first_word: Cell | None = None
     first_na: Cell | None = None
     all_codes: bool = True
+    has_lists: bool = False
     words: dict[str, None] = field(default_factory=dict)  # in order, until there are too many
 
     @property

@@ -11,7 +11,7 @@ from belated.core.units import Duration, parse_duration
 from belated.engine.engine import Engine
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import parse_classes
-from belated.engine.settings import StreamSpec, parse_memory
+from belated.engine.settings import StreamSpec, flag_of, parse_memory
 from belated.learners.registry import parse_learner
 from belated.live.journal.retention import Retention
 from belated.live.journal.settings import FolderSettings, Member
@@ -57,7 +57,7 @@ def _terms(engine: Engine) -> dict[str, object]:
         "timeout": settings.timeout and settings.timeout.amount,
         "default label": settings.default_label,
         "declared classes": settings.classes and {*settings.classes},
-        **{f"--{name}": value for name, value in vars(settings.stream).items()},
+        **{flag_of(name): value for name, value in vars(settings.stream).items()},
     }
 
 

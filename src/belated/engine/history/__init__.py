@@ -1,0 +1,1 @@
+"""Each entity's past rows and outcomes, as features of its next row."""

@@ -1,0 +1,328 @@
+"""Follows the join's steps: counts rows and outcomes as they come, and adds cells to each step.
+
+A row's history is read before the row is counted, and is frozen, so that the row trains on the very
+features that it was answered on. A *kind* of entity is one name in `entities`, such as "card".
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from belated.core import steps
+from belated.core.arrays import BOOL, F32, F64, I16, I64, U8, U64
+from belated.core.jit.compiled import helper, inline_helper, rare_helper
+from belated.core.random import scramble
+from belated.core.state import State, scratch, stored
+from belated.core.steps import StepBatch
+from belated.engine import hash_table
+from belated.engine.features import scaling
+from belated.engine.features.vocabulary import Vocabulary, read_number
+from belated.engine.history import amounts, entities, record
+from belated.engine.history.amounts import CANDIDATES, Amounts
+from belated.engine.history.entities import Entities
+from belated.engine.history.record import AMOUNTS, CHANNELS, FEATURES, FIELDS, MEANS, SCALES, Stream
+from belated.engine.inputs.hashes import name_hash
+from belated.engine.inputs.inbox import Inbox
+
+_UNIT, _MISSING = 1 / 256, -(2**15)  # of a frozen feature
+_HAS_ROW, _HAS_AMOUNT = 1, 2  # and a further bit for each further amount
+_HORIZON = 16_384  # gaps, or outcomes, that a running mean remembers
+_FEWEST_ROWS = 3.0  # of an entity, before its id is a category of its own
+
+
+class History(State):
+    stream: Stream = stored("stream")
+    entities: Entities = stored("entities")
+    amounts: Amounts = stored("amounts")
+    # By kind, of the times between an entity's rows: their count, and their geometric mean.
+    gaps: I64 = stored("gaps", "kind")
+    gap: F64 = stored("gap", "kind")
+    overall: F32 = stored("overall", FIELDS)  # the record of all rows
+    updated: float = stored("updated")  # when that was
+    delays: int = stored("delays")  # that `stream.delay` is the mean of
+    base_labels: F64 = stored("base_labels", 2)  # of the default class: reported, and timed out
+
+    codes: F64 = stored("codes", "row", "id_column")  # NaN until it comes
+    counted: U8 = stored("counted", "row", "kind")
+    frozen: I16 = stored("frozen", "row", "kind", FEATURES, least=_MISSING)
+    # Its age when its outcome came. -1 while it waits, and NaN if it stopped without one.
+    reported: F32 = stored("reported", "row", "is_kept")
+
+    column: U64 = scratch("id_column")  # the hash of its name
+    has_column: BOOL = scratch("kind", "id_column")
+    given: F64 = scratch("id_column")  # the codes in the event at hand
+    record: F32 = scratch(FIELDS)
+    features: F32 = scratch(FEATURES)
+    unstored: I16 = scratch(FEATURES)  # as `frozen`, for a query
+
+    def turn_on(self, kinds: Sequence[Sequence[str]], is_duration: bool) -> None:
+        """Each kind is given by the names of its columns."""
+        columns = sorted({name for its in kinds for name in its})
+        sizes = {"kind": len(kinds), "id_column": len(columns), "candidate": CANDIDATES}
+        self.resize(sizes | {"is_kept": 1})
+        self.column[:] = np.array([*map(name_hash, columns)], np.uint64)
+        self.has_column[:] = [[name in its for name in columns] for its in kinds]
+        self.stream.is_duration = is_duration
+        record.start(self.overall)
+        import os
+
+        knobs = [float(it) for it in os.environ.get("HK", "4,24,150,0.004,2,1,0").split(",")]
+        self.stream.knobs[: len(knobs)] = knobs
+
+
+@inline_helper
+def is_on(history: History) -> bool:
+    return bool(history.gap.size > 0)
+
+
+@inline_helper
+def has_room(history: History) -> bool:
+    held = history.entities
+    return bool(held.hash.size >= min(held.count + history.gap.size, held.limit))
+
+
+@helper
+def read_ids(history: History, vocabulary: Vocabulary, inbox: Inbox, table_row: int) -> None:
+    """Take an event's ids, and have the vocabulary pool those that are too rare to be learned."""
+    for p in range(history.column.size):
+        history.given[p], vocabulary.pooled[p] = math.nan, 0
+        for j in range(inbox.width):
+            if inbox.column_hash[j] == history.column[p] and math.isnan(history.given[p]):
+                history.given[p] = read_number(inbox.values, inbox.column_source[j], table_row)
+    for kind in range(history.gap.size):
+        at = hash_table.get(history.entities.lookup, _key(history, kind, history.given))
+        rows = record.recent_rows(history.entities.records[at]) if at >= 0 else 0.0
+        least = max(_FEWEST_ROWS, 8.0 * record.recent_rows(history.overall) / vocabulary.limit)
+        columns = last = 0
+        for p in range(history.column.size):
+            if history.has_column[kind, p]:
+                columns, last = columns + 1, p
+        if columns == 1 and rows < least * history.stream.knobs[5]:
+            vocabulary.pooled[last] = history.column[last]
+
+
+@helper
+def _key(history: History, kind: int, codes: F64) -> np.uint64:
+    """0 if an id is missing."""
+    key = np.uint64(kind + 1)
+    for p in range(history.column.size):
+        if history.has_column[kind, p]:
+            if math.isnan(codes[p]):
+                return np.uint64(0)
+            key = scramble(key + np.float64(codes[p]).view(np.uint64))
+    return key
+
+
+@helper
+def follow(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int) -> None:
+    """Take the step that has just been emitted."""
+    kind, row, stream = batch.kind[i], batch.row[i], history.stream
+    stream.channels = 1 if stream.is_duration else min(batch.classes - 1, CHANNELS)
+    reported, timed_out = history.base_labels[0], history.base_labels[1] + 1.0
+    stream.silent = timed_out / (reported + timed_out) if batch.default_class >= 0 else 0.0
+    if row < 0:
+        if kind == steps.QUERY:
+            _query(history, vocabulary, batch, i)
+        return
+    if steps.opens_row(batch, i):
+        _open(history, row)
+    if steps.is_observation(kind):
+        _observe(history, vocabulary, batch, i)
+    elif kind == steps.COMPLETE or kind == steps.HOLD or kind == steps.CORRECT:
+        _end(history, batch, i, batch.importance[i] > 0.0)
+    elif kind == steps.DEFAULT or kind == steps.DROP:
+        history.base_labels[1] += kind == steps.DEFAULT
+        _end(history, batch, i, False)
+    has_features = steps.needs_answer(kind) or steps.is_labelled(kind) or kind == steps.WAIT
+    for k in range(history.gap.size if has_features or batch.stop[i] > batch.start[i] else 0):
+        _append(history.frozen[row, k], k, vocabulary, batch, i)
+
+
+@inline_helper
+def _open(history: History, row: int) -> None:
+    history.reported[row, 0] = -1.0
+    for p in range(history.column.size):
+        history.codes[row, p] = math.nan
+    for kind in range(history.gap.size):
+        history.counted[row, kind] = 0
+        for feature in range(FEATURES):
+            history.frozen[row, kind, feature] = _MISSING
+
+
+@helper
+def _query(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int) -> None:
+    amounts.read(history.amounts, vocabulary, batch, batch.start[i])
+    for kind in range(history.gap.size):
+        key = _key(history, kind, history.given)
+        if key != 0:
+            _load(history, kind, key, batch.time[i])
+            for feature in range(FEATURES):
+                history.unstored[feature] = _MISSING
+            _freeze(history, kind, 0, history.unstored)
+            _append(history.unstored, kind, vocabulary, batch, i)
+
+
+@helper
+def _observe(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int) -> None:
+    """Of a row that comes in parts, each id and amount counts when it first comes."""
+    row, now, stream, found = batch.row[i], batch.time[i], history.stream, history.amounts
+    for p in range(history.column.size):
+        if math.isnan(history.codes[row, p]):
+            history.codes[row, p] = history.given[p]
+    amounts.read(found, vocabulary, batch, batch.start[i])
+    for kind in range(history.gap.size):
+        key, counted = _key(history, kind, history.codes[row]), history.counted[row, kind]
+        if key == 0:
+            continue
+        at = _load(history, kind, key, now)
+        history.counted[row, kind] = _freeze(history, kind, counted, history.frozen[row, kind])
+        if counted == 0:
+            _note_gap(history, kind, record.since_last(history.record))
+            record.add_row(history.record, stream)
+        for which in range(AMOUNTS):
+            if (history.counted[row, kind] ^ counted) & _HAS_AMOUNT << which:
+                record.add_amount(history.record, which, float(found.value[which]))
+        _save(history, at if at >= 0 else entities.admit(history.entities, key), now)
+    if batch.kind[i] == steps.OPEN or not math.isnan(batch.target[i]):
+        _advance_overall(history, now)
+        record.add_row(history.overall, stream)
+        record.set_usual(history.overall, stream)
+    replaced = amounts.watch(found, vocabulary, batch, batch.start[i])
+    if replaced:
+        _forget_amounts(history, replaced)
+
+
+@helper
+def _advance_overall(history: History, now: float) -> None:
+    if now > history.updated:
+        record.advance(
+            history.overall, history.stream, _longest_gap(history), now - history.updated
+        )
+    history.updated = now
+
+
+@inline_helper
+def _longest_gap(history: History) -> float:
+    longest = 0.0
+    for kind in range(history.gap.size):
+        longest = max(longest, history.gap[kind])
+    return longest
+
+
+@inline_helper
+def _note_gap(history: History, kind: int, gap: float) -> None:
+    if 0.0 < gap < math.inf:
+        history.gaps[kind] = min(history.gaps[kind] + 1, _HORIZON)
+        mean = history.gap[kind] or gap
+        history.gap[kind] = mean * (gap / mean) ** (1.0 / history.gaps[kind])
+
+
+@helper
+def _end(history: History, batch: StepBatch, i: int, has_outcome: bool) -> None:
+    """End the row's wait, if it still waits, and count or correct its outcome."""
+    row, now, stream = batch.row[i], batch.time[i], history.stream
+    reported, age = float(history.reported[row, 0]), max(now - batch.opened[i], 0.0)
+    channel, value = _channel(batch, steps.label(batch, i)), 1.0
+    if stream.is_duration:
+        channel, value = 1, math.log2(batch.age[i] + (stream.delay or batch.age[i]) / 256 + 1e-30)
+    wrong = _channel(batch, steps.previous_label(batch, i))
+    for kind in range(history.gap.size + 1):
+        if kind < history.gap.size:
+            at = _load(history, kind, _key(history, kind, history.codes[row]), now)
+            its, gap = history.record, history.gap[kind]
+            if at < 0:
+                continue
+        else:
+            _advance_overall(history, now)
+            at, its, gap = -1, history.overall, _longest_gap(history)
+        if reported < 0.0:
+            record.end_wait(its, age)
+        if has_outcome and reported >= 0.0:
+            record.correct(its, stream, gap, max(age - reported, 0.0), wrong, channel)
+        elif has_outcome:
+            record.add_outcome(its, stream, channel, value)
+        if at >= 0:
+            _save(history, at, now)
+    if not reported >= 0.0:
+        history.reported[row, 0] = age if has_outcome else math.nan
+        stream.outcomes += has_outcome
+        history.base_labels[0] += has_outcome and channel == 0
+        if has_outcome and channel > 0:
+            history.delays = min(history.delays + 1, _HORIZON // 16)
+            stream.delay += (batch.age[i] - stream.delay) / history.delays
+    record.set_usual(history.overall, stream)
+
+
+@inline_helper
+def _channel(batch: StepBatch, label: int) -> int:
+    """The default class, or else the first, is the base class 0, which needs no sums."""
+    base = max(batch.default_class, 0)
+    return 0 if label == base else base if label == 0 else label
+
+
+@helper
+def _load(history: History, kind: int, key: np.uint64, now: float) -> int:
+    """Put the entity's record as of now in `record`. Returns its place, or -1 if it is new."""
+    held = history.entities
+    at = hash_table.get(held.lookup, key)
+    if at < 0:
+        record.start(history.record)
+        return -1
+    for field in range(FIELDS):
+        history.record[field] = held.records[at, field]
+    if now > held.updated[at]:
+        record.advance(history.record, history.stream, history.gap[kind], now - held.updated[at])
+    return at
+
+
+@inline_helper
+def _save(history: History, at: int, now: float) -> None:
+    history.entities.updated[at] = now
+    for field in range(FIELDS):
+        history.entities.records[at, field] = history.record[field]
+
+
+@helper
+def _freeze(history: History, kind: int, counted: int, frozen: I16) -> int:
+    """Read what is not yet `counted` from `record`. Returns all that is then."""
+    features, values = history.features, history.amounts.value
+    for feature in range(FEATURES):
+        features[feature] = math.nan
+    if counted == 0:
+        record.read(history.record, history.stream, history.gap[kind], features)
+    for which in range(AMOUNTS):
+        if not (counted & _HAS_AMOUNT << which or math.isnan(values[which])):
+            record.read_amount(history.record, which, float(values[which]), features)
+            counted |= _HAS_AMOUNT << which
+    for feature in range(FEATURES):
+        if not math.isnan(features[feature]) and not (
+            int(history.stream.knobs[6])
+            >> min(feature, 12 + (feature >= 21) * (1 + (feature - 21) % 4))
+            & 1
+        ):
+            frozen[feature] = math.floor(min(max(features[feature], -127.0), 127.0) / _UNIT + 0.5)
+    return counted | _HAS_ROW
+
+
+@helper
+def _append(frozen: I16, kind: int, vocabulary: Vocabulary, batch: StepBatch, i: int) -> None:
+    scales, cell, is_new = vocabulary.scales, batch.cells, steps.is_observation(batch.kind[i])
+    is_sampled = batch.ordinal[i] % scaling.SAMPLING == 0
+    for feature in range(FEATURES):
+        if frozen[feature] != _MISSING:
+            slot, raw = kind * FEATURES + feature, frozen[feature] * _UNIT
+            value = scaling.scaled(scales, slot, raw)
+            if is_new and (is_sampled or scales.seen[slot] < scaling.WARM):
+                scaling.learn(scales, slot, raw, value)
+            batch.slot[cell] = batch.column[cell] = slot
+            batch.value[cell], batch.raw[cell] = value, raw
+            cell += 1
+    batch.cells = batch.stop[i] = cell
+
+
+@rare_helper
+def _forget_amounts(history: History, replaced: int) -> None:
+    for field in range(AMOUNTS * SCALES):
+        for at in range(history.entities.count if replaced >> field // SCALES & 1 else 0):
+            history.entities.records[at, MEANS + field] = math.nan
