@@ -148,7 +148,9 @@ def encode(
                 cell, categories = batch.cells, categories + (batch.cells > cell)
                 continue
             for p in range(vocabulary.pooled.size):
-                raw = POOLED if vocabulary.pooled[p] == name else raw
+                if vocabulary.pooled[p] == name:
+                    is_new = hash_table.get(vocabulary.lookup, category_hash(name, raw)) == ABSENT
+                    raw = POOLED if is_new else raw
             slot = _find_category(vocabulary, column, name, raw, batch, learn)
             if slot == ABSENT:
                 continue

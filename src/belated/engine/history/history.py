@@ -28,7 +28,7 @@ from belated.engine.inputs.inbox import Inbox
 _UNIT, _MISSING = 1 / 256, -(2**15)  # of a frozen feature
 _HAS_ROW, _HAS_AMOUNT = 1, 2  # and a further bit for each further amount
 _HORIZON = 16_384  # gaps, or outcomes, that a running mean remembers
-_FEWEST_ROWS = 3.0  # of an entity, before its id is a category of its own
+_FEWEST_ROWS = 3.0  # of an entity, for its id to get a slot that others need
 
 
 class History(State):
@@ -51,6 +51,7 @@ class History(State):
 
     column: U64 = scratch("id_column")  # the hash of its name
     has_column: BOOL = scratch("kind", "id_column")
+    lone_column: I64 = scratch("kind")  # -1 for a kind with several
     given: F64 = scratch("id_column")  # the codes in the event at hand
     record: F32 = scratch(FIELDS)
     features: F32 = scratch(FEATURES)
@@ -63,12 +64,9 @@ class History(State):
         self.resize(sizes | {"is_kept": 1})
         self.column[:] = np.array([*map(name_hash, columns)], np.uint64)
         self.has_column[:] = [[name in its for name in columns] for its in kinds]
+        self.lone_column[:] = [columns.index(its[0]) if len(its) == 1 else -1 for its in kinds]
         self.stream.is_duration = is_duration
         record.start(self.overall)
-        import os
-
-        knobs = [float(it) for it in os.environ.get("HK", "4,24,150,0.004,2,1,0").split(",")]
-        self.stream.knobs[: len(knobs)] = knobs
 
 
 @inline_helper
@@ -84,22 +82,18 @@ def has_room(history: History) -> bool:
 
 @helper
 def read_ids(history: History, vocabulary: Vocabulary, inbox: Inbox, table_row: int) -> None:
-    """Take an event's ids, and have the vocabulary pool those that are too rare to be learned."""
+    """Take an event's ids. Once the vocabulary is half full, have it pool the rare ones."""
     for p in range(history.column.size):
         history.given[p], vocabulary.pooled[p] = math.nan, 0
         for j in range(inbox.width):
             if inbox.column_hash[j] == history.column[p] and math.isnan(history.given[p]):
                 history.given[p] = read_number(inbox.values, inbox.column_source[j], table_row)
-    for kind in range(history.gap.size):
+    least = max(_FEWEST_ROWS, 8.0 * record.recent_rows(history.overall) / vocabulary.limit)
+    for kind in range(history.gap.size if 2 * vocabulary.count > vocabulary.limit else 0):
         at = hash_table.get(history.entities.lookup, _key(history, kind, history.given))
-        rows = record.recent_rows(history.entities.records[at]) if at >= 0 else 0.0
-        least = max(_FEWEST_ROWS, 8.0 * record.recent_rows(history.overall) / vocabulary.limit)
-        columns = last = 0
-        for p in range(history.column.size):
-            if history.has_column[kind, p]:
-                columns, last = columns + 1, p
-        if columns == 1 and rows < least * history.stream.knobs[5]:
-            vocabulary.pooled[last] = history.column[last]
+        p = history.lone_column[kind]
+        if p >= 0 and (at < 0 or record.recent_rows(history.entities.records[at]) < least):
+            vocabulary.pooled[p] = history.column[p]
 
 
 @helper
@@ -239,7 +233,7 @@ def _end(history: History, batch: StepBatch, i: int, has_outcome: bool) -> None:
         if reported < 0.0:
             record.end_wait(its, age)
         if has_outcome and reported >= 0.0:
-            record.correct(its, stream, gap, max(age - reported, 0.0), wrong, channel)
+            record.correct(its, gap, max(age - reported, 0.0), wrong, channel)
         elif has_outcome:
             record.add_outcome(its, stream, channel, value)
         if at >= 0:
@@ -296,11 +290,7 @@ def _freeze(history: History, kind: int, counted: int, frozen: I16) -> int:
             record.read_amount(history.record, which, float(values[which]), features)
             counted |= _HAS_AMOUNT << which
     for feature in range(FEATURES):
-        if not math.isnan(features[feature]) and not (
-            int(history.stream.knobs[6])
-            >> min(feature, 12 + (feature >= 21) * (1 + (feature - 21) % 4))
-            & 1
-        ):
+        if not math.isnan(features[feature]):
             frozen[feature] = math.floor(min(max(features[feature], -127.0), 127.0) / _UNIT + 0.5)
     return counted | _HAS_ROW
 

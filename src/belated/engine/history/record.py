@@ -12,6 +12,8 @@ from belated.core.jit.compiled import helper, inline_helper
 from belated.core.state import State, scratch, stored
 
 SCALES, CHANNELS, AMOUNTS = 3, 3, 2
+_HALF_LIVES = (4.0, 32.0, 1024.0)  # in typical gaps between an entity's rows
+_PRIOR = 2.0  # outcomes' worth of the stream's own rate, in an entity's
 # The fields of a record. The ages come first, and are infinite for what has never happened.
 _SINCE_FIRST, _SINCE_LAST, _RUN_AGE, _SINCE_OUTCOME = range(4)
 _AGES = _SINCE_OUTCOME + CHANNELS + 1
@@ -54,7 +56,6 @@ FEATURES = len(NAMES)
 class Stream(State):
     """What all records are read against."""
 
-    knobs: F32 = scratch(16)
     is_duration: bool
     outcomes: int = stored("outcomes")
     # By channel, of which 0 is the base class: its share. For a duration, 1 is the mean log.
@@ -81,7 +82,7 @@ def advance(record: F32, stream: Stream, gap: float, elapsed: float) -> None:
     left = math.exp(-flow) if flow > 0.0 else 1.0
     record[_UNDUE] = undue * left + 1e-20  # never a slow subnormal number
     for scale in range(SCALES):
-        fading = _fading(stream, gap, elapsed, scale)
+        fading = _fading(gap, elapsed, scale)
         kept = math.exp(-min(fading, 40.0))
         come = flow * (kept - left) / (flow - fading) if abs(flow - fading) > 1e-9 else flow * left
         record[_ROWS + scale] = record[_ROWS + scale] * kept + 1e-20
@@ -91,8 +92,8 @@ def advance(record: F32, stream: Stream, gap: float, elapsed: float) -> None:
 
 
 @inline_helper
-def _fading(stream: Stream, gap: float, elapsed: float, scale: int) -> float:
-    return float(elapsed * math.log(2.0) / (stream.knobs[scale] * gap)) if gap > 0.0 else 0.0
+def _fading(gap: float, elapsed: float, scale: int) -> float:
+    return float(elapsed * math.log(2.0) / (_HALF_LIVES[scale] * gap)) if gap > 0.0 else 0.0
 
 
 @inline_helper
@@ -143,15 +144,30 @@ def add_outcome(record: F32, stream: Stream, channel: int, value: float) -> None
 
 
 @helper
-def correct(record: F32, stream: Stream, gap: float, ago: float, wrong: int, right: int) -> None:
-    """Move an outcome that came so long `ago` to another channel."""
+def correct(record: F32, gap: float, ago: float, wrong: int, right: int) -> None:
+    """Move an outcome that came so long `ago` to another channel. A run has no list of its
+    outcomes, so it is only cut short."""
     for scale in range(SCALES):
-        weight = math.exp(-_fading(stream, gap, ago, scale))
+        weight = math.exp(-_fading(gap, ago, scale))
         if 0 < wrong <= CHANNELS:
             field = _SUMS + (wrong - 1) * SCALES + scale
             record[field] = record[field] - weight if record[field] > 1.05 * weight else 0.0
         if 0 < right <= CHANNELS:
             record[_SUMS + (right - 1) * SCALES + scale] += weight
+    latest, left = math.inf, float(record[_EXPOSURE + SCALES - 1])
+    for channel in range(CHANNELS + 1):
+        latest = min(latest, record[_SINCE_OUTCOME + channel])
+        left -= record[_SUMS + channel * SCALES - 1] if channel > 0 else 0.0
+    left = record[_SUMS + wrong * SCALES - 1] if 0 < wrong <= CHANNELS else left
+    if left < 0.05 * weight:
+        record[_SINCE_OUTCOME + min(wrong, CHANNELS)] = math.inf
+    field = _SINCE_OUTCOME + min(right, CHANNELS)
+    record[field] = min(record[field], ago)
+    if ago <= 1.00001 * latest:
+        record[_LATEST], record[_RUN], record[_RUN_AGE] = right, 1.0, ago
+    elif ago <= record[_RUN_AGE] and record[_LATEST] == wrong:  # as if its outcomes came evenly
+        record[_RUN] = max((record[_RUN] - 1.0) * ago / record[_RUN_AGE], 1.0)
+        record[_RUN_AGE] = ago
 
 
 @helper
@@ -168,7 +184,7 @@ def set_usual(overall: F32, stream: Stream) -> None:
 @helper
 def read(record: F32, stream: Stream, gap: float, out: F32) -> None:
     """Write the features but for those of amounts, with NaN for any that it cannot have yet."""
-    instant, waiting = max(gap * stream.knobs[3], 1e-30), float(record[_WAITING])
+    instant, waiting = max(gap / 256, 1e-30), float(record[_WAITING])
     is_known = gap > 0.0 and record[_SINCE_LAST] < math.inf
     out[0] = math.log2(record[_SINCE_LAST] + instant) if is_known else math.nan
     out[1] = math.log2(record[_SINCE_FIRST] + instant) if is_known else math.nan
@@ -185,18 +201,17 @@ def read(record: F32, stream: Stream, gap: float, out: F32) -> None:
         out[8] = record[_LATEST]
     if not stream.is_duration:
         _read_run(record, stream, gap, out)
-    prior = stream.knobs[4]
     for channel in range(stream.channels):
         usual = float(stream.usual[channel + 1])
         for scale in range(SCALES):
             total = record[_SUMS + channel * SCALES + scale]
             exposure = record[_EXPOSURE + scale]
             if stream.is_duration:
-                shift = (total - usual * exposure) / (exposure + prior)
+                shift = (total - usual * exposure) / (exposure + _PRIOR)
             else:
                 share = min(max(usual, 1e-4), 1.0 - 1e-4)
                 others = max(exposure - total, 0.0) / (1.0 - share)
-                shift = math.log2((total / share + prior) / (others + prior))
+                shift = math.log2((total / share + _PRIOR) / (others + _PRIOR))
             out[_FIRST_RATE + channel * SCALES + scale] = shift
 
 

@@ -16,7 +16,7 @@ from belated.learners.auto.workspace import NETWORK, TREES
 
 RECOVERY_SHARE = 0.08
 _SHARES = {"delays": 0.1, "dense": 0.16, "crosses": 0.04, "neighbours": 0.05}
-_SHARES |= {"network": 0.14, "trees": 0.1, "replay": 0.3, "anchors": 0.015}
+_SHARES |= {"network": 0.14, "trees": 0.1, "replay": 0.3, "anchors": 0.015, "trials": 0.015}
 _MIXER_BYTES = 7000
 _MOST_COLUMNS, _FEWEST_COLUMNS = 2048, 4
 MOST_ENTRIES, _FEWEST_ENTRIES = 32_768, 32  # of a replay buffer
@@ -39,6 +39,10 @@ def plan(spec: Auto, share: int, classes: int, width: int, targets: int) -> dict
     # All classes share each tree's splits, so more classes need more trees.
     tree_counts = (256, 128, 64, 32, 16, 0)[0 if classes > 4 else 1 if classes > 2 else 2 :]
     trees = fitting("trees", 4 * classes * LEAVES + 40, tree_counts) * spec.trees
+    crosses = fitting("crosses", 8 * classes, (65_536, 16_384, 4096, 1024, 256, 64, 16, 1))
+    if classes > 4 and crosses < 65_536:  # they get the room that the trees leave
+        spare = _bytes("trees", share, classes) - trees * (4 * classes * LEAVES + 40)
+        crosses *= min(1 + int(spare // (8 * classes * crosses)), 4)
     per_entry = 24 + 20 * classes + 4 * (width + 1) * (bool(copies) + bool(trees))
     affordable = int(_bytes("replay", share, classes) // per_entry)
     entries = min(affordable, 4 * max(targets, 256), MOST_ENTRIES)
@@ -52,7 +56,8 @@ def plan(spec: Auto, share: int, classes: int, width: int, targets: int) -> dict
         "reservoir": _reservoir(share),
         "age": bins,
         "trial_bin": TRIAL_BINS if bins > 32 else 0,
-        "cross": fitting("crosses", 8 * classes, (65_536, 16_384, 4096, 1024, 256, 64, 16, 1)),
+        "cross": crosses,
+        "trial_cell": min(fitting("trials", 12, (65_536, 16_384, 4096, 0)), 64 * max(targets, 256)),
         "neighbour": fitting("neighbours", 4 * width + 16, windows) * spec.neighbours,
         "anchor": fitting("anchors", per_anchor, (256, 128, 64, 0)) * spec.spreading,
         "entry": entries,

@@ -88,8 +88,7 @@ class AutoLearner(Learner):
         experts.spreading.set_capacity(plan["anchor"])
         self.targets.delays.set_bins(plan["age"])
         self.targets.recovery.adopt(plan["tracked"], plan["member"])
-        if plan["cross"] != experts.additive.sizes["cross"]:
-            self.resize({"cross": 0})  # where a cross is hashed to depends on the table's size
+        experts.additive.set_buckets(plan["cross"])
         published = self.targets.delays.forecast.sizes["forecast_age"]
         self.resize(plan)
         if published not in (0, plan["forecast_age"]):

@@ -39,6 +39,7 @@ from belated.learners.auto.workspace import (
     WHITENED,
     Workspace,
     trains,
+    uncommon_share,
 )
 from belated.learners.recovery.recovery import recover, watch
 
@@ -47,6 +48,8 @@ _MIN_CHANGE = 0.08  # relative, in a class's probability, for a wait to be worth
 # So a wait trains as if it were this much longer: about as long as at its next turn.
 _LOOKAHEAD = 1.25
 _MIXERS_SEE_ALL, _THEN_ONE_IN = 32_768, 4  # rows; after that the mixers need only a sample
+# They go on seeing all until so many are outside the commonest class, and with a default label:
+_ENOUGH_UNCOMMON, _ENOUGH_SILENT = 6144, 262_144
 _NEARLY = 0.9  # of the time-out, since rows age by a watermark that may lag behind the clock
 _OUTDATED = 1 / 16  # the weight left to old counts, when ages are scaled in a new way
 
@@ -275,4 +278,10 @@ def _write_inputs(targets: Targets, batch: StepBatch, work: Workspace, i: int) -
     work.stability[i] = max(1.0 - effect * targets.wait_share, 0.0)
     work.dependence[i] = 1.0 if delays.forecast.is_duration else delays.marginal.dependence
     is_sampled = scramble(np.uint64(batch.ordinal[i])) % np.uint64(_THEN_ONE_IN) == 0
-    work.trains_mixers[i] = batch.ordinal[i] < _MIXERS_SEE_ALL or is_sampled
+    last = _MIXERS_SEE_ALL + targets.extra_rows - 1
+    if batch.ordinal[i] == last and kind == steps.OPEN:
+        is_rare = last * uncommon_share(work, i) < _ENOUGH_UNCOMMON
+        targets.extra_rows += 4096 * (
+            is_rare or (batch.default_class >= 0 and last < _ENOUGH_SILENT)
+        )
+    work.trains_mixers[i] = batch.ordinal[i] <= last or is_sampled

@@ -12,6 +12,7 @@ from belated.learners.auto.delay.forecast import Forecast
 from belated.learners.auto.experts.network import NetworkScratch
 from belated.learners.auto.experts.pool import Experts, run_nonparametric, run_parametric
 from belated.learners.auto.experts.tree_fitting import SAMPLE, TreeScratch
+from belated.learners.auto.experts.tree_sampling import MOST_DRAWN
 from belated.learners.auto.mixing.stacking import Stacking, run_stacking
 from belated.learners.auto.prepare import prepare_steps
 from belated.learners.auto.targets import Targets
@@ -105,5 +106,6 @@ class Scheduler:
         sizes = self._targets.dense.sizes | self._targets.recovery.sizes | trees.sizes
         sizes |= self._experts.network.sizes | self._batch.sizes
         sizes |= {"padded_class": sizes["output"] + 16, "sample": min(sizes["entry"], SAMPLE)}
+        sizes["drawn"] = min(sizes["entry"], MOST_DRAWN)
         for scratch in (self._work, self._network_scratch, self._tree_scratch):
             scratch.resize(sizes)

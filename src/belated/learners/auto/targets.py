@@ -27,6 +27,7 @@ class Targets(State):
     wait_share: float = stored("wait_share")  # the share of recent targets that came from waits
     correction_share: float = stored("correction_share")  # the same, for corrections
     replan_at: int = stored("replan_at", least=FIRST_REPLAN)  # the count for the next replan
+    extra_rows: int = stored("extra_rows")  # that all train the mixers, since a class is rare
     dense: DenseColumns = stored("dense")
     delays: DelayEstimator = stored("delays")
     pace: Pace = stored("pace")

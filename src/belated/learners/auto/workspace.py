@@ -1,5 +1,7 @@
 """What the three passes of `auto` hand each other about each step of the batch. Never saved."""
 
+import math
+
 from belated.core.arrays import BOOL, F32, F64, I32, I64, U8, U32, U64
 from belated.core.jit.compiled import inline_helper
 from belated.core.state import State, scratch
@@ -51,11 +53,13 @@ class Workspace(State):
 
     # The dense row, in three encodings.
     width: I32 = scratch("step")  # dense columns in use
+    own_width: I32 = scratch("step")  # up to the last that is not an entity's history
     reassigned: I32 = scratch("step")  # a dense column that this step gave to a new feature, or -1
     is_replaced: BOOL = scratch("step")  # this step showed that most columns are lost for good
     sortable: U32 = scratch("step", "dense")  # ordered as the values are; 0 if missing
     rank: F32 = scratch("step", "dense")  # 0 to KNOTS - 1; negative if missing or a category
     x: F32 = scratch("step", "dense")  # roughly standardised; 0 if missing
+    level: U32 = scratch("step", "dense")  # of a category, or of a number that recurs; else 0
     codes: I32 = scratch("step")  # entries of `code` in use
     code: U64 = scratch("step", CODES)  # a dense column and its value, where values recur
     category: I32 = scratch("step", CATEGORIES)  # slots, or -1
@@ -75,6 +79,15 @@ class Workspace(State):
 def trains(work: Workspace, i: int) -> bool:
     """Whether step i has a training target."""
     return bool(work.action[i] >= TRAIN)
+
+
+@inline_helper
+def uncommon_share(work: Workspace, i: int) -> float:
+    """Of all classes but the commonest."""
+    commonest = -math.inf
+    for c in range(work.classes):
+        commonest = max(commonest, work.log_prior[i, c])
+    return 1.0 - math.exp(commonest)
 
 
 @inline_helper

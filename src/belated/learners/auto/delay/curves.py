@@ -169,7 +169,7 @@ def fit(
             unlabelled -= share * curves.reported[at, c]
             curves.incidence[at, c] = prior[c]
     labelled, last = min(max(1.0 - unlabelled, 1e-12), 1.0), curves.ended.size - 1
-    while last > 0 and _overall_survival(curves, last, classes) < 1 - 0.995 * labelled:
+    while last > 0 and overall_survival(curves, last, classes) < 1 - 0.995 * labelled:
         last -= 1
     curves.last_bin = last
     if default_class >= 0:
@@ -219,7 +219,7 @@ def _set_survival(
     """Each class's curve is shrunk towards S(a): by one label's worth, then by `dependence`."""
     incidence, prior, survival, ks_square = curves.incidence, curves.prior, curves.survival, 0.0
     for at in range(incidence.shape[0]):
-        overall = _overall_survival(curves, at, classes)
+        overall = overall_survival(curves, at, classes)
         for c in range(classes):
             # Half of the labels in a row's own bin have come before its present age.
             reached = 0.5 * (incidence[at, c] + (incidence[at - 1, c] if at > 0 else 0.0))
@@ -233,7 +233,7 @@ def _set_survival(
     curves.first_bin = incidence.shape[0]
     curves.dependence = dependence = 1.0 if max(default_class, alone) >= 0 else dependence
     for at in range(incidence.shape[0]):
-        overall, top = _overall_survival(curves, at, classes), 0.0
+        overall, top = overall_survival(curves, at, classes), 0.0
         for c in range(classes):
             survival[at, c] = max(overall + dependence * (survival[at, c] - overall), 0.0) + FLOOR
             top = max(top, survival[at, c])
@@ -247,7 +247,7 @@ def _set_survival(
 
 
 @inline_helper
-def _overall_survival(curves: Curves, at: int, classes: int) -> float:
+def overall_survival(curves: Curves, at: int, classes: int) -> float:
     """S(a), in the middle of a bin."""
     share = 1.0
     for c in range(classes):

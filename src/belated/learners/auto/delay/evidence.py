@@ -11,7 +11,7 @@ import numpy as np
 from belated.core.arrays import F32, I32
 from belated.core.jit.compiled import helper, inline_helper, kernel
 from belated.learners.auto.delay import feed
-from belated.learners.auto.delay.curves import age_bin
+from belated.learners.auto.delay.curves import age_bin, overall_survival
 from belated.learners.auto.delay.estimator import (
     SAMPLED,
     DelayEstimator,
@@ -135,9 +135,9 @@ def _survival(delays: DelayEstimator, row: int, now: float, age: float, c: int) 
 def _take_census(delays: DelayEstimator, now: float, classes: int) -> None:
     counts, waiting, delays.has_lost = delays.census, delays.waiting, False
     for cohort in range(delays.lost.size):
-        counts[cohort, 0] = counts[cohort, 1] = 0.0
+        counts[cohort, 0] = counts[cohort, 1] = counts[cohort, 2] = 0.0
     delays.is_mostly_lost = has_latest = False
-    stride = 1 + waiting.count // SAMPLED
+    stride, marginal = 1 + waiting.count // SAMPLED, delays.marginal
     # Of a duration, more silence than usual is the very news, and not a loss.
     is_needed = may_tell(delays) and not delays.forecast.is_duration
     for position in range(delays.rows % stride, waiting.count if is_needed else 0, stride):
@@ -145,13 +145,16 @@ def _take_census(delays: DelayEstimator, now: float, classes: int) -> None:
         cohort, age = cohort_of(delays, row), silent_for(delays, row, now)
         if delays.importance[row] > 0.0:
             counts[cohort, 0] += 1.0
+            counts[cohort, 2] += overall_survival(marginal, age_bin(marginal, age), classes)
             for c in range(classes):
                 counts[cohort, 1] += delays.baseline.prior[c] * _survival(delays, row, now, age, c)
     for cohort in range(delays.lost.size):
         found, opened = counts[cohort, 0], min(2 << cohort, delays.rows + 1) - (1 << cohort)
         delays.lost[cohort], delays.live[cohort] = 0.0, 1.0
         if found > 4.0 and opened > 0:
-            silent, expected = min(found * stride / opened, 1.0), counts[cohort, 1] / found
+            # Where the quick rows are also the likelier to report, the pace expects too few.
+            expected = max(counts[cohort, 1], counts[cohort, 2]) / found
+            silent = min(found * stride / opened, 1.0)
             if silent * (1.0 - 2.0 / math.sqrt(found)) > _TOLERATED * expected:
                 lost = (silent - expected) / (1.0 - expected)
                 delays.lost[cohort], delays.live[cohort] = lost, 1.0 - lost / silent

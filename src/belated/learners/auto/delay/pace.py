@@ -18,7 +18,7 @@ from belated.learners.auto.delay.due import DueColumn
 from belated.learners.auto.features.quantiles import KNOTS
 from belated.learners.auto.workspace import CATEGORIES, Workspace
 
-_COLUMNS = 64  # only the first dense columns take part in f
+_COLUMNS = 64  # only the first dense columns take part in f; history, which trends, does not
 _LEAST_EXPLAINED, _ENOUGH_EXPLAINED = 0.05, 0.15  # of the variance; between them, gain rises to 1
 _EXACT = 4e-4  # a variance in log delay that the bins cannot tell from 0
 _FARTHEST = 7.0  # in log r
@@ -104,7 +104,7 @@ def train(pace: Pace, batch: StepBatch, work: Workspace, i: int, delay: float, l
     pace.variance += averaging * (weight * centred**2 - pace.variance)
     prior = min(max(pace.variance / (pace.square_error + _EXACT) - 1.0, _LEAST_PRIOR), _MOST_PRIOR)
     spread = 1.0 + _update(pace, work, i, prior, 0.0, 0.0, 0.0)
-    limit, terms = 3.0 * math.sqrt(square_error * spread), min(work.width[i], _COLUMNS) + 4
+    limit, terms = 3.0 * math.sqrt(square_error * spread), min(work.own_width[i], _COLUMNS) + 4
     error = weight * min(max(error, -limit), limit)
     _update(pace, work, i, prior, error / spread, _DRIFT * error / terms, weight)
     if value >= 0.0:
@@ -149,7 +149,7 @@ def _offset(pace: Pace, value: float) -> float:
 @inline_helper
 def _evaluate(pace: Pace, work: Workspace, i: int) -> float:
     total = 0.0
-    for j in range(min(work.width[i], _COLUMNS)):
+    for j in range(min(work.own_width[i], _COLUMNS)):
         rank, curve = work.rank[i, j], pace.curves[j]
         if rank >= 0:
             knot = min(int(rank), KNOTS - 2)
@@ -170,7 +170,7 @@ def _update(
     Variances are in units of the noise's, and a weight with no labels yet has `prior`.
     """
     total = 0.0
-    for j in range(min(work.width[i], _COLUMNS)):
+    for j in range(min(work.own_width[i], _COLUMNS)):
         if work.rank[i, j] >= 0:
             knot = min(int(work.rank[i, j]), KNOTS - 2)
             fraction = float(work.rank[i, j] - knot)

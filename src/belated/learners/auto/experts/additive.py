@@ -2,7 +2,8 @@
 
 logit = bias + sum of f_j(rank of column j) + weights of the categories + weights of the crosses,
 where f_j is piecewise linear. The crosses are pairs of categories, codes (recurring values of a
-number), and each code with each of the first two categories.
+number), and each code with each of the first two categories. Those serve from the first label on.
+Any other pair of columns can earn a place: see crosses.py.
 """
 
 import math
@@ -17,6 +18,7 @@ from belated.core.random import scramble
 from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.learners.auto.experts import linear
+from belated.learners.auto.experts.crosses import PLACES, Crosses, cross_of, haste, try_pairs
 from belated.learners.auto.experts.linear import BIAS_RATE, adagrad
 from belated.learners.auto.features.quantiles import KNOTS
 from belated.learners.auto.loss import first_output, loss_gradient
@@ -31,10 +33,21 @@ class Additive(State):
     weights: F32 = stored("weights", "slot", "output", 2)
     crosses: F32 = stored("crosses", "cross", "output", 2)
     bias: F32 = stored("bias", "output", 2)
+    earned: Crosses = stored("earned")
     # The terms of the current row, which all classes share.
     knot: I32 = scratch("dense")
     fraction: F32 = scratch("dense")  # of the way to the next knot
-    bucket: U32 = scratch(_CROSSED * (_CROSSED - 1) // 2 + 3 * CODES)  # of each cross
+    bucket: U32 = scratch(_CROSSED * (_CROSSED - 1) // 2 + 3 * CODES + PLACES)  # of each cross
+    fixed: int = scratch()  # crosses before the earned ones
+    place: I32 = scratch(PLACES)  # of each of those
+
+    def set_buckets(self, buckets: int) -> None:
+        """Where a cross is hashed to depends on the table's size, so only a multiple keeps them."""
+        old = self.sizes["cross"]
+        if old and buckets > old and buckets % old == 0:
+            self.crosses, self.sizes["cross"] = self.crosses.repeat(buckets // old, 0), buckets
+        elif buckets != old:
+            self.resize({"cross": 0})
 
 
 @helper
@@ -54,6 +67,9 @@ def run_additive(model: Additive, batch: StepBatch, work: Workspace, until: int)
             logits[c] = _logit(model, batch, i, work.width[i], crosses, c)
         if trains(work, i) and classes > 1:
             loss_gradient(logits, work.before[i], work.after[i], importance, classes, gradient)
+            if work.ends_wait[i] or batch.kind[i] == steps.DEFAULT:
+                _credit(model, crosses, classes, gradient)
+                try_pairs(model.earned, work, i, gradient)
             for c in range(first_output(classes), classes):
                 _fit(model, batch, work, i, crosses, c)
 
@@ -73,6 +89,12 @@ def _find_terms(model: Additive, work: Workspace, i: int) -> int:
         salt = scramble(np.uint64(category[one]))
         for k in range(work.codes[i] if category[one] >= 0 else 0):
             count = _add_cross(model, work.code[i, k] + salt, count)
+    model.fixed = count
+    for place in range(model.earned.count):
+        cross = cross_of(model.earned.pairs[place], work, i)
+        if cross:
+            model.place[count - model.fixed] = place
+            count = _add_cross(model, cross, count)
     knots, fractions = model.knot, model.fraction  # read outside the loop, so that it vectorises
     for j in range(work.width[i]):
         rank = work.rank[i, j]
@@ -91,6 +113,23 @@ def _add_cross(model: Additive, cross: np.uint64, count: int) -> int:
 
 
 @inline_helper
+def _has_weight(batch: StepBatch, cell: int) -> bool:
+    """A category does, and so does a number that is a tag."""
+    return bool(batch.value[cell] == 1.0 and batch.raw[cell] == 1.0)
+
+
+@inline_helper
+def _credit(model: Additive, crosses: int, classes: int, gradient: F32) -> None:
+    """By how much the loss would be higher without each earned cross, to the second order."""
+    for k in range(model.fixed, crosses):
+        saved, place = 0.0, model.place[k - model.fixed]
+        for c in range(first_output(classes), classes):
+            weight, g = model.crosses[model.bucket[k], c, 0], gradient[c]
+            saved += weight * (0.5 * weight * abs(g) * max(1.0 - abs(g), 0.0) - g)
+        model.earned.earnings[place] += (saved - model.earned.earnings[place]) / 8192
+
+
+@inline_helper
 def _logit(
     model: Additive, batch: StepBatch, i: int, width: int, crosses: int, c: int
 ) -> np.float32:
@@ -100,7 +139,7 @@ def _logit(
         lower = curve[knot, c, 0]
         total += lower + model.fraction[j] * (curve[knot + 1, c, 0] - lower)
     for cell in range(batch.start[i], batch.stop[i]):
-        if batch.slot[cell] != batch.column[cell]:
+        if _has_weight(batch, cell):
             total += model.weights[batch.slot[cell], c, 0]
     for k in range(crosses):
         total += model.crosses[model.bucket[k], c, 0]
@@ -117,7 +156,10 @@ def _fit(model: Additive, batch: StepBatch, work: Workspace, i: int, crosses: in
         adagrad(model.curves[j, knot, c], gradient * (np.float32(1.0) - fraction), rate)
         adagrad(model.curves[j, knot + 1, c], gradient * fraction, rate)
     for cell in range(batch.start[i], batch.stop[i]):
-        if batch.slot[cell] != batch.column[cell]:
+        if _has_weight(batch, cell):
             adagrad(model.weights[batch.slot[cell], c], gradient, rate)
-    for k in range(crosses):
+    for k in range(model.fixed):
         adagrad(model.crosses[model.bucket[k], c], gradient, rate)
+    for k in range(model.fixed, crosses):
+        faster = haste(model.earned, model.place[k - model.fixed])
+        adagrad(model.crosses[model.bucket[k], c], gradient, rate * faster)

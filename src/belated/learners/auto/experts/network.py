@@ -14,7 +14,7 @@ from belated.core.jit.vectors import combine
 from belated.core.random import Random, below, uniform
 from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
-from belated.learners.auto.experts.replay_buffer import ReplayBuffer, store
+from belated.learners.auto.experts.replay_buffer import ReplayBuffer, find, store
 from belated.learners.auto.loss import first_output, loss_gradient
 from belated.learners.auto.workspace import NETWORK, PREDICT, RETRAIN, SKIP, Workspace, claim
 
@@ -74,7 +74,9 @@ def run_network(
             _forward(net, temp, _AVERAGE, 0, work.classes, work.logits[NETWORK, i])
         if work.action[i] == PREDICT:
             continue
-        entry, is_new = store(net.replay, batch, work, i)
+        entry = find(net.replay, batch, i)
+        is_new, entry = entry < 0, store(net.replay, batch, work, i, entry, batch.importance[i])
+        net.replay.added += is_new
         if is_new:
             for k in range(width + 1):
                 net.inputs[entry, k] = inputs[k]

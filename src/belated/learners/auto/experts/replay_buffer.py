@@ -4,7 +4,7 @@ import numpy as np
 
 from belated.core import steps
 from belated.core.arrays import F32, I32, I64
-from belated.core.jit.compiled import helper
+from belated.core.jit.compiled import helper, inline_helper
 from belated.core.state import State, stored
 from belated.core.steps import StepBatch
 from belated.learners.auto.workspace import RETRAIN, Workspace
@@ -15,7 +15,7 @@ class ReplayBuffer(State):
 
     count: int = stored("count", most="entry")
     head: int = stored("head", below="entry")  # the next entry to be written
-    added: int = stored("added")  # entries ever
+    added: int = stored("added")  # rows ever, as its owner counts them
     row_entry: I32 = stored("row_entry", "row", below="entry")  # stale unless `ordinal` agrees
     ordinal: I64 = stored("ordinal", "entry")
     # 1 less the target's `before`, so that a class that appears later, at 0, was possible then.
@@ -36,28 +36,37 @@ class ReplayBuffer(State):
             self.count, self.head = kept.size, kept.size % max(capacity, 1)
 
 
-@helper
-def store(replay: ReplayBuffer, batch: StepBatch, work: Workspace, i: int) -> tuple[int, bool]:
-    """Store step i's target. Returns its entry, and whether that is new.
+@inline_helper
+def find(replay: ReplayBuffer, batch: StepBatch, i: int) -> int:
+    """The entry of step i's row, or -1."""
+    entry = int(replay.row_entry[batch.row[i]])
+    return entry if entry < replay.count and replay.ordinal[entry] == batch.ordinal[i] else -1
 
-    A row that is still here has its target brought up to date. Its features must stay as they
-    were, or the time at which they were last written would give its label away.
+
+@inline_helper
+def is_correction(batch: StepBatch, work: Workspace, i: int) -> bool:
+    is_ruled_out = batch.kind[i] == steps.CORRECT and work.before[i, work.label[i]] == 0.0
+    return bool(work.action[i] == RETRAIN or is_ruled_out)
+
+
+@helper
+def store(
+    replay: ReplayBuffer, batch: StepBatch, work: Workspace, i: int, entry: int, weight: float
+) -> int:
+    """Store step i's target in an entry, or with -1 in a new one, which it returns.
+
+    An old entry's features must stay as they were, or the time at which they were last written
+    would give its label away.
     """
-    row, capacity, label = batch.row[i], replay.ordinal.size, work.label[i]
-    entry = replay.row_entry[row]
-    is_new = entry >= replay.count or replay.ordinal[entry] != batch.ordinal[i]
-    if is_new:
-        entry = replay.row_entry[row] = replay.head
+    if entry < 0:
+        entry = replay.row_entry[batch.row[i]] = replay.head
         replay.ordinal[entry] = batch.ordinal[i]
-        replay.head = entry + 1 if entry + 1 < capacity else 0
-        replay.count = min(replay.count + 1, capacity)
-        is_correction = work.action[i] == RETRAIN or (
-            batch.kind[i] == steps.CORRECT and work.before[i, label] == 0.0
-        )
+        replay.head = entry + 1 if entry + 1 < replay.ordinal.size else 0
+        replay.count = min(replay.count + 1, replay.ordinal.size)
+        starts_afresh = is_correction(batch, work, i)
         for c in range(work.classes):
-            replay.ruled_out[entry, c] = 0.0 if is_correction else 1.0 - work.before[i, c]
+            replay.ruled_out[entry, c] = 0.0 if starts_afresh else 1.0 - work.before[i, c]
     for c in range(work.classes):
         replay.after[entry, c] = work.after[i, c]
-    replay.importance[entry] = batch.importance[i]
-    replay.added += is_new
-    return int(entry), bool(is_new)
+    replay.importance[entry] = weight
+    return entry

@@ -31,6 +31,9 @@ class TreeScratch(State):
     reached: U32 = scratch("tree", COLUMNS, aligned=True)  # their leaves
     entry_leaf: U32 = scratch("entry")
 
+    drawn: I32 = scratch("drawn")  # the entries that the sample is taken from
+    worth: F32 = scratch("drawn")
+    errors: F32 = scratch("output", "drawn")
     size: int = scratch()  # of the sample
     split_class: int = scratch()  # the class whose gradients choose the splits
     entry: I32 = scratch("sample")
@@ -174,5 +177,5 @@ def fit_leaves(temp: TreeScratch, c: int, ridge: float, values: F32) -> float:
     overall = min(max(-g_total / h_total, -1.0), 1.0)
     for leaf in range(LEAVES):
         newton = -(g[leaf] + overall * h[leaf]) / (h[leaf] + ridge * h_total / size + 0.1)
-        values[leaf] = _SHRINKAGE * min(max(newton, -4.0), 4.0)
+        values[leaf] = _SHRINKAGE * min(max(newton, -2.0), 2.0)
     return 0.3 * overall

@@ -9,17 +9,18 @@ import numpy as np
 from belated.core.arrays import F32, I64, U16, U32
 from belated.core.jit.compiled import helper, inline_helper, rare_helper
 from belated.core.jit.vectors import COLUMNS, compare_bits
-from belated.core.random import Random, below, uniform
+from belated.core.random import Random, below
 from belated.core.state import State, stored
 from belated.core.steps import StepBatch
 from belated.learners.auto.experts import tree_fitting
-from belated.learners.auto.experts.replay_buffer import ReplayBuffer, store
+from belated.learners.auto.experts.replay_buffer import ReplayBuffer, find, is_correction, store
 from belated.learners.auto.experts.tree_fitting import DEPTH, LEAVES, TreeScratch
-from belated.learners.auto.loss import first_output, loss_gradient
+from belated.learners.auto.experts.tree_sampling import draw, error_of, weight_if_kept
+from belated.learners.auto.loss import first_output
 from belated.learners.auto.workspace import PREDICT, RETRAIN, SKIP, TREES, Workspace, claim
 
 _RIDGE = 60.0  # rows' worth of a value of 0 in each leaf, for a tree fitted to the whole buffer
-_SUBSAMPLE = 0.6  # of the buffer, at most, for one tree
+_USUAL_ERROR = 0.25
 # The share of trees refitted for each new row: _REFIT_WORK over the rows so far, or at least this.
 _REFIT_WORK, _LEAST_REFIT = 2.5, 1 / 49_152
 _REPAIR = 40.0  # times that all trees are refitted, if the whole buffer is corrected
@@ -34,6 +35,7 @@ def _column_limits(trees: "Trees") -> I64:
 class Trees(State):
     fits: int = stored("fits")  # so far; the first ones fill the empty trees in order
     fits_due: float = stored("fits_due")
+    error: float = stored("error")  # the mean size of a row's gradients
     random: Random = stored("random")
     replay: ReplayBuffer = stored("replay")
     inputs: U32 = stored("inputs", "tree_input", "entry")  # as `Workspace.sortable`
@@ -66,17 +68,14 @@ def run_trees(
         _sum_leaves(trees, temp, lane, classes, logits)
         lane += 1
         if work.action[i] != PREDICT:
-            entry, is_new = store(replay, batch, work, i)
-            if is_new:
-                for j in range(work.width[i]):
-                    trees.inputs[j, entry] = work.sortable[i, j]
-                for c in range(classes):
-                    trees.margin[c, entry] = logits[c]
+            is_new = _keep(trees, temp, batch, work, i)
         for c in range(classes):
             logits[c] += trees.bias[c]
         is_news = is_new or work.action[i] == RETRAIN
         if is_news and classes > 1 and replay.count >= 8:
-            least = _LEAST_REFIT if trees.fits >= count else 1 / 256
+            least = (
+                _LEAST_REFIT * max(_ease(trees) * 3 / 8, 1.0) if trees.fits >= count else 1 / 256
+            )
             if not is_new:  # every tree has fitted the wrong label
                 least += _REPAIR * work.upheaval[i] / replay.count
             trees.fits_due += min(1.0, count * max(_REFIT_WORK / replay.added, least))
@@ -84,6 +83,38 @@ def run_trees(
                 trees.fits_due -= 1.0
                 _refit_one(trees, temp, work, work.width[i], classes)
                 lane = COLUMNS
+
+
+@inline_helper
+def _keep(trees: Trees, temp: TreeScratch, batch: StepBatch, work: Workspace, i: int) -> bool:
+    """Offer step i's target to the buffer. Returns whether it counts as a new row."""
+    replay, margins, classes, is_first = trees.replay, work.logits[TREES, i], work.classes, True
+    for c in range(classes):
+        temp.logits[c] = margins[c] + trees.bias[c]
+        is_first &= work.before[i, c] == 1.0
+    error = error_of(temp.logits, work.before[i], work.after[i], classes, work.gradient[TREES])
+    trees.error += (error - is_first * trees.error) / 4096
+    entry, weight = find(replay, batch, i), float(batch.importance[i])
+    if entry >= 0 and replay.importance[entry] > weight and not is_correction(batch, work, i):
+        # Its waits stand for those of other rows too, and its label may not.
+        entry, weight = (-1, weight) if work.ends_wait[i] else (entry, replay.importance[entry])
+    is_new = entry < 0
+    weight = weight_if_kept(replay, batch, work, i, error) if is_new else weight
+    if weight > 0.0:
+        entry = store(replay, batch, work, i, entry, weight)
+        for j in range(work.width[i] if is_new else 0):
+            trees.inputs[j, entry] = work.sortable[i, j]
+        for c in range(classes if is_new else 0):
+            trees.margin[c, entry] = margins[c]
+    is_new &= is_first or weight > 0.0
+    replay.added += is_new
+    return is_new
+
+
+@inline_helper
+def _ease(trees: Trees) -> float:
+    """1, or up to 8 as nearly all rows are easy. The few others then need more of the work."""
+    return min(max(_USUAL_ERROR / (trees.error + 1e-9), 1.0), 8.0)
 
 
 @helper
@@ -117,7 +148,7 @@ def _refit_one(trees: Trees, temp: TreeScratch, work: Workspace, width: int, cla
         tree = below(trees.random, trees.threshold.shape[0])
         _add_margins(trees, temp, tree, classes, np.float32(-1.0))
     trees.fits += 1
-    _draw_sample(trees, temp, work, classes)
+    draw(temp, trees.replay, trees.margin, trees.bias, trees.random, work, _ease(trees))
     tree_fitting.choose_class(temp, trees.random, classes)
     columns, thresholds = trees.split_column[tree], trees.threshold[tree]
     tree_fitting.choose_splits(temp, trees.random, trees.inputs, width, columns, thresholds)
@@ -125,25 +156,6 @@ def _refit_one(trees: Trees, temp: TreeScratch, work: Workspace, width: int, cla
     for c in range(first_output(classes), classes):
         trees.bias[c] += tree_fitting.fit_leaves(temp, c, ridge, trees.leaves[c, tree])
     _add_margins(trees, temp, tree, classes, np.float32(1.0))
-
-
-@helper
-def _draw_sample(trees: Trees, temp: TreeScratch, work: Workspace, classes: int) -> None:
-    """Draw a stratified sample of the buffer for the next tree, with gradients and Hessians."""
-    replay, logits, before = trees.replay, temp.logits, temp.before
-    temp.size = min(temp.entry.size, max(int(replay.count * _SUBSAMPLE), 8))
-    stride, gradient = replay.count / temp.size, work.gradient[TREES]
-    for k in range(temp.size):
-        entry = temp.entry[k] = min(int((k + uniform(trees.random)) * stride), replay.count - 1)
-        for c in range(classes):
-            logits[c] = trees.margin[c, entry] + trees.bias[c]
-            before[c] = 1.0 - replay.ruled_out[entry, c]
-        loss_gradient(logits, before, replay.after[entry], np.float32(1.0), classes, gradient)
-        importance = replay.importance[entry]
-        for c in range(first_output(classes), classes):
-            g = abs(gradient[c])  # for a plain label, g (1 - g) is p (1 - p)
-            temp.gradient[c, k] = importance * gradient[c]
-            temp.hessian[c, k] = importance * (g * max(np.float32(1.0) - g, np.float32(0.0)))
 
 
 @helper

@@ -1,7 +1,8 @@
 """Gives each common feature a fixed column j of a dense row. Rare ones reach only sparse weights.
 
 A category is target-encoded, by the smoothed mean of (class number - expected class number) over
-its earlier rows. A column whose feature has stopped coming is given to the next new feature.
+its earlier rows; a set of tags, by their sum over the root of their number. A column whose feature
+has stopped coming is given to the next new feature.
 """
 
 import math
@@ -45,6 +46,8 @@ class DenseColumns(State):
     category_labels: F32 = stored("category_labels", "slot")
     category_shift: F32 = stored("category_shift", "slot")
 
+    row_encoding: F32 = stored("row_encoding", "row", CATEGORIES, fill=math.nan)  # when it came
+
     slot: I32 = stored("slot", "dense", fill=-1, refers="slot")  # the inverse of `index`
     is_summarised: BOOL = stored("is_summarised", "dense")
     last_seen: I64 = stored("last_seen", "dense")
@@ -71,6 +74,8 @@ def admit(dense: DenseColumns, batch: StepBatch, i: int) -> int:
     reassigned = -1
     for cell in range(batch.start[i], batch.stop[i]):
         feature = batch.column[cell]
+        if cell > batch.start[i] and feature == batch.column[cell - 1]:
+            continue  # a further tag
         if dense.index[feature] < 0:
             reassigned = _count_sighting(dense, feature, batch.raw[cell], reassigned)
         j = dense.index[feature]
@@ -131,36 +136,50 @@ def write_row(
     dense: DenseColumns, batch: StepBatch, work: Workspace, i: int, is_new: bool, estimates: F64
 ) -> None:
     """Write step i's row, with raw `estimates` of lost features. A new row moves the quantiles."""
-    sortable, rank, x = work.sortable[i], work.rank[i], work.x[i]
+    sortable, rank, x, level = work.sortable[i], work.rank[i], work.x[i], work.level[i]
     for j in range(dense.width):
-        sortable[j], rank[j], x[j] = 0, -1.0, 0.0
+        sortable[j], rank[j], x[j], level[j] = 0, -1.0, 0.0, 0
     for number in range(CATEGORIES):
         work.category[i, number] = -1
     draw = uniform(dense.quantiles.random) if is_new else 0.0
     gain = 4.0 / math.sqrt(dense.shift_squares / max(dense.labels, 1.0) + 1e-3)
-    count = total = squares = 0.0
-    codes = 0
+    count = total = squares = tags = summed = 0.0
+    codes, own = 0, dense.reserved
     for cell in range(batch.start[i], batch.stop[i]):
         slot, feature = batch.slot[cell], batch.column[cell]
         j = dense.index[feature]
         if j < 0:
             continue
+        is_own = feature >= batch.history_slots
+        own = max(own, j + 1) if is_own else own
         if slot == feature:  # a number
             raw, value = batch.raw[cell] - dense.origin[feature], batch.value[cell]
             if is_new:
                 quantiles.add(dense.quantiles, j, raw, draw)
             _set_number(dense, work, i, j, raw, value)
-            if dense.quantiles.is_discrete[j] and codes < CODES:
+            if is_own and quantiles.recurs(dense.quantiles, j):
+                level[j] = sortable[j]
+            if dense.quantiles.is_discrete[j] and codes < CODES and is_own:
                 work.code[i, codes] = (np.int64(j + 1) << 32) + sortable[j]
                 codes += 1
-            if dense.is_summarised[j]:
+            if dense.is_summarised[j] and is_own:
                 count, total, squares = count + 1.0, total + value, squares + value * value
         else:
-            encoded = dense.category_shift[slot] / (dense.category_labels[slot] + _SMOOTHING)
+            if cell == batch.start[i] or feature != batch.column[cell - 1]:
+                tags = summed = 0.0
+            tags += 1.0
+            summed += dense.category_shift[slot] / (dense.category_labels[slot] + _SMOOTHING)
+            encoded, number = summed / math.sqrt(tags), dense.category_number[j]
+            if 0 <= number < CATEGORIES:
+                work.category[i, number] = slot if tags == 1.0 else -1
+                if is_new:
+                    dense.row_encoding[batch.row[i], number] = encoded
+                elif batch.row[i] >= 0 and (tags > 1.0 or _is_rare(dense, slot)):
+                    frozen = dense.row_encoding[batch.row[i], number]
+                    encoded = encoded if math.isnan(frozen) else frozen
             sortable[j], x[j] = sortable_bits(encoded), min(max(encoded * gain, -3.0), 3.0)
-            if 0 <= dense.category_number[j] < CATEGORIES:
-                work.category[i, dense.category_number[j]] = slot
-    work.codes[i] = codes
+            level[j] = slot + 1 if tags == 1.0 else 0
+    work.codes[i], work.own_width[i] = codes, own
     for k in range(work.recovered[i]):
         feature, value = work.recovered_slot[i, k], work.recovered_value[i, k]
         j = dense.index[feature]
@@ -183,6 +202,13 @@ def write_row(
         if is_new:
             quantiles.add(dense.quantiles, j, phase, draw)
         _set_number(dense, work, i, j, phase, 3.5 * (phase - 0.5))
+
+
+@inline_helper
+def _is_rare(dense: DenseColumns, slot: int) -> bool:
+    """The labels that came during a row's wait are much of such a category's encoding. They would
+    tell more of the row than could be known at its answer, so it trains on the encoding of then."""
+    return bool(256.0 * dense.category_labels[slot] < dense.labels)
 
 
 @inline_helper

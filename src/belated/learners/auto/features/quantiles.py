@@ -21,6 +21,7 @@ class Quantiles(State):
     sorted: F64 = scratch("reservoir")
     knots: F64 = stored("knots", "dense", KNOTS, aligned=True)
     is_discrete: BOOL = stored("is_discrete", "dense")  # many values recur, as codes and prices do
+    has_ties: BOOL = stored("has_ties", "dense")  # it has only a few values
     slopes: F64 = stored("slopes", "dense", KNOTS)
     # The rank on a knot, which is the middle of those equal to it, and the rank just above.
     knot_ranks: F32 = stored("knot_ranks", "dense", KNOTS, 2)
@@ -39,6 +40,11 @@ def rank(columns: Quantiles, j: int, value: float) -> float:
     at = max(count_at_most(knots, value) - 1, 0)
     beyond = max(value - knots[at], 0.0)  # no branch, since ties are common and hard to foresee
     return float(columns.knot_ranks[j, at, np.int64(beyond > 0.0)] + beyond * columns.slopes[j, at])
+
+
+@inline_helper
+def recurs(columns: Quantiles, j: int) -> bool:
+    return bool(columns.is_discrete[j] or columns.has_ties[j])
 
 
 @inline_helper
@@ -72,6 +78,7 @@ def _set_knots(columns: Quantiles, j: int, count: int) -> None:
     for k in range(1, count):
         changes += values[k] != values[k - 1]
     columns.is_discrete[j] = KNOTS <= changes < 0.85 * count
+    columns.has_ties[j] = 0 < changes < min(KNOTS, 0.5 * count)
     for k in range(KNOTS):
         knots[k] = values[int((k + 0.25) / (KNOTS - 0.5) * count)]
     for k in range(KNOTS):

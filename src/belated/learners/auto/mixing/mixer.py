@@ -24,9 +24,11 @@ class Mixer(State):
     prior_mean: F64 = scratch("mixed")  # `start` sets these two, also before a load
     prior_precision: F64 = scratch("mixed")
     mean_input: F64 = scratch("mixed")
+    patience: float = scratch()  # times _HORIZON, where each target tells little
 
     def start(self, mean: list[float], deviation: list[float]) -> None:
         self.resize({"mixed": len(mean)})
+        self.patience = 1.0
         self.weights[:] = self.prior_mean[:] = mean
         self.prior_precision[:] = np.power(deviation, -2.0)
 
@@ -99,7 +101,7 @@ def _newton_step(mixer: Mixer) -> None:
     """Solved in place. To spare memory, the Cholesky factor goes above the Hessian's diagonal."""
     count, upper, change = mixer.weights.size, mixer.hessian, mixer.gradient
     diagonal = mixer.mean_input
-    forgetting = mixer.accumulated / min(_HORIZON, 100.0 + mixer.count)
+    forgetting = mixer.accumulated / min(_HORIZON * mixer.patience, 100.0 + mixer.count)
     for e in range(count):
         precision = mixer.prior_precision[e]
         change[e] += forgetting * precision * (mixer.weights[e] - mixer.prior_mean[e])

@@ -36,12 +36,21 @@ from belated.learners.auto.mixing.pending_hints import Hints
 from belated.learners.auto.mixing.reporting import Reporting
 from belated.learners.auto.mixing.residuals import GROUPS, SCALES, SHIFTS
 from belated.learners.auto.mixing.shares import Shares
-from belated.learners.auto.workspace import EXPERTS, NEIGHBOURS, PREDICT, RETRAIN, Workspace, trains
+from belated.learners.auto.workspace import (
+    EXPERTS,
+    NEIGHBOURS,
+    PREDICT,
+    RETRAIN,
+    Workspace,
+    trains,
+    uncommon_share,
+)
 
 _MAX_GAP = 12.0  # an expert's logits are clipped to this far below its highest
 _INSTANT_BIAS_RATE, _DELAYED_BIAS_RATE = 0.03, 0.0005
 _CORRECTIONS = 100.0  # in bulk, over which the mixers forget what they have learned
 _RARE = 0.02  # the share of rows outside the commonest class, below which the level needs help
+_COMMON = 0.2  # the same share, below which the mixers need a longer memory
 _ENOUGH_RARE = 300.0  # such rows, after which the pull towards the class rates has halved
 _WARM_UP = 12.0  # delays, after which the pull towards the class rates has halved
 # The calibrator's inputs: the residuals' shifts, `delayed`'s mix less the log prior, the context.
@@ -269,6 +278,9 @@ def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: 
         is_unseen &= before[c] == 1.0
     base, error, log_prior = stack.base, stack.proba, work.log_prior[i]
     importance = float(batch.importance[i])
+    patience = min(max(_COMMON / max(uncommon_share(work, i), 1e-9), 1.0), 50.0)
+    patience *= 5.0 - 4.0 * work.stability[i]
+    stack.instant.patience = stack.delayed.patience = stack.calibrator.patience = patience
     if work.action[i] == RETRAIN:
         importance, is_unseen = importance * (1.0 - work.upheaval[i]), False
     if is_unseen:
