@@ -180,8 +180,8 @@ def test_inspect_shows_the_delays_that_auto_has_learned(run):
 def test_replays_flags_are_its_keywords_in_python():
     flags = {flag for option in get_command(app).commands["replay"].params for flag in option.opts}
     keywords = {f"--{name.replace('_', '-')}" for name in signature(belated.replay).parameters}
-    assert flags - keywords == {"file", "--json"}
-    assert keywords - flags == {"--frame-or-path", "--keep-predictions", "--progress"}
+    assert flags - keywords == {"file", "--json", "--entity"}
+    assert keywords - flags == {"--frame-or-path", "--keep-predictions", "--progress", "--entities"}
 
 
 def run_learners(output):

@@ -109,6 +109,10 @@ SAMPLES = {name: Sample(name) for name in LEARNERS} | {
     "dogd": Sample("dogd", "integer", "naive", settings=_TIMEOUT | {"memory": "64KB"}),
     "auto-declared": Sample("auto", settings={"memory": "512KB", "classes": _LABELS["text"]}),
     "auto-within": Sample("auto", settings={"memory": "1MB", "within": [4, "20s"]}),
+    "auto-entities": Sample(
+        "auto", settings={"memory": "1MB", "entities": ["site", "site+is_odd"]}
+    ),
+    "dogd-text": Sample("dogd", settings={"text": ["site"]}),
     "dogd-rounds": Sample("dogd:round=4", settings=_TIMEOUT | {"default_label": "ok"}),
     "dogd-mlp": Sample("dogd:base=mlp,hidden=6"),
     "lach-mlp": Sample("lach:base=mlp,hidden=6,pool=3,policy=matching", "integer", "rows"),

@@ -63,6 +63,14 @@ def test_tickets(printed):
     assert queues[-2] < 14 < queues[-3]
 
 
+def test_payments(printed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    written, fraud = printed("payments.py", "payments.csv: # payments, #% of them fraud\n")
+    payments = pl.read_csv("payments.csv")
+    assert payments.height == written
+    assert 100 * (payments["outcome"] == "fraud").mean() == pytest.approx(fraud, abs=0.1)
+
+
 def test_sensor_swap(printed):
     auto_before, auto_after, plain_before, plain_after = printed(
         "sensor_swap.py",

@@ -15,7 +15,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::belated.BudgetWarning")
 each_sample = pytest.mark.parametrize(
     "name", [name for name, sample in SAMPLES.items() if not sample.needs_torch]
 )
-CAPACITIES = ("row", "block", "slot", "bucket", "fingerprint")  # no result depends on these
+CAPACITIES = (
+    "row",
+    "block",
+    "slot",
+    "bucket",
+    "fingerprint",
+    "entity",
+)  # no result depends on these
 FAR = 10**6  # past any axis, and still a short loop
 
 
@@ -66,9 +73,13 @@ def test_no_count_or_position_that_a_load_accepts_leads_out_of_bounds(name):
         give(model, event)
     header, arrays = container.unpack(model.__getstate__(), name)
     unsafe = []
-    for path, least, most in [*states.bounds(engine_of(model).pipeline.parts)]:
+    for path, least, most in [*states.bounds(engine_of(model).pipeline.stored_parts)]:
         values = arrays[path]
-        if not path.startswith("learner") or values.dtype.kind not in "iu" or not values.size:
+        if (
+            not path.startswith(("learner", "history"))
+            or values.dtype.kind not in "iu"
+            or not values.size
+        ):
             continue
         limits = np.iinfo(values.dtype)
         lowest = np.maximum(limits.min if least is None else least, -FAR)

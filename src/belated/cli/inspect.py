@@ -49,7 +49,7 @@ def _settings(stats: dict[str, Any]) -> dict[str, str]:
 
 
 def _questions(stats: dict[str, Any]) -> dict[str, str]:
-    asked = {name: ", ".join(map(str, stats[name])) for name in ("within", "quantiles")}
+    asked = {name: ", ".join(map(str, stats[name])) for name in ("within", "quantiles", "entities")}
     head = {"task": stats["task"]}
     if stats["task"] == "classification":
         head = {"classes": shown(stats["classes"], 400) + ", declared" * stats["classes_declared"]}

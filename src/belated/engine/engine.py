@@ -24,7 +24,7 @@ from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.single import SingleEvent
 from belated.engine.inputs.times import read_time
 from belated.engine.inputs.weights import read_weight
-from belated.engine.join.state import FEATURES_DROPPED, SLOTS_RECYCLED
+from belated.engine.join.state import FEATURES_DROPPED, NAMES_ARE_DUE, SLOTS_RECYCLED
 from belated.engine.locks import model_lock
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings, parse_memory
@@ -71,6 +71,7 @@ class Engine:
         self.pipeline.join.vocabulary.pinned_name = partial(
             feature_name, settings.stream.entities, proxy(self.task), proxy(self.pipeline)
         )
+        self.pipeline.join.checks_names = bool(entities or settings.stream.text)
         learner.labels, default = self.task.outputs, settings.default_label
         for name in self._afforded(self.task.first_outputs(default)):
             self._add_output(name)
@@ -390,8 +391,21 @@ class Engine:
             if news & overflow:
                 message = f"The memory budget of {memory} is full: {text}."
                 warnings.warn(message, BudgetWarning, stacklevel=5)
+        if news & NAMES_ARE_DUE:
+            self._warn_of_absent_columns()
         if self.warns_of_health and self.pipeline.monitor.findings.has_news:
             self._narrator().warn(stacklevel=5)
+
+    def _warn_of_absent_columns(self) -> None:
+        stream, vocabulary = self.settings.stream, self.pipeline.join.vocabulary
+        known = {*(vocabulary.hash[: vocabulary.count] >> 32).tolist()}  # see `is_same_name`
+        for name in sorted({*stream.text}.union(*stream.entity_columns)):
+            if name_hash(name) >> 32 not in known:
+                message = (
+                    f"{shown(name)} is named as {'text' if name in stream.text else 'an entity'}, "
+                    "but no row has had it. Check its spelling, and that it is among the features."
+                )
+                warnings.warn(message, InputWarning, stacklevel=6)
 
     def _narrator(self) -> Narrator:
         return narrator(self.settings, self.time_kind, self.task, self.pipeline)

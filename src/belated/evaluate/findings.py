@@ -12,7 +12,7 @@ from belated.evaluate.arrival.leaks import leak_note
 from belated.evaluate.arrival.pairing import IdCounts
 from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.reading.clock import Clock
-from belated.evaluate.reading.codes import code_notes
+from belated.evaluate.reading.codes import code_notes, history_notes
 from belated.evaluate.reading.ends import EndReader
 from belated.evaluate.reading.event_log import EventLog
 from belated.evaluate.reading.logs import Log
@@ -49,6 +49,9 @@ def findings(
     notes += _untimed_class_notes(labels, schedule.untimed, default)
     notes += (note for log in logs for its in log.placeholders.values() for note in its.notes())
     notes += code_notes(logs[0].features, schedule.leaks.rows)
+    notes += history_notes(
+        logs[0].features, schedule.leaks.rows, bool(logs[0].known.stream.entities)
+    )
     notes += (*logs[0].features.notes(), *labels.notes, *clock.notes)
     notes += _default_notes(None if has_declared_classes else default, labels.classes)
     notes += (note for log in logs for note in log.dialect.notes())

@@ -25,6 +25,7 @@ from belated.io.values.numbers import IN_DOUBT
 from belated.io.values.tally import at_most
 
 _ANSWER_CELLS = 1 << 22
+_QUANTITIES = ("number", "date")
 
 
 def predict_rows(
@@ -55,7 +56,7 @@ def _by_schema(
             part = table.part(start, length)
             features = {name: read_feature(part, name, rule) for name, rule in rules.items()}
             for name, (_, words) in features.items():
-                is_watched = words and rules[name].kind != "category" and name not in strays
+                is_watched = words and rules[name].kind in _QUANTITIES and name not in strays
                 if words and is_watched and (word := next(filter(None, words.names), None)):
                     row = int((words.places == words.names.index(word)).argmax())
                     strays[name] = (
@@ -73,7 +74,7 @@ def _rule(engine: Engine, table: Table, name: str, conventions: Conventions) -> 
     rule = engine.schema.columns.get(name)
     rule = rule or (engine.schema.others or ColumnRule(is_text=False))._replace(kind="category")
     given = ColumnDialect(conventions, name, rule)
-    takes_order = rule.kind != "category" or given.dates.are_expected
+    takes_order = rule.kind in _QUANTITIES or given.dates.are_expected
     if cell := cell_in_doubt(table, name, rule, conventions):
         raise cell.error(IN_DOUBT)
     has_cells = table.is_text and table.columns[name].dtype == pl.String

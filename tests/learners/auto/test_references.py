@@ -92,7 +92,7 @@ class Runner:
         classes, width = len(examples[0].log_prior), len(examples[-1].x)
         sizes = {"output": classes, "padded_class": classes, "row": len(examples), "slot": 32}
         sizes |= {"step": len(examples) + 1, "cell": 12 * len(examples), "member": 1}
-        sizes |= {"dense": width, "input": width + 1, "tree_input": width} | axes
+        sizes |= {"dense": width, "input": width + 1, "tree_input": width, "drawn": 256} | axes
         kernel, temp = run_parametric, NetworkScratch()
         if expert in (TREES, NEIGHBOURS):
             kernel, temp = run_nonparametric, TreeScratch()
@@ -126,6 +126,7 @@ class Runner:
         batch.start[i], batch.stop[i] = batch.cells, batch.cells + len(cells)
         for k, cell in enumerate(cells, batch.cells):
             batch.slot[k], batch.column[k], batch.value[k] = cell
+            batch.raw[k] = batch.value[k]
         batch.cells += len(cells)
 
         if example.after is None:

@@ -99,5 +99,5 @@ class Trees:
         overall = np.clip(-g.sum(0) / total, -1, 1)
         ridge = 60 * (0.1 + size / len(ring)) * total / size + 0.1
         newton = -(is_in @ (g + overall * h)) / (is_in @ h + ridge)
-        self.trees[number] = Tree(splits, 0.16 * np.clip(newton, -4, 4))
+        self.trees[number] = Tree(splits, 0.16 * np.clip(newton, -2, 2))
         self.bias = self.bias + 0.3 * overall

@@ -22,6 +22,7 @@ from belated.core.spec import LearnerSpec
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import MAX_CLASSES
 from belated.engine.model import Horizons
+from belated.engine.settings import StreamSpec
 from belated.evaluate.models import named_learners
 
 _Parameters = ParamSpec("_Parameters")
@@ -49,6 +50,8 @@ def replay(
     default_label: Label | None = None,
     seed: int = 0,
     categorical: str | Sequence[str] | None = None,
+    text: str | Sequence[str] | None = None,
+    entities: str | Sequence[str] | None = None,
     task: str = "classification",
     within: Horizons | None = None,
     quantiles: Sequence[float] | None = None,
@@ -68,8 +71,8 @@ def replay(
         classes: The classes, if they are not to be taken from the label column.
         order: The column that breaks ties in time, before the id does.
         labels: A separate frame of labels, with the key, the id and a time.
-        learner, memory, timeout, default_label, seed, categorical: As for `belated.Model`, for
-            each key.
+        learner, memory, timeout, default_label, seed, categorical, text, entities: As for
+            `belated.Model`, for each key.
         task, within, quantiles: Likewise. The answers' columns are then as in `belated.replay`.
     """
     return _Plan(locals(), keeps_models=False).predictions
@@ -103,7 +106,7 @@ class _Plan:
         roles = Roles(**{role.name: arguments[role.name] for role in fields(Roles)})
         settings = prepare.model_settings(arguments)
         has_label = settings["task"] != "duration"
-        logs = Logs(arguments["df"], arguments["labels"], roles, settings["categorical"], has_label)
+        logs = Logs(arguments["df"], arguments["labels"], roles, StreamSpec.of(settings), has_label)
         if logs.are_streams != {False}:
             raise InputError("A backtest takes frames that are not streaming. Use stream instead.")
         features = logs.feature_events()

@@ -13,6 +13,7 @@ from pyspark.sql import Column, DataFrame, functions, types
 from belated.adapters.spark.releases import try_cast, valid_utf8
 from belated.core.errors import InputError, shown
 from belated.core.label import Label
+from belated.core.tags import MARK
 from belated.core.values import EXACT_FLOATS
 from belated.engine.inputs.events import TimeKind
 from belated.io.table import Table
@@ -47,6 +48,11 @@ class Field(NamedTuple):
     @property
     def is_text(self) -> bool:
         return isinstance(self.type, types.StringType | types.CharType | types.VarcharType)
+
+    @property
+    def is_tags(self) -> bool:
+        is_array = isinstance(self.type, types.ArrayType)
+        return is_array and self._replace(type=self.type.elementType).is_text
 
     @property
     def is_binary(self) -> bool:
@@ -94,7 +100,10 @@ class Field(NamedTuple):
         return functions.when(is_exact, whole)
 
     def as_category(self) -> Column:
-        """As `category_text` writes it."""
+        """As `category_text` writes it. Tags are joined, for the executor to take apart."""
+        if self.is_tags:
+            tags = functions.transform(self.values, lambda it: functions.translate(it, MARK, " "))
+            return valid_utf8(functions.array_join(tags, MARK))
         if isinstance(self.type, types.ArrayType | types.MapType | types.StructType):
             raise self.refusal("categories", "Spread them over plain columns")
         if self.is_integer or not isinstance(self.type, types.NumericType):

@@ -27,6 +27,7 @@ from belated.engine.inputs.hashes import MAX_ID_LENGTH
 from belated.engine.inputs.labels import MAX_LABEL_LENGTH
 from belated.engine.inputs.tables import WEIGHT_REMEDY
 from belated.engine.inputs.weights import HEAVIEST, LIGHTEST
+from belated.engine.settings import StreamSpec
 from belated.evaluate.reading.placeholders import YEAR_9999
 
 # "is_censoring" is derived for the sort, since a checkpoint's events have no such column.
@@ -69,7 +70,7 @@ class Logs:
         rows: DataFrame,
         labels: DataFrame | None,
         roles: Roles,
-        categorical: Sequence[str] = (),
+        stream: StreamSpec = StreamSpec(),  # noqa: B008 (it is frozen)
         has_label: bool = True,
     ) -> None:
         """Without `has_label` that column is not read, and a label time is the end of its row."""
@@ -97,9 +98,14 @@ class Logs:
             raise ConfigError(f"{self.label} is the label, so it can play no other part.")
         taken = {*ignored, *map(self._rows.spelling, [roles.label, *parts])}
         features = [field for name, field in self._rows.fields.items() if name not in taken]
-        self.categorical = [self._rows.field(name, "for categorical").name for name in categorical]
-        self.texts = [it for it in features if it.is_text or it.name in self.categorical]
-        self.numbers = [it for it in features if not (it.is_text or it.name in self.categorical)]
+        self.named = {
+            setting: [self._rows.field(name, f"for {setting}").name for name in names]
+            for setting, names in {"categorical": stream.categorical, "text": stream.text}.items()
+        }
+        ids = (self._rows.field(it, "for entities") for its in stream.entity_columns for it in its)
+        codes = {field.name for field in ids}.union(*self.named.values())
+        self.texts = [it for it in features if it.is_text or it.is_tags or it.name in codes]
+        self.numbers = [it for it in features if it not in self.texts]
 
     def feature_events(self) -> DataFrame:
         rows, roles, nan = self._rows, self._roles, functions.lit(math.nan)

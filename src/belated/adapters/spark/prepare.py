@@ -66,7 +66,7 @@ def make_recipe(logs: Logs, classes: list[Label], settings: dict[str, Any], save
         default = as_label(settings["default_label"], classes or [label_type()], "default_label")
         settings, classes = settings | {"default_label": default}, [*classes, default]
     numbers, texts = ([field.name for field in fields] for fields in (logs.numbers, logs.texts))
-    settings, classes = settings | {"categorical": logs.categorical}, sorted(set(classes))
+    settings, classes = settings | logs.named, sorted(set(classes))
     recipe = Recipe(settings, classes, label_type, logs.time_kind, numbers, texts, _schema(logs))
     return recipe.precompiled(saves)
 
@@ -75,6 +75,9 @@ def _schema(logs: Logs) -> Schema:
     """As a local replay's of these types."""
     columns = {it.name: ColumnRule("date" if it.is_time else "number") for it in logs.numbers}
     columns |= {it.name: AS_CATEGORIES._replace(is_text=not it.is_text) for it in logs.texts}
+    columns |= {it.name: ColumnRule("tags", True, False) for it in logs.texts if it.is_tags}
+    words = (it for it in logs.texts if it.name in logs.named["text"] and not it.is_tags)
+    columns |= {it.name: columns[it.name]._replace(kind="text") for it in words}
     # A checkpoint's models may hold rows under the very text of their ids.
     ids = None if logs.id.is_text and logs.are_streams == {True} else IdRule()
     return Schema(columns, ids=ids, labels=ColumnRule("category", is_text=not logs.label.is_text))

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from belated.core.arrays import U64
+from belated.core.arrays import F64, U64
 from belated.core.errors import BudgetWarning, ConfigError, HealthWarning
 from belated.core.jit.code_cache import export_code, import_code
 from belated.core.label import Label
+from belated.core.tags import MARK
+from belated.core.values import ColumnRule
 from belated.engine.engine import Engine
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import integer_hashes, text_code
 from belated.engine.inputs.labels import CENSORED
 from belated.engine.inputs.questions import Questions
-from belated.engine.inputs.schema import Schema
+from belated.engine.inputs.schema import Schema, read_value
 from belated.engine.model import Model, engine_of, model_of
 from belated.engine.settings import StreamSpec
 
@@ -59,6 +61,12 @@ class Recipe:
             raise ConfigError(
                 f"The checkpoint's models have task={kept.task!r}, within={[*kept.within]} and "
                 f"quantiles={[*kept.quantiles]}. Ask for those, or start from a new checkpoint."
+            )
+        saved, asked = engine_of(model).settings.stream, StreamSpec.of(self.settings)
+        if (saved.entities, saved.text) != (asked.entities, asked.text):
+            raise ConfigError(
+                f"The checkpoint's models have entities={[*saved.entities]} and "
+                f"text={[*saved.text]}. Ask for those, or start from a new checkpoint."
             )
 
     def precompiled(self, saves: bool) -> "Recipe":
@@ -100,6 +108,10 @@ class Recipe:
         values = np.empty((width + len(self.texts), rows))
         values[:width] = numbers.reshape(rows, width).T
         values[width:] = codes.reshape(rows, len(self.texts)).T
+        places = _places(texts).reshape(rows, len(self.texts)).T
+        for at, name in enumerate(self.texts):
+            if (rule := self.schema.rule(name)) and rule.kind in ("text", "tags"):
+                values[width + at] = _set_codes(name, rule, places[at], categories)
         is_text = np.arange(len(values)) >= width
         is_whole = (ids := batch["id"]).type == "int64"
         has_classes, written = self.questions.has_classes, labels.dictionary.to_pylist()
@@ -145,6 +157,16 @@ def as_text(value: object) -> str:
 
 def from_text(text: str, label_type: type[Label]) -> Label:
     return text == "true" if label_type is bool else label_type(text)
+
+
+def _set_codes(name: str, rule: ColumnRule, places: Any, categories: list[str]) -> F64:
+    """Of a column's sets of tags, which it adds to `categories`."""
+    used, inverse = np.unique(places, return_inverse=True)
+    cells = (None if at < 0 else categories[at] for at in used.tolist())
+    lists = (it.split(MARK) if it is not None and rule.kind == "tags" else it for it in cells)
+    sets = [read_value(name, rule, it) for it in lists]
+    categories += (it for it in sets if isinstance(it, str))
+    return np.array([text_code(it) if isinstance(it, str) else math.nan for it in sets])[inverse]
 
 
 def _places(encoded: pa.DictionaryArray) -> Any:

@@ -21,6 +21,7 @@ from belated.core.spec import LearnerSpec
 from belated.core.units import parse_duration
 from belated.engine.inputs.events import TimeKind
 from belated.engine.model import Horizons
+from belated.engine.settings import StreamSpec
 
 Span = float | str | timedelta
 _DAY = 86_400.0
@@ -49,6 +50,8 @@ def stream(
     default_label: Label | None = None,
     seed: int = 0,
     categorical: str | Sequence[str] | None = None,
+    text: str | Sequence[str] | None = None,
+    entities: str | Sequence[str] | None = None,
     task: str = "classification",
     within: Horizons | None = None,
     quantiles: Sequence[float] | None = None,
@@ -67,8 +70,8 @@ def stream(
             much later have come, for any key.
         idle: How long a key may go without events before its model is dropped; never by default.
         key, id, label, event_time, order, censor_time, weight, ignore: As for `replay`.
-        learner, memory, timeout, default_label, seed, categorical: As for `belated.Model`, for
-            each key.
+        learner, memory, timeout, default_label, seed, categorical, text, entities: As for
+            `belated.Model`, for each key.
         task, within, quantiles: Likewise. The answers' columns are then as in `belated.replay`.
     """
     settings = prepare.model_settings(locals())
@@ -76,7 +79,7 @@ def stream(
     idle_seconds = math.inf if idle is None else parse_duration(idle, "idle").amount
     roles = Roles(key, id, label, event_time, label_time, order, weight, ignore, None, censor_time)
     has_label = settings["task"] != "duration"
-    logs = Logs(features, labels, roles, settings["categorical"], has_label)
+    logs = Logs(features, labels, roles, StreamSpec.of(settings), has_label)
     if labels is None or logs.are_streams != {True}:
         raise InputError("stream takes two streaming frames. Use readStream, or else replay.")
     check_streams_work()

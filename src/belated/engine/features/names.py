@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from belated.engine.features.vocabulary import Vocabulary
+from belated.core.tags import LISTS, Tags, tags_of_list
+from belated.engine.features.vocabulary import POOLED, Vocabulary
 from belated.engine.inputs.hashes import name_hash, text_code
 
 _SPARE = 1024
@@ -23,7 +24,7 @@ class FeatureNames:
             self._names = {h: name for h, name in self._names.items() if h in hashes}
             self._categories = {c: text for c, text in self._categories.items() if c in codes}
         self._names |= {name_hash(name): name for name in names}
-        self._categories |= {text_code(text): text for text in values if isinstance(text, str)}
+        self._categories |= {text_code(text): text for value in values for text in _texts(value)}
 
     def name_of(self, column: int) -> str:
         """A snapshot keeps only a name's first bytes, which serve until it comes again."""
@@ -31,4 +32,10 @@ class FeatureNames:
         return self._vocabulary.name_of(column) if name is None else name
 
     def category_of(self, slot: int) -> str:
-        return self._categories[float(self._vocabulary.code[slot])]
+        code = float(self._vocabulary.code[slot])
+        return "(rare)" if code == POOLED else self._categories[code]
+
+
+def _texts(value: object) -> list[str]:
+    tags = tags_of_list("", value) if isinstance(value, LISTS) else value
+    return tags.each() if isinstance(tags, Tags) else [value] if isinstance(value, str) else []

@@ -78,13 +78,13 @@ def _is_tag(scales: Scales, slot: int) -> bool:
 @helper
 def watch_for_tag(scales: Scales, slot: int, raw: float, follows_gap: bool) -> None:
     """Call before a value is scaled. A tag may also be a small count, if it stays sparse."""
+    has_been_1 = scales.seen[slot] == 0 or scales.centre[slot] == 1.0
     if _is_tag(scales, slot):
         if not (raw == 1.0 or (follows_gap and 1.0 < raw <= 4 * CLIP and raw % 1.0 == 0.0)):
             restart(scales, slot)
-    elif raw == 1.0 and follows_gap and scales.gain[slot] == 0.0:
-        if scales.seen[slot] == 0 or scales.centre[slot] == 1.0:
-            restart(scales, slot)
-            scales.gain[slot] = 1.0
+    elif raw == 1.0 and follows_gap and scales.gain[slot] == 0.0 and has_been_1:
+        restart(scales, slot)
+        scales.gain[slot] = 1.0
 
 
 @helper

@@ -89,6 +89,12 @@ def category_hash(name: np.uint64, code: float) -> np.uint64:
 
 
 @inline_helper
+def is_same_name(one: np.uint64, other: np.uint64) -> bool:
+    """But for case and spacing, as a file's columns are named: see `name_hash`."""
+    return bool(one >> np.uint64(32) == other >> np.uint64(32))
+
+
+@inline_helper
 def read_number(values: F64, source: int, table_row: int) -> float:
     """NaN if missing. Adding 0 turns -0 into 0."""
     raw = values[source, table_row]
@@ -148,7 +154,7 @@ def encode(
                 cell, categories = batch.cells, categories + (batch.cells > cell)
                 continue
             for p in range(vocabulary.pooled.size):
-                if vocabulary.pooled[p] == name:
+                if is_same_name(vocabulary.pooled[p], name):
                     is_new = hash_table.get(vocabulary.lookup, category_hash(name, raw)) == ABSENT
                     raw = POOLED if is_new else raw
             slot = _find_category(vocabulary, column, name, raw, batch, learn)

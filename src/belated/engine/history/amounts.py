@@ -25,8 +25,8 @@ class Amounts(State):
     name: U64 = stored("name", AMOUNTS)  # its hash; 0 while there is none
     typical: F64 = stored("typical", AMOUNTS, fill=1)
     absent: F64 = stored("absent", AMOUNTS)  # rows since it last came
-    candidate: U64 = stored("candidate", "candidate")
-    tally: F64 = stored("tally", "candidate", 5)
+    candidate: U64 = stored("candidate", "amount_candidate")
+    tally: F64 = stored("tally", "amount_candidate", 5)
     value: F64 = scratch(AMOUNTS)  # in the row at hand, over the typical one; NaN if it has none
 
 

@@ -17,7 +17,7 @@ from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.engine import hash_table
 from belated.engine.features import scaling
-from belated.engine.features.vocabulary import Vocabulary, read_number
+from belated.engine.features.vocabulary import Vocabulary, is_same_name, read_number
 from belated.engine.history import amounts, entities, record
 from belated.engine.history.amounts import CANDIDATES, Amounts
 from belated.engine.history.entities import Entities
@@ -36,22 +36,22 @@ class History(State):
     entities: Entities = stored("entities")
     amounts: Amounts = stored("amounts")
     # By kind, of the times between an entity's rows: their count, and their geometric mean.
-    gaps: I64 = stored("gaps", "kind")
-    gap: F64 = stored("gap", "kind")
+    gaps: I64 = stored("gaps", "entity_kind")
+    gap: F64 = stored("gap", "entity_kind")
     overall: F32 = stored("overall", FIELDS)  # the record of all rows
     updated: float = stored("updated")  # when that was
     delays: int = stored("delays")  # that `stream.delay` is the mean of
     base_labels: F64 = stored("base_labels", 2)  # of the default class: reported, and timed out
 
     codes: F64 = stored("codes", "row", "id_column")  # NaN until it comes
-    counted: U8 = stored("counted", "row", "kind")
-    frozen: I16 = stored("frozen", "row", "kind", FEATURES, least=_MISSING)
+    counted: U8 = stored("counted", "row", "entity_kind")
+    frozen: I16 = stored("frozen", "row", "entity_kind", FEATURES, least=_MISSING)
     # Its age when its outcome came. -1 while it waits, and NaN if it stopped without one.
     reported: F32 = stored("reported", "row", "is_kept")
 
     column: U64 = scratch("id_column")  # the hash of its name
-    has_column: BOOL = scratch("kind", "id_column")
-    lone_column: I64 = scratch("kind")  # -1 for a kind with several
+    has_column: BOOL = scratch("entity_kind", "id_column")
+    lone_column: I64 = scratch("entity_kind")  # -1 for a kind with several
     given: F64 = scratch("id_column")  # the codes in the event at hand
     record: F32 = scratch(FIELDS)
     features: F32 = scratch(FEATURES)
@@ -60,7 +60,11 @@ class History(State):
     def turn_on(self, kinds: Sequence[Sequence[str]], is_duration: bool) -> None:
         """Each kind is given by the names of its columns."""
         columns = sorted({name for its in kinds for name in its})
-        sizes = {"kind": len(kinds), "id_column": len(columns), "candidate": CANDIDATES}
+        sizes = {
+            "entity_kind": len(kinds),
+            "id_column": len(columns),
+            "amount_candidate": CANDIDATES,
+        }
         self.resize(sizes | {"is_kept": 1})
         self.column[:] = np.array([*map(name_hash, columns)], np.uint64)
         self.has_column[:] = [[name in its for name in columns] for its in kinds]
@@ -86,7 +90,8 @@ def read_ids(history: History, vocabulary: Vocabulary, inbox: Inbox, table_row: 
     for p in range(history.column.size):
         history.given[p], vocabulary.pooled[p] = math.nan, 0
         for j in range(inbox.width):
-            if inbox.column_hash[j] == history.column[p] and math.isnan(history.given[p]):
+            name = inbox.column_hash[j]
+            if is_same_name(name, history.column[p]) and math.isnan(history.given[p]):
                 history.given[p] = read_number(inbox.values, inbox.column_source[j], table_row)
     least = max(_FEWEST_ROWS, 8.0 * record.recent_rows(history.overall) / vocabulary.limit)
     for kind in range(history.gap.size if 2 * vocabulary.count > vocabulary.limit else 0):
@@ -112,7 +117,7 @@ def _key(history: History, kind: int, codes: F64) -> np.uint64:
 def follow(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int) -> None:
     """Take the step that has just been emitted."""
     kind, row, stream = batch.kind[i], batch.row[i], history.stream
-    stream.channels = 1 if stream.is_duration else min(batch.classes - 1, CHANNELS)
+    stream.channels = min(batch.classes - 1, CHANNELS)
     reported, timed_out = history.base_labels[0], history.base_labels[1] + 1.0
     stream.silent = timed_out / (reported + timed_out) if batch.default_class >= 0 else 0.0
     if row < 0:

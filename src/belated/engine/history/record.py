@@ -20,6 +20,7 @@ _AGES = _SINCE_OUTCOME + CHANNELS + 1
 _WAITING, _WAITED, _UNDUE, _LATEST, _RUN, _ROWS = range(_AGES, _AGES + 6)
 _EXPOSURE = _ROWS + SCALES
 _SUMS = _EXPOSURE + SCALES
+_SOON = _SUMS + SCALES  # a duration has no use for a second class
 MEANS = _SUMS + CHANNELS * SCALES
 FIELDS = MEANS + AMOUNTS * SCALES
 
@@ -136,6 +137,8 @@ def add_outcome(record: F32, stream: Stream, channel: int, value: float) -> None
         record[_EXPOSURE + scale] += 1.0 - stream.silent
         if 0 < channel <= CHANNELS:
             record[_SUMS + (channel - 1) * SCALES + scale] += value
+        if stream.is_duration and value < stream.usual[1]:
+            record[_SOON + scale] += 1.0
     latest = value if stream.is_duration else float(channel)
     if record[_LATEST] != latest:
         record[_LATEST], record[_RUN], record[_RUN_AGE] = latest, 0.0, 0.0
@@ -199,20 +202,31 @@ def read(record: F32, stream: Stream, gap: float, out: F32) -> None:
     out[7] = math.log2(record[_EXPOSURE + SCALES - 1] + np.float32(0.25))
     if stream.silent < 0.5:
         out[8] = record[_LATEST]
-    if not stream.is_duration:
+    if stream.is_duration:
+        _read_durations(record, stream, out)
+    else:
+        _read_rates(record, stream, out)
         _read_run(record, stream, gap, out)
-    for channel in range(stream.channels):
-        usual = float(stream.usual[channel + 1])
-        for scale in range(SCALES):
-            total = record[_SUMS + channel * SCALES + scale]
-            exposure = record[_EXPOSURE + scale]
-            if stream.is_duration:
-                shift = (total - usual * exposure) / (exposure + _PRIOR)
-            else:
-                share = min(max(usual, 1e-4), 1.0 - 1e-4)
-                others = max(exposure - total, 0.0) / (1.0 - share)
-                shift = math.log2((total / share + _PRIOR) / (others + _PRIOR))
-            out[_FIRST_RATE + channel * SCALES + scale] = shift
+
+
+@inline_helper
+def _read_rates(record: F32, stream: Stream, out: F32) -> None:
+    """Each class's odds over the stream's own."""
+    for at in range(stream.channels * SCALES):
+        share = min(max(float(stream.usual[1 + at // SCALES]), 1e-4), 1.0 - 1e-4)
+        total, exposure = record[_SUMS + at], record[_EXPOSURE + at % SCALES]
+        others = max(exposure - total, 0.0) / (1.0 - share)
+        out[_FIRST_RATE + at] = math.log2((total / share + _PRIOR) / (others + _PRIOR))
+
+
+@inline_helper
+def _read_durations(record: F32, stream: Stream, out: F32) -> None:
+    """The mean is of the rows that ended, so the shares that did, and did soon, go with it."""
+    for scale in range(SCALES):
+        ended, rows, at = record[_EXPOSURE + scale], record[_ROWS + scale], _FIRST_RATE + scale
+        out[at] = (record[_SUMS + scale] - stream.usual[1] * ended) / (ended + _PRIOR)
+        out[at + SCALES] = math.log2((ended + 0.5) / (rows + 1.0))
+        out[at + 2 * SCALES] = math.log2((record[_SOON + scale] + 0.5) / (rows + 1.0))
 
 
 @inline_helper

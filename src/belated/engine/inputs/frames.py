@@ -23,7 +23,7 @@ from belated.io.layout import Layout
 from belated.io.read import open_table
 from belated.io.table import Table
 from belated.io.values.cells import blank_out, distinct, is_categorical, is_number
-from belated.io.values.features import Categories, Feature
+from belated.io.values.features import Categories, Feature, is_unread
 from belated.io.values.times import seconds
 from belated.io.values.timestamps import in_seconds, like_the_first
 
@@ -136,6 +136,9 @@ def _is_plain_number(column: pl.Series) -> bool:
 def read_feature(table: Table, name: str, rule: ColumnRule | None) -> Feature:
     """What single calls make of each of a column's values, but quickly."""
     column = table.columns[name]
+    if is_unread(column):
+        problem = "objects, and lists that are not of strings, cannot be features."
+        raise table.error(name, f"{problem} Spread them over plain columns.")
     if is_categorical(column) and not (
         rule and (rule.is_text or rule.missing_words or rule.kind == "text")
     ):

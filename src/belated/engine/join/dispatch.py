@@ -30,11 +30,14 @@ from belated.engine.join.rows import (
 )
 from belated.engine.join.state import (
     FEATURES_DROPPED,
+    NAMES_ARE_DUE,
+    ROWS_BEFORE_NAMES,
     ROWS_EVICTED,
     SLOTS_RECYCLED,
     Join,
     batch_has_room,
     emit,
+    emit_change,
     is_fragmented,
     store_has_room,
 )
@@ -64,6 +67,7 @@ def run(join: Join, events: Inbox, batch: StepBatch) -> int:
                 ROWS_EVICTED * (join.counts.evicted > 0)
                 + SLOTS_RECYCLED * (join.vocabulary.recycled > 0)
                 + FEATURES_DROPPED * (join.vocabulary.dropped > 0)
+                + NAMES_ARE_DUE * (join.checks_names and join.vocabulary.stamp >= ROWS_BEFORE_NAMES)
             )
             return NEW_OVERFLOW if join.overflows != overflows else DONE
         if not batch_has_room(join, events, batch):
@@ -224,7 +228,7 @@ def _observe(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
     if queue == COMPLETED:
         batch.cells = stop  # each step adds the row's history
         join.counts.completed += 1
-        batch.previous[emit(join, batch, steps.COMPLETE, row, start)] = store.target[row]
+        emit_change(join, batch, steps.COMPLETE, row, start, store.target[row])
 
 
 @inline_helper
@@ -271,7 +275,7 @@ def _label(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
         cells.load(store.cells, row, join.vocabulary, batch)
         rows.dequeue(store, row)
         rows.enqueue(store, row, COMPLETED)
-    batch.previous[emit(join, batch, kind, row, start)] = previous
+    emit_change(join, batch, kind, row, start, previous)
 
 
 @rare_helper
@@ -293,7 +297,7 @@ def _censor(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
         kind = steps.FORGET if store.queue[row] == DEFAULTED else steps.DROP
         start = batch.cells
         load_if_censored(join, batch, row)
-        batch.previous[emit(join, batch, kind, row, start)] = default
+        emit_change(join, batch, kind, row, start, default)
         rows.dequeue(store, row)
     rows.enqueue(store, row, COMPLETED)
 

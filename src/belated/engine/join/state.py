@@ -18,6 +18,10 @@ from belated.engine.join.rows import Rows
 from belated.engine.join.weights import Weights
 
 ROWS_EVICTED, SLOTS_RECYCLED, FEATURES_DROPPED = 1, 2, 4
+NAMES_ARE_DUE, ROWS_BEFORE_NAMES = (
+    8,
+    200,
+)  # when each column that the settings name should have come
 STEPS_PER_EVENT = 4
 
 
@@ -42,6 +46,7 @@ class Join(State):
     pending_limit: int = stored("pending_limit")  # bytes
     finished_limit: int = stored("finished_limit")
     revisits: bool  # whether the learner wants WAIT steps
+    checks_names: bool
     default_target: float  # for a row that times out; NaN to drop it
     overflows: int = stored("overflows")  # what the budget has cost so far, as bits
     widest: int = stored("widest")  # the most cells a stored row has had
@@ -59,10 +64,17 @@ class Join(State):
 
 @inline_helper
 def emit(join: Join, batch: StepBatch, kind: int, row: int, start: int) -> int:
+    return emit_change(join, batch, kind, row, start, math.nan)
+
+
+@inline_helper
+def emit_change(
+    join: Join, batch: StepBatch, kind: int, row: int, start: int, previous: float
+) -> int:
     step, store = batch.count, join.rows
     batch.count += 1
     batch.kind[step], batch.row[step], batch.time[step] = kind, row, join.clock.now
-    batch.start[step], batch.stop[step], batch.previous[step] = start, batch.cells, math.nan
+    batch.start[step], batch.stop[step], batch.previous[step] = start, batch.cells, previous
     if row >= 0:
         batch.target[step], batch.ordinal[step] = store.target[row], store.ordinal[row]
         batch.opened[step], batch.age[step] = store.time[row], join.clock.now - store.time[row]

@@ -64,7 +64,7 @@ _CURVES = (
 _ADDED = {
     "join": "bursts counts.censored rows.cursor vocabulary.cut",
     "join.clock": "abandoned dissent gaps landed_ordinal longest_gap offset setbacks",
-    "learner.experts": "additive.earned spreading trees.error",
+    "learner.experts": "additive.earned spreading trees.error trees.is_sample",
     "learner.targets.dense": "quantiles.has_ties row_encoding",
     "learner.stacking": "context reporting shares trusted_from",
     "learner.targets": "correction_share extra_rows pace polling.is_catching_up whitened",

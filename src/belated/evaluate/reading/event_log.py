@@ -21,7 +21,7 @@ from belated.io.read import TableSource
 from belated.io.table import Table, first_true
 from belated.io.values.cells import blank_out, is_categorical, is_number, nulls
 from belated.io.values.conventions import Conventions
-from belated.io.values.features import numbers_and_strings
+from belated.io.values.features import has_lists, numbers_and_strings
 
 _FIELD = "$."  # before each field's name, as in JSONPath, since a feature may have the same name
 _NAMED_KEYS = 3
@@ -192,6 +192,9 @@ def _hashes(columns: dict[str, pl.Series]) -> U64:
 
 def _comparable(column: pl.Series, is_field: bool) -> Sequence[pl.Series]:
     """A feature's numbers and its strings, in types that do not depend on the chunk."""
+    if has_lists(column):
+        cells = (repr(it) if type(it) is list else it for it in column.to_list())
+        column = pl.Series([*cells], dtype=pl.Object)
     if column.dtype == pl.Object:
         return numbers_and_strings(column) or ()
     if is_categorical(column):

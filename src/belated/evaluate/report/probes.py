@@ -1,12 +1,14 @@
 """Samples of rows that no model has seen yet, and what shuffling their features does to answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from belated.core.arrays import F64, I64
 from belated.core.label import Label
+from belated.core.tags import Tags
 from belated.engine.inputs.events import FeatureTable
+from belated.engine.inputs.hashes import text_code
 from belated.engine.metrics.scores import FLOOR
 from belated.engine.model import Model, engine_of
 from belated.evaluate.report.features import Features, lengthened, spans
@@ -43,7 +45,7 @@ class Probe:
         for trial, group in enumerate(groups):
             columns = np.isin(self.features, group)
             values[columns, trial] = self.replacements[columns]
-        table = FeatureTable(self.table.names, self.table.is_text, values.reshape(len(values), -1))
+        table = replace(self.table, values=values.reshape(len(values), -1))
         answers, truth = engine_of(model).predict_table(table), np.tile(self.truth, len(groups))
         return class_probabilities(answers, self.classes, truth).reshape(len(groups), -1)
 
@@ -57,6 +59,7 @@ class Sampler:
         self._random = np.random.default_rng(0)
         self._replacements = np.zeros((0, 0))
         self._taken = 0
+        self._sets: dict[float, str] = {}  # the tags behind the codes among those
 
     def probe(self, rows: Rows) -> Probe | None:
         """A probe, if one is due and these rows can make one."""
@@ -83,8 +86,13 @@ class Sampler:
         kept = min(_MOST_ROWS, _CELLS // len(names))
         self._remember(gather(self._random.integers(rows.sources.size, size=kept)))
         picks = self._random.integers(self._replacements.shape[1], size=chosen.size)
+        values = gather(chosen)
+        self._sets |= {text_code(it): it for it in table.categories if type(it) is Tags}
+        if self._sets:
+            used = {*values.ravel().tolist(), *self._replacements.ravel().tolist()}
+            self._sets = {code: self._sets[code] for code in used & self._sets.keys()}
         return Probe(
-            FeatureTable(names, np.array(is_text), gather(chosen)),
+            FeatureTable(names, np.array(is_text), values, [*self._sets.values()]),
             self._replacements[:, picks],
             self.features.features_of(list(names)),
             rows.classes,

@@ -11,6 +11,7 @@ from pyarrow import compute, types
 from belated.io.table import Table
 
 _POLARS_DIGITS = 38
+_TAGS = ("string", "large_string", "string_view", "null")
 
 
 def arrow_tables(source: str, batches: Iterable[Any]) -> Iterator[Table]:
@@ -33,6 +34,10 @@ def plain_stream(source: Any) -> Any:
     return pa.RecordBatchReader.from_batches(schema, batches)
 
 
+def _holds_text(kind: Any) -> bool:
+    return str(kind.value_type if types.is_dictionary(kind) else kind) in _TAGS
+
+
 def _plain(column: Any) -> Any:
     kind = column.type
     if types.is_run_end_encoded(kind):
@@ -49,6 +54,9 @@ def _plain(column: Any) -> Any:
     if types.is_struct(kind) and kind.num_fields:
         fields = pa.table(list(map(_plain, column.flatten())), [field.name for field in kind])
         return compute.if_else(column.is_valid(), fields.to_struct_array().combine_chunks(), None)
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    if is_list and _holds_text(kind.value_type):
+        return column.cast(pa.large_list(pa.large_string()))
     if types.is_nested(kind) or types.is_interval(kind):
         return pa.nulls(len(column), pa.list_(pa.null()))  # refused only if the column is used
     return column.cast(pa.int8()) if str(kind) == "extension<arrow.bool8>" else column

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from belated.core.arrays import I64
+from belated.core.errors import InputError
 from belated.core.tags import MARK, Tags, tags_of_list, tags_of_text
 from belated.core.values import ColumnRule, category_text
 from belated.io.names import folded
@@ -82,7 +83,7 @@ class FeatureReader:
         tally = self.tallies.setdefault(name, Tally(f"n{at}", f"t{at}", saved))
         column, dialect = table.columns[name], self.dialect.of(name)
         is_text = table.is_text and column.dtype == pl.String
-        if _has_lists(column):
+        if has_lists(column):
             column, tally.has_lists = _spelled_sets(table, name), True
         if self.is_categorical(name) and not is_categorical(column):
             column, is_text = as_categories(column), True
@@ -136,7 +137,7 @@ class FeatureReader:
             if categories and tally.first_na and not tally.na_is_code and "NA" in categories.names:
                 categories.names[categories.names.index("NA")] = None
             if categories and (kind := self.kind_of_set(name)):
-                categories.names[:] = (it and _as_set(it, kind) for it in categories.names)
+                categories.names[:] = (_as_set(it, kind, tally) for it in categories.names)
             features[name] = Feature(columns.get(tally.number_column), categories)
         return features
 
@@ -150,20 +151,31 @@ class FeatureReader:
         return at_most(5, [*filter(None, notes)], "more columns have such words")
 
 
-def _has_lists(column: pl.Series) -> bool:
-    is_python = column.dtype == pl.Object
-    return column.dtype in _LISTS or (is_python and any(type(it) is list for it in column))
+def has_lists(column: pl.Series) -> bool:
+    if column.dtype == pl.Object:
+        return any(type(it) is list for it in column)
+    return column.dtype in _LISTS and not is_unread(column)
+
+
+def is_unread(column: pl.Series) -> bool:
+    """What stands for an Arrow column of a type that cannot be used."""
+    return column.dtype == pl.List(pl.Null) and 0 < column.null_count() == len(column)
 
 
 def _spelled_sets(table: Table, name: str) -> pl.Series:
     """Each list as the text of its `Tags`. Any other cell stays as it is."""
-    cells = table.each(name, lambda it: tags_of_list(name, it) if type(it) is list else it)
+    try:
+        cells = table.each(name, lambda it: tags_of_list(name, it) if type(it) is list else it)
+    except InputError as error:
+        raise InputError(f"{error} Or leave the column out with --ignore.") from None
     is_plain = all(it is None or isinstance(it, str) for it in cells)
     return pl.Series(cells, dtype=pl.String if is_plain else pl.Object)
 
 
-def _as_set(text: str, kind: str) -> str | None:
-    return Tags(text) if text.startswith(MARK) else tags_of_text(text) if kind == "text" else text
+def _as_set(text: str | None, kind: str, tally: Tally) -> str | None:
+    if text and tally.has_lists and text.startswith(MARK):
+        return Tags(text)
+    return tags_of_text(text) if kind == "text" and text is not None else text
 
 
 def as_categories(column: pl.Series) -> pl.Series:

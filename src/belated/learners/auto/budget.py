@@ -57,7 +57,7 @@ def plan(spec: Auto, share: int, classes: int, width: int, targets: int) -> dict
         "age": bins,
         "trial_bin": TRIAL_BINS if bins > 32 else 0,
         "cross": crosses,
-        "trial_cell": min(fitting("trials", 12, (65_536, 16_384, 4096, 0)), 64 * max(targets, 256)),
+        "trial_cell": min(fitting("trials", 16, (49_152, 16_384, 4096, 0)), 64 * max(targets, 256)),
         "neighbour": fitting("neighbours", 4 * width + 16, windows) * spec.neighbours,
         "anchor": fitting("anchors", per_anchor, (256, 128, 64, 0)) * spec.spreading,
         "entry": entries,

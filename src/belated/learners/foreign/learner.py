@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import starmap
 from operator import itemgetter
 from typing import Any
 
@@ -12,6 +13,7 @@ from belated.core.errors import BelatedError, ConfigError
 from belated.core.learner import Learner
 from belated.core.state import stored
 from belated.core.steps import StepBatch
+from belated.core.tags import MARK
 from belated.learners.foreign.base import Classes, EstimatorAdapter, Features, Guess, MismatchError
 
 _ROUNDING = 1e-9
@@ -120,4 +122,9 @@ def _features(batch: StepBatch, i: int) -> Features:
         (batch.name_of(column), number if slot == column else batch.category_of(slot))
         for slot, column, number in zip(slots, columns, batch.raw[cells].tolist(), strict=True)
     ]
-    return dict(sorted(named, key=itemgetter(0)))
+    return dict(sorted(starmap(_spread_tag, named), key=itemgetter(0)))
+
+
+def _spread_tag(name: str, value: float | str) -> tuple[str, float | str]:
+    is_tag = isinstance(value, str) and value.startswith(MARK)
+    return (name + str(value).replace(MARK, "="), 1.0) if is_tag else (name, value)

@@ -24,7 +24,7 @@ def keep_row(backlog: Backlog, batch: StepBatch, i: int, now: int) -> None:
     oldest = now - _DEPTH + 1
     for k in range(batch.start[i], batch.stop[i]):
         column = batch.column[k]
-        if batch.slot[k] == column:
+        if batch.slot[k] == column >= batch.history_slots:
             latest = backlog.latest[column]
             for row in range(max(latest + 1, oldest) if latest else oldest, now):
                 backlog.raw[column, row % _DEPTH] = math.nan

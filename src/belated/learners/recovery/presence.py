@@ -41,6 +41,8 @@ def note_row(presence: Presence, batch: StepBatch, i: int) -> bool:
     now, last, status = presence.rows, presence.last, presence.status
     for k in range(batch.start[i], batch.stop[i]):
         column = batch.column[k]
+        if column < batch.history_slots:  # they are the engine's own, and never replaced
+            break
         if last[column] + 1 != now or status[column] < CONFIRMED:
             return _note_rest(presence, batch, k, batch.stop[i])
         last[column] = now
@@ -52,6 +54,8 @@ def _note_rest(presence: Presence, batch: StepBatch, start: int, stop: int) -> b
     now, has_candidate = presence.rows, False
     for k in range(start, stop):
         column = batch.column[k]
+        if column < batch.history_slots:
+            break
         if presence.last[column] + 1 != now or presence.status[column] < CONFIRMED:
             has_candidate |= _note_irregular(presence, column)
         presence.last[column] = now

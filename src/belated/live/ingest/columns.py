@@ -12,6 +12,7 @@ import numpy as np
 
 from belated.core.arrays import F64
 from belated.core.errors import BelatedError
+from belated.core.tags import Tags
 from belated.core.values import ColumnRule
 from belated.engine.inputs.events import Answers, Events, FeatureTable
 from belated.engine.inputs.hashes import id_hash, text_code
@@ -23,7 +24,7 @@ from belated.engine.inputs.weights import read_weight
 from belated.live.ingest.events import Event
 from belated.live.ingest.times import Moment
 
-_NUMBERS, _TEXTS = {float, int, bool, NoneType}, {str, NoneType}
+_NUMBERS, _TEXTS = {float, int, bool, NoneType}, {str, Tags, NoneType}
 _LABELS: tuple[set[type], ...] = ({str}, {int}, {bool}, {NoneType}, set())
 _MAX_CELLS_PER_VALUE = 4  # a sparser table is not worth making
 _WORTH_COLUMNS = 32  # events
@@ -87,7 +88,9 @@ def _table(rows: list[dict[str, Any]], schema: Schema) -> FeatureTable | None:
     categories: list[str] = []
     for at, (name, column) in enumerate(columns.items()):
         types, rule = {*map(type, column)}, schema.rule(name)
-        if rule and (str in types or rule.is_categorical or rule.missing_numbers):
+        if list in types or (
+            rule and (str in types or rule.is_categorical or rule.missing_numbers)
+        ):
             column = _read(name, rule, column, types)
             types = {*map(type, column)}
         if types <= _NUMBERS:
@@ -101,7 +104,7 @@ def _table(rows: list[dict[str, Any]], schema: Schema) -> FeatureTable | None:
     return FeatureTable(names, is_text, values, categories)
 
 
-def _read(name: str, rule: ColumnRule, column: Sequence[Any], types: set[type]) -> list[Any]:
+def _read(name: str, rule: ColumnRule | None, column: Sequence[Any], types: set[type]) -> list[Any]:
     if not types <= _TEXTS:
         return [read_value(name, rule, value) for value in column]
     read = {text: read_value(name, rule, text) for text in {*column}}

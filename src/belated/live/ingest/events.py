@@ -31,7 +31,7 @@ def documented(kind: object = Any, **keywords: object) -> Meta:
 
 
 RowId = Annotated[int | str, documented(maxLength=MAX_ID_LENGTH)]
-FeatureValues = dict[str, Annotated[Any, documented(float | bool | str | None)]]
+FeatureValues = dict[str, Annotated[Any, documented(float | bool | str | list[str] | None)]]
 LabelValue = Annotated[Any, documented(Label, maxLength=MAX_LABEL_LENGTH)]
 _TIME = Meta(description="A number or ISO 8601. Default: now")
 

@@ -67,9 +67,8 @@ def run_additive(model: Additive, batch: StepBatch, work: Workspace, until: int)
             logits[c] = _logit(model, batch, i, work.width[i], crosses, c)
         if trains(work, i) and classes > 1:
             loss_gradient(logits, work.before[i], work.after[i], importance, classes, gradient)
-            if work.ends_wait[i] or batch.kind[i] == steps.DEFAULT:
-                _credit(model, crosses, classes, gradient)
-                try_pairs(model.earned, work, i, gradient)
+            _credit(model, crosses, classes, gradient, batch.kind[i] != steps.WAIT)
+            try_pairs(model.earned, batch, work, i, gradient)
             for c in range(first_output(classes), classes):
                 _fit(model, batch, work, i, crosses, c)
 
@@ -119,14 +118,14 @@ def _has_weight(batch: StepBatch, cell: int) -> bool:
 
 
 @inline_helper
-def _credit(model: Additive, crosses: int, classes: int, gradient: F32) -> None:
+def _credit(model: Additive, crosses: int, classes: int, gradient: F32, is_label: bool) -> None:
     """By how much the loss would be higher without each earned cross, to the second order."""
     for k in range(model.fixed, crosses):
         saved, place = 0.0, model.place[k - model.fixed]
         for c in range(first_output(classes), classes):
             weight, g = model.crosses[model.bucket[k], c, 0], gradient[c]
-            saved += weight * (0.5 * weight * abs(g) * max(1.0 - abs(g), 0.0) - g)
-        model.earned.earnings[place] += (saved - model.earned.earnings[place]) / 8192
+            saved += weight * (0.5 * weight * g * g - g)
+        model.earned.earnings[place] += (saved - is_label * model.earned.earnings[place]) / 8192
 
 
 @inline_helper

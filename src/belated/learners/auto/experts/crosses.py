@@ -8,16 +8,19 @@ import math
 
 import numpy as np
 
+from belated.core import steps
 from belated.core.arrays import F32, I32, U32
 from belated.core.jit.compiled import helper, inline_helper, rare_helper
 from belated.core.random import scramble
 from belated.core.state import State, stored
+from belated.core.steps import StepBatch
 from belated.learners.auto.workspace import Workspace
 
-PLACES, _ON_TRIAL = 8, 48
-_SHORTEST, _LONGEST = 512, 4096  # labels in a turn
-_REST = 7  # turns without a trial, after one of the longest
-_SURE, _LEAST_GAIN = 4.0, 0.02  # standard errors; a share of the residuals' variance
+PLACES, _ON_TRIAL = 8, 128
+_SHORTEST, _LONGEST = 1024, 4096  # labels in a turn
+_REST = 15  # turns without a trial, after one of the longest
+_SURE, _LEAST_GAIN = 4.0, 0.01  # standard errors; a share of the residuals' variance
+_APART = 256  # rows; nearer ones may be lines of one order, which agree in everything
 _GAIN, _SQUARES = range(2)
 
 
@@ -36,6 +39,7 @@ class Crosses(State):
     # A lossy table of the pairs of values in this turn.
     key: U32 = stored("key", "trial_cell")
     sums: F32 = stored("sums", "trial_cell", 2)  # of residuals, and their count
+    ordinal: U32 = stored("ordinal", "trial_cell")  # of the latest row that counted, in part
 
 
 @inline_helper
@@ -50,21 +54,22 @@ def cross_of(pair: I32, work: Workspace, i: int) -> np.uint64:
 
 @inline_helper
 def haste(crosses: Crosses, place: int) -> np.float32:
-    """The factor on a cross's step size. One that earns much is near to a rule, with little noise."""
+    """The factor on a cross's step size. One that earns much is a rule, with little noise."""
     return np.float32(min(max(1.0 + 100.0 * crosses.earnings[place], 1.0), 6.0))
 
 
 @helper
-def try_pairs(crosses: Crosses, work: Workspace, i: int, gradient: F32) -> None:
-    """Take a training target's gradient."""
-    crosses.labels += 1
+def try_pairs(crosses: Crosses, batch: StepBatch, work: Workspace, i: int, gradient: F32) -> None:
+    """Take a target's gradient. A row's residual is the sum of those of its waits and its label."""
+    ordinal, is_label = batch.ordinal[i] & 0xFFFF_FFFF, np.float32(batch.kind[i] != steps.WAIT)
+    crosses.labels += int(is_label)
     if crosses.labels <= crosses.began or crosses.key.size == 0:
         return
     residual, size = np.float32(0.0), np.uint64(crosses.key.size)
     for c in range(1, work.classes):  # a random half of the classes against the others
         if c == 1 or scramble(np.uint64(crosses.began + c)) & np.uint64(1):
             residual += gradient[c]
-    crosses.variance += residual * residual
+    crosses.variance += float(residual * residual)
     for k in range(crosses.tried):
         cross = cross_of(crosses.candidates[k], work, i)
         if cross:
@@ -75,15 +80,18 @@ def try_pairs(crosses: Crosses, work: Workspace, i: int, gradient: F32) -> None:
             sums = crosses.sums[at]
             if crosses.key[at] != key:
                 crosses.key[at], sums[0], sums[1] = key, 0.0, 0.0
+            elif 0 < abs(np.int64(crosses.ordinal[at]) - ordinal) < _APART:
+                continue
+            crosses.ordinal[at] = ordinal
             guess = sums[0] / (sums[1] + np.float32(2.0))
-            gain = guess * (residual + residual - guess)
+            gain = guess * (residual + residual - guess * is_label)
             crosses.scores[k, _GAIN] += gain
             crosses.scores[k, _SQUARES] += gain * gain
-            sums[0], sums[1] = sums[0] + residual, sums[1] + np.float32(1.0)
-    length = min(max(crosses.began // 2, _SHORTEST), _LONGEST)
-    if crosses.labels >= crosses.began + length or crosses.labels == 64:
+            sums[0], sums[1] = sums[0] + residual, sums[1] + is_label
+    length = min(max(crosses.began, _SHORTEST), _LONGEST)
+    if is_label and (crosses.labels >= crosses.began + length or crosses.labels == 64):
         _judge(crosses)
-        crosses.began = crosses.labels + _REST * length * (crosses.labels > 8 * _LONGEST)
+        crosses.began = crosses.labels + _REST * length * (crosses.labels > 4 * _LONGEST)
         _call_up(crosses, work, i)
 
 

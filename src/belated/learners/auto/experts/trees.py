@@ -6,7 +6,7 @@ oblivious: all nodes of a level share one split, so a row's leaf is six comparis
 
 import numpy as np
 
-from belated.core.arrays import F32, I64, U16, U32
+from belated.core.arrays import BOOL, F32, I64, U16, U32
 from belated.core.jit.compiled import helper, inline_helper, rare_helper
 from belated.core.jit.vectors import COLUMNS, compare_bits
 from belated.core.random import Random, below
@@ -39,11 +39,16 @@ class Trees(State):
     random: Random = stored("random")
     replay: ReplayBuffer = stored("replay")
     inputs: U32 = stored("inputs", "tree_input", "entry")  # as `Workspace.sortable`
+    is_sample: BOOL = stored("is_sample", "entry")  # it stands for rows that were left out too
     margin: F32 = stored("margin", "output", "entry")  # the sum of all trees
     bias: F32 = stored("bias", "output")
     split_column: U16 = stored("split_column", "tree", DEPTH, below=_column_limits)
     threshold: U32 = stored("threshold", "tree", DEPTH)
     leaves: F32 = stored("leaves", "output", "tree", LEAVES)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.error = _USUAL_ERROR
 
     def reset(self) -> None:
         """Drop all trees. They are fitted again from the buffer within a few hundred rows."""
@@ -95,13 +100,14 @@ def _keep(trees: Trees, temp: TreeScratch, batch: StepBatch, work: Workspace, i:
     error = error_of(temp.logits, work.before[i], work.after[i], classes, work.gradient[TREES])
     trees.error += (error - is_first * trees.error) / 4096
     entry, weight = find(replay, batch, i), float(batch.importance[i])
-    if entry >= 0 and replay.importance[entry] > weight and not is_correction(batch, work, i):
+    if entry >= 0 and trees.is_sample[entry] and not is_correction(batch, work, i):
         # Its waits stand for those of other rows too, and its label may not.
         entry, weight = (-1, weight) if work.ends_wait[i] else (entry, replay.importance[entry])
     is_new = entry < 0
     weight = weight_if_kept(replay, batch, work, i, error) if is_new else weight
     if weight > 0.0:
         entry = store(replay, batch, work, i, entry, weight)
+        trees.is_sample[entry] = weight > batch.importance[i]
         for j in range(work.width[i] if is_new else 0):
             trees.inputs[j, entry] = work.sortable[i, j]
         for c in range(classes if is_new else 0):
