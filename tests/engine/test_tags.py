@@ -82,6 +82,22 @@ def test_a_list_of_anything_else_is_refused(items):
     assert model.stats()["rows"] == 0
 
 
+def test_counts_of_words_are_not_scaled_either():
+    (model, log), rng = recording_model(), np.random.default_rng(0)
+    model.observe("first", {"x": 0})
+    for row in range(600):
+        words = np.flatnonzero(rng.random(20) < 0.2)
+        model.observe(row, {f"w{n}": int(rng.geometric(0.8)) for n in words})
+    assert all(step.values == step.raw for step in log[-20:])
+
+
+def test_half_a_surrogate_pair_in_a_file_is_the_tag_that_it_is_live(tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text('{"tags": ["\\ud83d"], "label": "a"}\n')
+    model = belated.replay(path, learner="dogd").models["dogd"]
+    model.observe("live", {"tags": ["\ud83d"]})
+    assert model.stats()["features"] == 2
+
+
 def test_arrow_lists_are_tags_or_are_refused():
     model = belated.Model("dogd")
     model.observe_many(pa.table({"id": [1, 2], "x": [["a", "b"], None]}))

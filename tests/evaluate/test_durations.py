@@ -145,3 +145,14 @@ def test_the_commands(timer, tickets, tmp_path, monkeypatch):
     tickets.select("x").write_csv("open.csv")
     printed = run("replay open.csv --delay never --learner timer --task duration --within 5")
     assert "No figures: no row has ended." in printed
+
+
+def test_a_duration_from_late_features_is_noted():
+    rows = pl.DataFrame({"t": [0, 10], "came": [3, 13], "end": [8, 11], "x": [1, 2]})
+    times = {"event_time": "t", "feature_time": "came", "label_time": "end", "task": "duration"}
+    with pytest.warns(belated.InputWarning, match="counts from when the row's features came"):
+        result = belated.replay(rows, **times, within=[5])
+    assert result.predictions["duration"].to_list() == [5, -2]
+    later = rows.with_columns(pl.col("t", "came", "end") + 20)
+    with pytest.warns(belated.InputWarning):
+        belated.replay(later, **times, within="5", resume=result.models["auto"])

@@ -302,3 +302,42 @@ def test_any_categorical_column_is_one():
 def test_integers_that_look_like_codes_are_told(name, values, is_told):
     frame = pl.DataFrame({name: np.resize(values, 200), "label": np.arange(200) % 7 > 3})
     assert ["--categorical" in it for it in replay(frame).input["notes"]] == [True] * is_told
+
+
+def trained_on(codes):
+    model = belated.Model("dogd")
+    for row in range(300):
+        model.observe(f"old {row}", {"mcc": codes[row % 3]})
+        model.label(f"old {row}", "fraud" if row % 3 == 0 else "ok")
+    return model
+
+
+def test_what_a_model_knew_as_categories_stays_so_when_a_file_resumes_it(tmp_path):
+    model, path = trained_on(["4121", "5732", "7995"]), tmp_path / "rows.csv"
+    path.write_text("id,mcc,label\na,5732,ok\nb,4121,fraud\n")
+    result = belated.replay(path, id="id", resume=model)
+    assert result.predictions["prediction"].to_list() == ["ok", "fraud"]
+    assert result.models["dogd"].predict({"mcc": "4121"}).proba["fraud"] > 0.9
+
+
+def test_a_categorical_of_numbers_means_the_same_in_tables_and_single_calls():
+    table = pd.DataFrame({"id": range(300), "mcc": pd.Categorical([4121, 1000, 7995] * 100)})
+    model = belated.Model("dogd")
+    model.observe_many(table)
+    model.label_many(table.assign(label=["fraud", "ok", "ok"] * 100))
+    low, middle, high = (model.predict({"mcc": it}).proba["fraud"] for it in (1000, 4121, 7995))
+    assert middle > max(low, high) + 0.1
+    for its in (model, trained_on([4121, 5732, 7995])):  # which knows it as a number
+        assert (
+            its.predict_many(table[["mcc"]])["p_fraud"][0]
+            == its.predict({"mcc": 4121}).proba["fraud"]
+        )
+
+
+@pytest.mark.parametrize("label", [True, 0, 1.0])
+def test_a_label_of_another_type_makes_no_class_of_words(label, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("id,x,label\n1,1,ok\n2,2,fraud\n3,1,\n")
+    model = belated.replay(path, id="id", learner="dogd").models["dogd"]
+    with pytest.raises(InputError):
+        model.label(3, label)
+    assert model.classes == ["ok", "fraud"]

@@ -6,6 +6,8 @@ import polars as pl
 import pytest
 
 from belated.core.errors import InputError
+from belated.io.layout import Layout
+from belated.io.read import open_table
 from tests.io.reading import cells
 
 WAYS_IN = pytest.mark.parametrize("pattern", ["", "**/*.parquet", "**/*", "*/*"])
@@ -61,7 +63,7 @@ def test_text_files_have_partitions_too_and_may_start_with_an_underscore(tmp_pat
 @pytest.mark.parametrize("source", ["t", "t/data", "t/data/*.parquet", "**/*.parquet"])
 @pytest.mark.parametrize(
     "log",
-    ["_delta_log/0.json", ".hoodie/x", "metadata/v1.metadata.json", "manifest/m-list-0"],
+    ["_delta_log/0.json", ".hoodie/x", "metadata/v1.metadata.json", "manifest/manifest-list-0"],
 )
 def test_a_table_with_dead_files_is_refused_by_any_way_in(tmp_path, source, log):
     part(tmp_path / "t" / "data" / "a.parquet", 1)
@@ -79,3 +81,13 @@ def test_of_a_streaming_sink_only_committed_files_are_read(tmp_path, pattern):
         entry = {"path": "s3a://moved/from/" + quote(name, "/="), "action": "add"}
         (tmp_path / "_spark_metadata" / log).write_text(f"v1\n{json.dumps(entry)}")
     assert cells(tmp_path / pattern) == {"x": [0, 1], "k": ["a b", "a/b"]}
+
+
+def test_a_postcode_keeps_its_zero_and_a_packing_list_is_no_table_log(tmp_path):
+    (tmp_path / "manifest").mkdir()
+    (tmp_path / "manifest/packing-list-2024.txt").write_text("boxes")
+    for code in ("02134", "10001"):
+        (folder := tmp_path / f"rows/zip={code}").mkdir(parents=True)
+        pl.DataFrame({"x": [1]}).write_parquet(folder / "part.parquet")
+    with open_table(tmp_path / "rows", Layout()) as source:
+        assert [it.columns["zip"][0] for it in source.chunks()] == ["02134", "10001"]

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from belated.core.errors import InputError, shown
-from belated.core.values import category_text
 
 MOST_TAGS, MOST_CHARACTERS = 128, 10_000
 LISTS = (list, tuple, set, frozenset, np.ndarray)
@@ -47,16 +46,16 @@ def tags_of_list(name: str, items: Any) -> Tags | None:
     if isinstance(items, np.ndarray):
         items = items.ravel().tolist() if items.ndim <= 1 else [items]
     texts = (it if type(it) is str else _tag_text(name, it) for it in items)
-    kept = (it.replace(MARK, " ") for it in texts if it)
+    kept = (it.encode(errors="replace").decode().replace(MARK, " ") for it in texts if it)
     return _tags(sorted(kept) if isinstance(items, set | frozenset) else kept, False)
 
 
 def _tag_text(name: str, item: object) -> str | None:
     if item is None or isinstance(item, str):
-        return category_text(item)
+        return item and str(item)
     raise InputError(
-        f"The feature {shown(name)} is a list that holds {shown(item)}. A list is a set of tags, "
-        "which are strings. Write codes as strings, or spread the numbers over several features."
+        f"The feature {shown(name)} is a list that holds other things than strings. A list is a "
+        "set of tags. Write codes as strings, or spread the numbers over several features."
     )
 
 

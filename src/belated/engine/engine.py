@@ -252,6 +252,11 @@ class Engine:
         with self._lock:
             return self.pipeline.join.vocabulary.names()
 
+    def names_by_kind(self) -> tuple[list[str], list[str]]:
+        """The features that have held numbers, and those that have held only categories."""
+        with self._lock:
+            return self.pipeline.join.vocabulary.names_by_kind()
+
     def known_features(self, names: Iterable[str]) -> list[str]:
         """Those of `names` that can affect a prediction."""
         with self._lock:
@@ -398,12 +403,13 @@ class Engine:
 
     def _warn_of_absent_columns(self) -> None:
         stream, vocabulary = self.settings.stream, self.pipeline.join.vocabulary
-        known = {*(vocabulary.hash[: vocabulary.count] >> 32).tolist()}  # see `is_same_name`
+        shift = 32 * self.schema.is_from_a_reader  # which has found its columns in any case
+        known = {*(vocabulary.hash[: vocabulary.count] >> shift).tolist()}
         for name in sorted({*stream.text}.union(*stream.entity_columns)):
-            if name_hash(name) >> 32 not in known:
+            if name_hash(name) >> shift not in known:
                 message = (
                     f"{shown(name)} is named as {'text' if name in stream.text else 'an entity'}, "
-                    "but no row has had it. Check its spelling, and that it is among the features."
+                    "but no row has had it. Check its spelling and case, and that it is a feature."
                 )
                 warnings.warn(message, InputWarning, stacklevel=6)
 

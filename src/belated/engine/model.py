@@ -140,7 +140,11 @@ class Model:
         frame of `id`, `prediction` and `p_<class>`, or of `id` and a duration's columns.
         """
         reader = self._reader(table)
-        return reader.answered(self._engine.apply(reader.observations(id, time, weight)), id)
+        events = reader.observations(id, time, weight)
+        answers = self._engine.apply(events)
+        if codes := {*reader.codes}.intersection(events.table.names):
+            self._engine.adopt(self._engine.schema.declaring(sorted(codes)))
+        return reader.answered(answers, id)
 
     def label_many(
         self, table: Any, *, id: str = "id", label: str = "label", time: str | None = None
@@ -180,7 +184,7 @@ class Model:
     def _reader(self, table: Any) -> "FrameReader":
         from belated.engine.inputs.frames import FrameReader  # single events do not need polars
 
-        return FrameReader(table, self._engine.schema)
+        return FrameReader(table, self._engine.schema, lambda: self._engine.names_by_kind()[0])
 
     def __getstate__(self) -> bytes:
         return self._engine.to_snapshot()

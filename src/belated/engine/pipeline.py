@@ -99,13 +99,10 @@ class Pipeline:
         """Fill a new pipeline. Raises KeyError, TypeError or ValueError if they do not fit."""
         self.batch.classes, self.budget = outputs, self.share_out(outputs)
         self._set_sizes()  # of the axes that only scratch has
-        fixed = [{**it.sizes, "row": 0} for it in (self.join.history, self.join.history.amounts)]
+        fixed = self.join.history.sizes | {"row": 0}
         states.restore(self.stored_parts, saved.arrays, saved.absent)
-        found = [{**it.sizes, "row": 0} for it in (self.join.history, self.join.history.amounts)]
-        require(
-            found == fixed and self.join.vocabulary.count >= self.batch.history_slots, "entities"
-        )
-        self.join.history.resize({"row": self.join.rows.sizes["row"]})
+        require(self.join.history.sizes | {"row": 0} == fixed, "entities")
+        require(self.join.vocabulary.count >= self.batch.history_slots, "slots of the history")
         require(self.join.dates.sizes["date"] == 2 * self._timing.is_duration, "dates")
         held = {state.sizes.get("output") for state in self.scorer.walk()} - {None}
         require(held <= {self.budget.outputs}, "number of outputs")

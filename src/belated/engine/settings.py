@@ -114,7 +114,7 @@ class StreamSpec:
     def conflict(self, asked: Mapping[str, Any]) -> tuple[str, str] | None:
         """The first flag that asks for something else, and its setting here."""
         for name, kept in self.as_json().items():
-            if name in asked and asked[name] != getattr(self, name):
+            if name in asked and [*map(str, asked[name])] != [*map(str, kept)]:  # 60 is "60"
                 return flag_of(name), shown(kept, 200) if kept else "not set"
         return None
 

@@ -60,14 +60,20 @@ def findings(
 
 
 def duration_notes(logs: list[Log], label: str) -> list[str]:
-    """Survival data often has a column that says which of its times are real ends."""
-    if not logs[-1].finder.has_seen(label):
-        return []
-    return [
-        f"{logs[-1].name}: the column {shown(label)} plays no part in a duration, and every row "
-        "with a label time has ended. Put the time of a row that was lost from sight in "
-        "--censor-time instead."
-    ]
+    notes = []
+    if logs[-1].finder.has_seen(label):  # survival data often says so which times are real ends
+        notes.append(
+            f"{logs[-1].name}: the column {shown(label)} plays no part in a duration, and every "
+            "row with a label time has ended. Put the time of a row that was lost from sight in "
+            "--censor-time instead."
+        )
+    if "feature_time" in logs[0].times:
+        notes.append(
+            f"{logs[0].name}: a duration counts from when the row's features came, and a row that "
+            "ended before them is neither learned nor scored. To count from the event time, leave "
+            "out --feature-time."
+        )
+    return notes
 
 
 def file_notes(logs: list[Log]) -> list[str]:

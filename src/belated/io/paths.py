@@ -20,7 +20,12 @@ _COPIED_BYTES = 1 << 20
 _HIDDEN = (".", "_", "~$")  # checksums, Spark's markers, Excel's locks
 _WILDCARD = re.compile(r"[*?[]")
 _LISTED = re.compile(r'"path"\s*:\s*"([^"]*)"')
-_TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/[v0-9]*.metadata.json*", "manifest/*-list-*")
+_TABLE_LOGS = (
+    "_delta_log",
+    ".hoodie",
+    "metadata/[v0-9]*.metadata.json*",
+    "manifest/manifest-list-*",
+)
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -118,6 +123,8 @@ def _in_sink(path: str) -> str:
 
 def _typed(texts: pl.Series) -> pl.Series:
     """One key's values in the first type that fits them all, as Spark reads them."""
+    if texts.str.contains(r"^0\d{3,}$").any():  # such as a postcode
+        return texts
     for column in (
         texts.cast(pl.Int64, strict=False),
         texts.str.extract(r"^-?\d{1,15}(\.\d+)?$", 0).cast(pl.Float64),

@@ -111,6 +111,29 @@ def test_a_silent_row_counts_only_as_its_label_would_have_come():
     assert answered[-1]["card: rate of fraud lately"] < -3
 
 
+def test_a_censored_row_is_no_clean_outcome():
+    model, answered, _ = watched_model(entities="card", timeout=1000, default_label="ok")
+    model.observe("first", {"card": "other"}, 0)
+    model.label("first", "fraud", 20)
+    for row in range(30):
+        model.observe(row, {"card": "blocked"}, 20)
+        model.censor(row, 20)
+    model.advance(500)
+    model.predict({"card": "blocked"})
+    assert answered[-1]["card: outcomes known"] == near(log2(0.25))
+
+
+def test_rows_go_by_their_own_times_where_the_clock_does_not():
+    model, answered, _ = watched_model(entities="card")
+    for row in range(200):
+        model.observe(row, {"card": row % CARDS}, row)
+    model.observe(200, {"card": 0}, 190 + 2**9)  # the clock doubts this jump
+    assert answered[-1]["card: time since its last row"] == near(9)
+    model.advance(10**6)
+    model.observe(201, {"card": 1}, 191 + 64)
+    assert answered[-1]["card: time since its last row"] == near(6)
+
+
 def test_durations_and_further_classes_have_outcomes_of_their_own():
     model, answered, _ = watched_model(entities="team", task="duration")
     for row in range(200):
@@ -148,6 +171,7 @@ def test_the_amounts_are_the_skewed_numbers_whatever_they_are_called():
     rng = np.random.default_rng(0)
     for row in range(300):
         others = {"hour": row % 24, "is_new": row % 2, "at": 1.7e9 + row, "z": rng.normal()}
+        others |= {f"x{j}": 100 + value for j, value in enumerate(rng.normal(size=100))}
         model.observe(row, {"card": row % CARDS, "q": AMOUNTS[row], **others})
     assert [name for name in answered[-1] if ": mean" in name] == ["card: mean q"]
 
@@ -168,11 +192,10 @@ def test_wrong_settings_are_refused(settings, message):
         belated.Model(**settings)
 
 
-def test_a_name_that_no_row_has_is_warned_of_and_its_case_is_free():
-    model, answered, _ = watched_model(entities=["crad", "SHOP"])
+def test_a_name_that_no_row_has_is_warned_of():
+    model = belated.Model("dogd", entities=["crad", "SHOP", "card"])
     for row in range(199):
         model.observe(row, {"card": 1, "shop": "a"})
-    with pytest.warns(belated.InputWarning, match="'crad' is named as an entity") as caught:
+    with pytest.warns(belated.InputWarning, match="is named as an entity") as caught:
         model.observe(199, {"card": 1, "shop": "a"})
-    assert len(caught) == 1
-    assert answered[-1]["SHOP: rows waiting"] == near(log2(199.5))
+    assert [str(it.message).split()[0] for it in caught] == ["'SHOP'", "'crad'"]

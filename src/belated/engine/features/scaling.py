@@ -76,13 +76,16 @@ def _is_tag(scales: Scales, slot: int) -> bool:
 
 
 @helper
-def watch_for_tag(scales: Scales, slot: int, raw: float, follows_gap: bool) -> None:
-    """Call before a value is scaled. A tag may also be a small count, if it stays sparse."""
+def watch_for_tag(
+    scales: Scales, slot: int, raw: float, follows_gap: bool, is_sparse: bool
+) -> None:
+    """Call before a value is scaled. A tag may also be a small count, while it is sparse."""
+    is_count = raw == 1.0 or (is_sparse and 1.0 < raw <= 4 * CLIP and raw % 1.0 == 0.0)
     has_been_1 = scales.seen[slot] == 0 or scales.centre[slot] == 1.0
     if _is_tag(scales, slot):
-        if not (raw == 1.0 or (follows_gap and 1.0 < raw <= 4 * CLIP and raw % 1.0 == 0.0)):
+        if not is_count:
             restart(scales, slot)
-    elif raw == 1.0 and follows_gap and scales.gain[slot] == 0.0 and has_been_1:
+    elif is_count and follows_gap and scales.gain[slot] == 0.0 and has_been_1:
         restart(scales, slot)
         scales.gain[slot] = 1.0
 

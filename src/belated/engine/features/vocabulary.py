@@ -76,6 +76,14 @@ class Vocabulary(State):
         is_name = self.column[: self.count] == np.arange(self.count)  # the others are categories
         return [*map(self.name_of, np.flatnonzero(is_name)[self.pinned :].tolist())]
 
+    def names_by_kind(self) -> tuple[list[str], list[str]]:
+        """The features that have held numbers, and those that have held only categories."""
+        slots = np.arange(self.pinned, self.count)
+        columns = slots[self.column[slots] == slots]
+        is_number = (self.scales.seen[columns] > 0) | (self.scales.gain[columns] > 0)
+        numbers, others = (columns[it].tolist() for it in (is_number, ~is_number))
+        return [*map(self.name_of, numbers)], [*map(self.name_of, others)]
+
     def most_used(self) -> I64:
         """The slots to keep when the limit has fallen, in their present order."""
         is_pinned = np.arange(self.count) < self.pinned
@@ -165,7 +173,9 @@ def encode(
         else:
             if learn and scales.seen[column] < scaling.WARM:
                 idle = vocabulary.stamp - vocabulary.last_used[column] - 1
-                scaling.watch_for_tag(scales, column, raw, idle > 0)
+                age = vocabulary.stamp - vocabulary.born[column]
+                is_sparse = 2 * int(vocabulary.credit[column]) <= age + 16
+                scaling.watch_for_tag(scales, column, raw, idle > 0, is_sparse)
             slot, value = column, scaling.scaled(scales, column, raw)
             if learn and (is_sampled or scales.seen[slot] < scaling.WARM):
                 _touch(vocabulary, slot)

@@ -6,14 +6,13 @@ log. That is about 0 for flags, dates and coordinates. Fractions count for more 
 
 import math
 
-from belated.core.arrays import F64, U64
+from belated.core.arrays import F32, F64, U64
 from belated.core.jit.compiled import helper, rare_helper
 from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.engine.features.vocabulary import Vocabulary
 from belated.engine.history.record import AMOUNTS
 
-CANDIDATES = 64
 _ROWS, _EVERY = 128, 4096  # that a choice rests on; between two tries to fill a place
 _POSITIVE, _NEGATIVE, _FRACTIONS, _TOTAL, _LOGS = range(5)
 _LEAST_SPREAD = 0.08
@@ -25,8 +24,7 @@ class Amounts(State):
     name: U64 = stored("name", AMOUNTS)  # its hash; 0 while there is none
     typical: F64 = stored("typical", AMOUNTS, fill=1)
     absent: F64 = stored("absent", AMOUNTS)  # rows since it last came
-    candidate: U64 = stored("candidate", "amount_candidate")
-    tally: F64 = stored("tally", "amount_candidate", 5)
+    tally: F32 = stored("tally", "slot", "is_kept", 5)
     value: F64 = scratch(AMOUNTS)  # in the row at hand, over the typical one; NaN if it has none
 
 
@@ -50,34 +48,30 @@ def watch(amounts: Amounts, vocabulary: Vocabulary, batch: StepBatch, start: int
         vacant += (amounts.name[which] == 0 or amounts.absent[which] > _EVERY) << which
     if turn >= _ROWS or not vacant:
         return 0
-    _tally(amounts, vocabulary, batch, start)
-    return _choose(amounts, vacant) if turn == _ROWS - 1 else 0
+    _tally(amounts, batch, start)
+    return _choose(amounts, vocabulary, vacant) if turn == _ROWS - 1 else 0
 
 
 @rare_helper
-def _tally(amounts: Amounts, vocabulary: Vocabulary, batch: StepBatch, start: int) -> None:
+def _tally(amounts: Amounts, batch: StepBatch, start: int) -> None:
     for cell in range(start, batch.cells):
-        name, raw = vocabulary.hash[batch.slot[cell]], batch.raw[cell]
-        for at in range(amounts.candidate.size if batch.slot[cell] == batch.column[cell] else 0):
-            if amounts.candidate[at] == name or amounts.candidate[at] == 0:
-                amounts.candidate[at], tally = name, amounts.tally[at]
-                tally[_NEGATIVE] += raw < 0.0
-                if 0.0 < raw < 1e100:
-                    tally[_POSITIVE] += 1.0
-                    tally[_FRACTIONS] += raw % 1.0 != 0.0
-                    tally[_TOTAL] += raw
-                    tally[_LOGS] += math.log(raw)
-                break
+        raw, tally = batch.raw[cell], amounts.tally[batch.slot[cell], 0]
+        tally[_NEGATIVE] += raw < 0.0
+        if batch.slot[cell] == batch.column[cell] and 0.0 < raw < 1e30:
+            tally[_POSITIVE] += 1.0
+            tally[_FRACTIONS] += raw % 1.0 != 0.0
+            tally[_TOTAL] += raw
+            tally[_LOGS] += math.log(raw)
 
 
 @rare_helper
-def _choose(amounts: Amounts, vacant: int) -> int:
+def _choose(amounts: Amounts, vocabulary: Vocabulary, vacant: int) -> int:
     filled = 0
     for which in range(AMOUNTS):
         best = _LEAST_SPREAD
-        for at in range(amounts.candidate.size if vacant >> which & 1 else 0):
-            tally, name = amounts.tally[at], amounts.candidate[at]
-            count = tally[_POSITIVE]
+        for slot in range(vocabulary.count if vacant >> which & 1 else 0):
+            tally, name = amounts.tally[slot, 0], vocabulary.hash[slot]
+            count = float(tally[_POSITIVE])
             if count > max(_ROWS / 4, 4 * tally[_NEGATIVE]) and name != amounts.name[1 - which]:
                 spread = math.log(tally[_TOTAL] / count) - tally[_LOGS] / count
                 spread *= 1.0 if tally[_FRACTIONS] > 0.0 else 0.25
@@ -85,8 +79,7 @@ def _choose(amounts: Amounts, vacant: int) -> int:
                     best, filled = spread, filled | 1 << which
                     amounts.name[which], amounts.absent[which] = name, 0.0
                     amounts.typical[which] = math.exp(tally[_LOGS] / count)
-    for at in range(amounts.candidate.size):
-        amounts.candidate[at] = 0
+    for slot in range(vocabulary.count):
         for k in range(5):
-            amounts.tally[at, k] = 0.0
+            amounts.tally[slot, 0, k] = 0.0
     return filled

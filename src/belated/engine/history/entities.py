@@ -19,7 +19,8 @@ class Entities(State):
     hand: int = stored("hand")
     evicted: int = stored("evicted")
     hash: U64 = stored("hash", "entity")
-    updated: F64 = stored("updated", "entity")  # the time as of which its record stands
+    updated: F64 = stored("updated", "entity")  # the clock as of which its outcomes stand
+    seen: F64 = stored("seen", "entity")  # the time that its latest row carried
     records: F32 = stored("records", "entity", FIELDS)
     lookup: HashTable = scratch()
 

@@ -19,15 +19,25 @@ from belated.engine import hash_table
 from belated.engine.features import scaling
 from belated.engine.features.vocabulary import Vocabulary, is_same_name, read_number
 from belated.engine.history import amounts, entities, record
-from belated.engine.history.amounts import CANDIDATES, Amounts
+from belated.engine.history.amounts import Amounts
 from belated.engine.history.entities import Entities
-from belated.engine.history.record import AMOUNTS, CHANNELS, FEATURES, FIELDS, MEANS, SCALES, Stream
+from belated.engine.history.record import (
+    AMOUNTS,
+    CHANNELS,
+    FEATURES,
+    FIELDS,
+    LONG_ROWS,
+    MEANS,
+    SCALES,
+    Stream,
+)
 from belated.engine.inputs.hashes import name_hash
 from belated.engine.inputs.inbox import Inbox
 
 _UNIT, _MISSING = 1 / 256, -(2**15)  # of a frozen feature
 _HAS_ROW, _HAS_AMOUNT = 1, 2  # and a further bit for each further amount
 _HORIZON = 16_384  # gaps, or outcomes, that a running mean remembers
+_CROWDED = 0.75  # of the vocabulary's slots
 _FEWEST_ROWS = 3.0  # of an entity, for its id to get a slot that others need
 
 
@@ -38,7 +48,7 @@ class History(State):
     # By kind, of the times between an entity's rows: their count, and their geometric mean.
     gaps: I64 = stored("gaps", "entity_kind")
     gap: F64 = stored("gap", "entity_kind")
-    overall: F32 = stored("overall", FIELDS)  # the record of all rows
+    overall: F64 = stored("overall", FIELDS)  # the record of all rows
     updated: float = stored("updated")  # when that was
     delays: int = stored("delays")  # that `stream.delay` is the mean of
     base_labels: F64 = stored("base_labels", 2)  # of the default class: reported, and timed out
@@ -53,7 +63,8 @@ class History(State):
     has_column: BOOL = scratch("entity_kind", "id_column")
     lone_column: I64 = scratch("entity_kind")  # -1 for a kind with several
     given: F64 = scratch("id_column")  # the codes in the event at hand
-    record: F32 = scratch(FIELDS)
+    moment: float = scratch()  # and its own time
+    record: F64 = scratch(FIELDS)
     features: F32 = scratch(FEATURES)
     unstored: I16 = scratch(FEATURES)  # as `frozen`, for a query
 
@@ -63,7 +74,6 @@ class History(State):
         sizes = {
             "entity_kind": len(kinds),
             "id_column": len(columns),
-            "amount_candidate": CANDIDATES,
         }
         self.resize(sizes | {"is_kept": 1})
         self.column[:] = np.array([*map(name_hash, columns)], np.uint64)
@@ -85,19 +95,22 @@ def has_room(history: History) -> bool:
 
 
 @helper
-def read_ids(history: History, vocabulary: Vocabulary, inbox: Inbox, table_row: int) -> None:
-    """Take an event's ids. Once the vocabulary is half full, have it pool the rare ones."""
+def read_ids(
+    history: History, vocabulary: Vocabulary, inbox: Inbox, table_row: int, time: float
+) -> None:
+    """Take an event's ids. Once the vocabulary is crowded, have it pool the rare ones."""
+    history.moment = time
     for p in range(history.column.size):
         history.given[p], vocabulary.pooled[p] = math.nan, 0
         for j in range(inbox.width):
             name = inbox.column_hash[j]
             if is_same_name(name, history.column[p]) and math.isnan(history.given[p]):
                 history.given[p] = read_number(inbox.values, inbox.column_source[j], table_row)
-    least = max(_FEWEST_ROWS, 8.0 * record.recent_rows(history.overall) / vocabulary.limit)
-    for kind in range(history.gap.size if 2 * vocabulary.count > vocabulary.limit else 0):
+    least = max(_FEWEST_ROWS, 8.0 * history.overall[LONG_ROWS] / vocabulary.limit)
+    for kind in range(history.gap.size if vocabulary.count > _CROWDED * vocabulary.limit else 0):
         at = hash_table.get(history.entities.lookup, _key(history, kind, history.given))
         p = history.lone_column[kind]
-        if p >= 0 and (at < 0 or record.recent_rows(history.entities.records[at]) < least):
+        if p >= 0 and (at < 0 or history.entities.records[at, LONG_ROWS] < least):
             vocabulary.pooled[p] = history.column[p]
 
 
@@ -155,7 +168,7 @@ def _query(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int) -
     for kind in range(history.gap.size):
         key = _key(history, kind, history.given)
         if key != 0:
-            _load(history, kind, key, batch.time[i])
+            _load_for_row(history, kind, key, batch.time[i])
             for feature in range(FEATURES):
                 history.unstored[feature] = _MISSING
             _freeze(history, kind, 0, history.unstored)
@@ -174,7 +187,11 @@ def _observe(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int)
         key, counted = _key(history, kind, history.codes[row]), history.counted[row, kind]
         if key == 0:
             continue
-        at = _load(history, kind, key, now)
+        at = (
+            _load_for_row(history, kind, key, now)
+            if counted == 0
+            else _load(history, kind, key, now)
+        )
         history.counted[row, kind] = _freeze(history, kind, counted, history.frozen[row, kind])
         if counted == 0:
             _note_gap(history, kind, record.since_last(history.record))
@@ -182,7 +199,10 @@ def _observe(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int)
         for which in range(AMOUNTS):
             if (history.counted[row, kind] ^ counted) & _HAS_AMOUNT << which:
                 record.add_amount(history.record, which, float(found.value[which]))
-        _save(history, at if at >= 0 else entities.admit(history.entities, key), now)
+        if at >= 0 or counted == 0:
+            at = at if at >= 0 else entities.admit(history.entities, key)
+            history.entities.seen[at] = history.entities.seen[at] if counted else history.moment
+            _save(history, at, now)
     if batch.kind[i] == steps.OPEN or not math.isnan(batch.target[i]):
         _advance_overall(history, now)
         record.add_row(history.overall, stream)
@@ -195,9 +215,9 @@ def _observe(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int)
 @helper
 def _advance_overall(history: History, now: float) -> None:
     if now > history.updated:
-        record.advance(
-            history.overall, history.stream, _longest_gap(history), now - history.updated
-        )
+        gap, elapsed = _longest_gap(history), now - history.updated
+        record.advance_rows(history.overall, gap, elapsed)
+        record.advance_outcomes(history.overall, history.stream, gap, elapsed)
     history.updated = now
 
 
@@ -237,6 +257,8 @@ def _end(history: History, batch: StepBatch, i: int, has_outcome: bool) -> None:
             at, its, gap = -1, history.overall, _longest_gap(history)
         if reported < 0.0:
             record.end_wait(its, age)
+            if not has_outcome and batch.kind[i] != steps.DEFAULT:
+                record.stop_watching(its, stream, age)
         if has_outcome and reported >= 0.0:
             record.correct(its, gap, max(age - reported, 0.0), wrong, channel)
         elif has_outcome:
@@ -271,7 +293,18 @@ def _load(history: History, kind: int, key: np.uint64, now: float) -> int:
     for field in range(FIELDS):
         history.record[field] = held.records[at, field]
     if now > held.updated[at]:
-        record.advance(history.record, history.stream, history.gap[kind], now - held.updated[at])
+        elapsed = now - held.updated[at]
+        record.advance_outcomes(history.record, history.stream, history.gap[kind], elapsed)
+    return at
+
+
+@inline_helper
+def _load_for_row(history: History, kind: int, key: np.uint64, now: float) -> int:
+    """A row that is out of order counts by its distance, so no stray time stops a record."""
+    at = _load(history, kind, key, now)
+    if at >= 0:
+        elapsed = abs(history.moment - history.entities.seen[at])
+        record.advance_rows(history.record, history.gap[kind], elapsed)
     return at
 
 

@@ -1,13 +1,12 @@
 """One entity's record, and the features that are read from it.
 
-Sums fade at three half-lives. They are brought up to date only when the record is used.
+Sums fade at three half-lives. They are brought up to date only when the record is used. Rows go
+by the times that they carried, which the clock may doubt or have passed; outcomes go by the clock.
 """
 
 import math
 
-import numpy as np
-
-from belated.core.arrays import F32
+from belated.core.arrays import F32, F64
 from belated.core.jit.compiled import helper, inline_helper
 from belated.core.state import State, scratch, stored
 
@@ -18,7 +17,7 @@ _PRIOR = 2.0  # outcomes' worth of the stream's own rate, in an entity's
 _SINCE_FIRST, _SINCE_LAST, _RUN_AGE, _SINCE_OUTCOME = range(4)
 _AGES = _SINCE_OUTCOME + CHANNELS + 1
 _WAITING, _WAITED, _UNDUE, _LATEST, _RUN, _ROWS = range(_AGES, _AGES + 6)
-_EXPOSURE = _ROWS + SCALES
+LONG_ROWS, _EXPOSURE = _ROWS + SCALES - 1, _ROWS + SCALES
 _SUMS = _EXPOSURE + SCALES
 _SOON = _SUMS + SCALES  # a duration has no use for a second class
 MEANS = _SUMS + CHANNELS * SCALES
@@ -67,16 +66,24 @@ class Stream(State):
 
 
 @helper
-def start(record: F32) -> None:
+def start(record: F64) -> None:
     for field in range(FIELDS):
         record[field] = math.inf if field < _AGES else math.nan if field >= MEANS else 0.0
     record[_SINCE_FIRST], record[_LATEST] = 0.0, math.nan
 
 
 @helper
-def advance(record: F32, stream: Stream, gap: float, elapsed: float) -> None:
+def advance_rows(record: F64, gap: float, elapsed: float) -> None:
+    record[_SINCE_FIRST] += elapsed
+    record[_SINCE_LAST] += elapsed
+    for scale in range(SCALES):
+        record[_ROWS + scale] *= math.exp(-min(_fading(gap, elapsed, scale), 40.0))
+
+
+@helper
+def advance_outcomes(record: F64, stream: Stream, gap: float, elapsed: float) -> None:
     """Where silence is an outcome, a row counts as known as its label would have come."""
-    for field in range(_AGES):
+    for field in range(_RUN_AGE, _AGES):
         record[field] += elapsed
     record[_WAITED] += record[_WAITING] * elapsed
     undue, flow = float(record[_UNDUE]), elapsed / stream.delay if stream.delay > 0.0 else 0.0
@@ -86,7 +93,6 @@ def advance(record: F32, stream: Stream, gap: float, elapsed: float) -> None:
         fading = _fading(gap, elapsed, scale)
         kept = math.exp(-min(fading, 40.0))
         come = flow * (kept - left) / (flow - fading) if abs(flow - fading) > 1e-9 else flow * left
-        record[_ROWS + scale] = record[_ROWS + scale] * kept + 1e-20
         record[_EXPOSURE + scale] = record[_EXPOSURE + scale] * kept + undue * come + 1e-20
         for field in range(_SUMS + scale, MEANS, SCALES):
             record[field] = record[field] * kept + 1e-20
@@ -98,17 +104,12 @@ def _fading(gap: float, elapsed: float, scale: int) -> float:
 
 
 @inline_helper
-def since_last(record: F32) -> float:
+def since_last(record: F64) -> float:
     return float(record[_SINCE_LAST])
 
 
-@inline_helper
-def recent_rows(record: F32) -> float:
-    return float(record[_ROWS + SCALES - 1])
-
-
 @helper
-def add_row(record: F32, stream: Stream) -> None:
+def add_row(record: F64, stream: Stream) -> None:
     record[_SINCE_LAST] = 0.0
     record[_WAITING] += 1.0
     record[_UNDUE] += stream.silent
@@ -117,7 +118,7 @@ def add_row(record: F32, stream: Stream) -> None:
 
 
 @helper
-def add_amount(record: F32, which: int, amount: float) -> None:
+def add_amount(record: F64, which: int, amount: float) -> None:
     """Of a row that has been added."""
     for scale in range(SCALES):
         field = MEANS + which * SCALES + scale
@@ -126,13 +127,20 @@ def add_amount(record: F32, which: int, amount: float) -> None:
 
 
 @inline_helper
-def end_wait(record: F32, age: float) -> None:
+def end_wait(record: F64, age: float) -> None:
     record[_WAITING] = max(record[_WAITING] - 1.0, 0.0)
     record[_WAITED] = max(record[_WAITED] - age, 0.0) if record[_WAITING] > 0.0 else 0.0
 
 
+@inline_helper
+def stop_watching(record: F64, stream: Stream, age: float) -> None:
+    """Of a row whose silence says nothing from now on."""
+    undue = stream.silent * (math.exp(-age / stream.delay) if stream.delay > 0.0 else 1.0)
+    record[_UNDUE] = max(record[_UNDUE] - undue, 0.0)
+
+
 @helper
-def add_outcome(record: F32, stream: Stream, channel: int, value: float) -> None:
+def add_outcome(record: F64, stream: Stream, channel: int, value: float) -> None:
     for scale in range(SCALES):
         record[_EXPOSURE + scale] += 1.0 - stream.silent
         if 0 < channel <= CHANNELS:
@@ -147,7 +155,7 @@ def add_outcome(record: F32, stream: Stream, channel: int, value: float) -> None
 
 
 @helper
-def correct(record: F32, gap: float, ago: float, wrong: int, right: int) -> None:
+def correct(record: F64, gap: float, ago: float, wrong: int, right: int) -> None:
     """Move an outcome that came so long `ago` to another channel. A run has no list of its
     outcomes, so it is only cut short."""
     for scale in range(SCALES):
@@ -174,7 +182,7 @@ def correct(record: F32, gap: float, ago: float, wrong: int, right: int) -> None
 
 
 @helper
-def set_usual(overall: F32, stream: Stream) -> None:
+def set_usual(overall: F64, stream: Stream) -> None:
     """From the record of all rows."""
     exposure, stream.usual[0] = overall[_EXPOSURE + SCALES - 1], 1.0
     for channel in range(CHANNELS):
@@ -185,21 +193,21 @@ def set_usual(overall: F32, stream: Stream) -> None:
 
 
 @helper
-def read(record: F32, stream: Stream, gap: float, out: F32) -> None:
+def read(record: F64, stream: Stream, gap: float, out: F32) -> None:
     """Write the features but for those of amounts, with NaN for any that it cannot have yet."""
     instant, waiting = max(gap / 256, 1e-30), float(record[_WAITING])
     is_known = gap > 0.0 and record[_SINCE_LAST] < math.inf
     out[0] = math.log2(record[_SINCE_LAST] + instant) if is_known else math.nan
     out[1] = math.log2(record[_SINCE_FIRST] + instant) if is_known else math.nan
     for scale in range(SCALES):
-        out[2 + scale] = math.log2(record[_ROWS + scale] + np.float32(0.25))
+        out[2 + scale] = math.log2(record[_ROWS + scale] + 0.25)
     out[5] = math.log2(waiting + 0.5)
     out[6] = math.log2(record[_WAITED] / waiting + instant) if is_known and waiting else math.nan
     for feature in range(7, _FIRST_AMOUNT):
         out[feature] = math.nan
     if stream.outcomes == 0:
         return
-    out[7] = math.log2(record[_EXPOSURE + SCALES - 1] + np.float32(0.25))
+    out[7] = math.log2(record[_EXPOSURE + SCALES - 1] + 0.25)
     if stream.silent < 0.5:
         out[8] = record[_LATEST]
     if stream.is_duration:
@@ -210,7 +218,7 @@ def read(record: F32, stream: Stream, gap: float, out: F32) -> None:
 
 
 @inline_helper
-def _read_rates(record: F32, stream: Stream, out: F32) -> None:
+def _read_rates(record: F64, stream: Stream, out: F32) -> None:
     """Each class's odds over the stream's own."""
     for at in range(stream.channels * SCALES):
         share = min(max(float(stream.usual[1 + at // SCALES]), 1e-4), 1.0 - 1e-4)
@@ -220,7 +228,7 @@ def _read_rates(record: F32, stream: Stream, out: F32) -> None:
 
 
 @inline_helper
-def _read_durations(record: F32, stream: Stream, out: F32) -> None:
+def _read_durations(record: F64, stream: Stream, out: F32) -> None:
     """The mean is of the rows that ended, so the shares that did, and did soon, go with it."""
     for scale in range(SCALES):
         ended, rows, at = record[_EXPOSURE + scale], record[_ROWS + scale], _FIRST_RATE + scale
@@ -230,7 +238,7 @@ def _read_durations(record: F32, stream: Stream, out: F32) -> None:
 
 
 @inline_helper
-def _read_run(record: F32, stream: Stream, gap: float, out: F32) -> None:
+def _read_run(record: F64, stream: Stream, gap: float, out: F32) -> None:
     commonest, since = 0, math.inf
     for channel in range(CHANNELS + 1):
         commonest = channel if stream.usual[channel] > stream.usual[commonest] else commonest
@@ -244,7 +252,7 @@ def _read_run(record: F32, stream: Stream, gap: float, out: F32) -> None:
 
 
 @helper
-def read_amount(record: F32, which: int, amount: float, out: F32) -> None:
+def read_amount(record: F64, which: int, amount: float, out: F32) -> None:
     means, first = MEANS + which * SCALES, _FIRST_AMOUNT + 4 * which
     recent, mean = math.log2(record[means]), math.log2(record[means + SCALES - 1])
     own = math.log2(amount)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -31,14 +31,18 @@ _ALL_AT_ONCE = 1 << 40  # bytes a chunk
 
 
 class FrameReader:
-    def __init__(self, table: Any, schema: Schema) -> None:
+    def __init__(self, table: Any, schema: Schema, numbers: Callable[[], list[str]]) -> None:
+        """`numbers` gives the features that the model knows as numbers, which they remain."""
         if isinstance(table, str | os.PathLike) or callable(getattr(type(table), "seek", None)):
             raise InputError(
                 "The table is a file. Give a polars, pandas or Arrow table, or use belated.replay."
             )
         with open_table(table, Layout(), chunk_bytes=_ALL_AT_ONCE) as source:
             first, *others = source.chunks()
-        self._schema = schema.declaring(source.categorical)
+        coded = [it for it in source.categorical if it in first.columns]
+        coded = [it for it in coded if not (is_categorical(first.columns[it]) or schema.rule(it))]
+        self.codes = sorted({*coded} - {*(numbers() if coded else ())})  # that the schema lacks
+        self._schema = schema.declaring(self.codes)
         self._table = Table.of(
             first.source,
             (

@@ -113,7 +113,11 @@ def _class_of(rule: ColumnRule, label: Label, classes: tuple[Label, ...], *_: ty
     read = read_spelling(label, rule.is_text)
     if read is None or OwnMissing(rule.missing_words, rule.missing_numbers).holds(label, read):
         return None
-    return unify([read], classes)[0] if rule.is_text and not isinstance(read, float) else read
+    if isinstance(read, float) or not rule.is_text:
+        return read
+    (unified,) = unify([read], classes)
+    is_stray = isinstance(unified, str) and not isinstance(label, str) and unified not in classes
+    return read if is_stray else unified  # which is then refused for its type
 
 
 def _tidy(cell: str) -> str:

@@ -183,7 +183,8 @@ def _move_clock(join: Join, events: Inbox, batch: StepBatch) -> None:
 def _observe(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
     store, vocabulary, source = join.rows, join.vocabulary, events.source[events.cursor]
     if history.is_on(join.history):
-        history.read_ids(join.history, vocabulary, events, source)
+        time = clock.own_time(join.clock, events.time[events.cursor])
+        history.read_ids(join.history, vocabulary, events, source, time)
     if row == FINGERPRINT or (row >= 0 and store.queue[row] >= COMPLETED):
         join.counts.features_too_late += row < 0 or not _was_censored_first(store, row)
         start = batch.cells
@@ -322,7 +323,8 @@ def _was_censored_first(store: Rows, row: int) -> bool:
 def _query(join: Join, events: Inbox, batch: StepBatch) -> None:
     start, source = batch.cells, events.source[events.cursor]
     if history.is_on(join.history):
-        history.read_ids(join.history, join.vocabulary, events, source)
+        now = join.clock.now - join.clock.offset
+        history.read_ids(join.history, join.vocabulary, events, source, now)
     encode(join.vocabulary, events, source, batch, False)
     _report(events, batch, emit(join, batch, steps.QUERY, -1, start))
 

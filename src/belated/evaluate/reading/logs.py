@@ -1,6 +1,6 @@
 """One input, of rows or of labels, read chunk by chunk into frames of numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -45,10 +45,12 @@ class Known(NamedTuple):
     stream: StreamSpec = StreamSpec()  # of a new model
     schema: Schema = Schema()
     has_raw_ids: bool = False  # the resumed model holds rows whose ids were taken as they came
+    categories: Sequence[str] = ()  # the features that it has known only as categories
 
     @classmethod
     def of(cls, resumed: Engine) -> "Known":
-        return cls(StreamSpec(), resumed.schema, resumed.schema.ids is None and resumed.rows > 0)
+        has_raw_ids = resumed.schema.ids is None and resumed.rows > 0
+        return cls(StreamSpec(), resumed.schema, has_raw_ids, resumed.names_by_kind()[1])
 
 
 class Log:
@@ -85,7 +87,7 @@ class Log:
         self._spool.clear()
         self.height, schema = 0, self.known.schema
         stream = self.known.stream
-        declared = [*stream.codes, *self.source.categorical]
+        declared = [*stream.codes, *self.known.categories, *self.source.categorical]
         self.features = FeatureReader(self.dialect, schema.columns, declared, stream.text)
         is_text = bool(schema.labels and schema.labels.is_text)
         self.labels: LabelReader | EndReader = EndReader()

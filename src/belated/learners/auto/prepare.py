@@ -231,6 +231,9 @@ def _train_pace(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> 
     scale, is_proven = targets.scale_on_trial, targets.pace.due.slot[0] >= 0
     if trials.judge(delays.trials, delay, scale, is_proven, expected, label, batch.classes):
         estimator.drop_pace(delays)
+    elif not is_proven and estimator.overstates(delays, batch.default_class):
+        trials.reject_pace(delays.trials)
+        estimator.drop_pace(delays)
     if due.is_sampled(targets.pace.due):
         due.score(targets.pace.due, dense.index, batch, i, delay, label)
         if due.choose(targets.pace.due, dense.index, dense.slot, label):

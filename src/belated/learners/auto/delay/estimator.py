@@ -20,6 +20,7 @@ from belated.learners.auto.delay.row_set import RowSet
 from belated.learners.auto.delay.trials import Trials
 
 _COHORTS = 26  # doublings of the rows that have opened since
+_OVERSTATED = 1.1
 SAMPLED = 512  # waiting rows that one refit looks at
 
 
@@ -142,6 +143,19 @@ def correct(delays: DelayEstimator, row: int, wrong: int, label: int) -> None:
         delays.labels[wrong] = max(delays.labels[wrong] - observed, 0.0)
         delays.labels[label] += observed
         delays.refit_at = max(delays.refit_at - 4, 0)
+
+
+@inline_helper
+def overstates(delays: DelayEstimator, default_class: int) -> bool:
+    """Whether scaled ages expect more rows to report than those that have timed out bear out.
+
+    The greatest scaled ages are reached only by quick rows. If those are also the likeliest to
+    report, the baseline takes every silent row for one that is merely slow.
+    """
+    if default_class < 0 or delays.timeout == 0.0 or delays.trials.rejects_pace:
+        return False
+    paced, plain = delays.baseline.prior[default_class], delays.marginal.prior[default_class]
+    return bool(1.0 - paced > _OVERSTATED * (1.0 - plain))
 
 
 @rare_helper

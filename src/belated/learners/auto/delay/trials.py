@@ -81,6 +81,11 @@ def judge(
 
 
 @inline_helper
+def reject_pace(trials: Trials) -> None:
+    trials.for_pace, trials.rejects_pace = -_BOUND, True
+
+
+@inline_helper
 def _place(log_delay: float) -> float:
     return min(log_delay * (_PER_OCTAVE / math.log(2.0)) % TRIAL_BINS, TRIAL_BINS - 1e-6)
 
