@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import belated
+from belated.learners.auto.delay import estimator
 from benchmarks.streams import TIMES
 from benchmarks.waits import DAY, NO_HINTS, expected_loss, waiting_log
 from tests.learners.auto.test_hints import so_far, stream
@@ -85,12 +86,12 @@ def test_the_rate_is_right_where_only_positives_report_at_their_own_pace(is_exac
         assert answers[rows].mean() == pytest.approx(frame["label"][rows].mean(), rel=0.12)
 
 
-def test_a_pace_is_dropped_if_it_takes_silent_rows_for_slow_ones():
-    """The quick rows are also the likeliest to report, and none reports after the time-out."""
-    rng = np.random.default_rng(0)
-    x, row = rng.normal(size=30_000), np.arange(30_000)
-    wait = rng.exponential(8000 * np.exp(-1.5 * x))
-    frame = pl.DataFrame({"x": x, "event_time": row, "label_time": row + wait, "label": 1})
-    frame = frame.with_columns(pl.when(pl.Series(wait < 3000)).then(pl.col("label", "label_time")))
-    answers = replayed(frame, timeout=3000, default_label=0).predictions.sort("row")["p_1"]
-    assert answers[10_000:].mean() == pytest.approx((wait < 3000).mean(), rel=0.1)
+def test_a_pace_may_not_expect_more_reports_than_the_rows_that_timed_out():
+    delays = estimator.DelayEstimator()
+    delays.resize({"output": 2})
+    delays.marginal.prior[:], delays.baseline.prior[:] = (0.6, 0.4), (0.5, 0.5)
+    assert not estimator.overstates(delays, 0)  # in a young stream it rightly sees further
+    delays.timeout = 90.0
+    assert estimator.overstates(delays, 0)
+    delays.baseline.prior[:] = 0.58, 0.42
+    assert not estimator.overstates(delays, 0)
