@@ -1,7 +1,6 @@
 """The interface that the rest of the package has to a model. `Model` is its public face."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,9 +9,8 @@ from weakref import proxy
 
 import numpy as np
 
-from belated.core.errors import BudgetWarning, ConfigError, InputError, InputWarning, shown
+from belated.core.errors import ConfigError, InputError
 from belated.core.label import Label
-from belated.core.units import format_size
 from belated.engine.health.messages import Narrator
 from belated.engine.inputs import inbox
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
@@ -24,23 +22,16 @@ from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.single import SingleEvent
 from belated.engine.inputs.times import read_time
 from belated.engine.inputs.weights import read_weight
-from belated.engine.join.state import FEATURES_DROPPED, NAMES_ARE_DUE, SLOTS_RECYCLED
+from belated.engine.join.state import NAMES_ARE_DUE
 from belated.engine.locks import model_lock
+from belated.engine.notices import warn_of_absent_columns, warn_of_overflows
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings, parse_memory
 from belated.engine.snapshot import container, contents, states
 from belated.engine.snapshot.migration import Contents
 from belated.engine.stats import describe, feature_name, narrator
 from belated.engine.tasks import TASKS
-
-_DATETIMES = (TimeKind.NAIVE, TimeKind.AWARE)
-_MOST_DAYS = 366  # a horizon up to this, without a unit, was more likely meant in days or hours
-_OVERFLOWS = {
-    SLOTS_RECYCLED: "rare features and categories are being forgotten. Give the model more "
-    "memory, or leave out features that are really ids",
-    FEATURES_DROPPED: "some rows have more features than fit, and the rest are left out. Give "
-    "the model more memory",
-}
+from belated.engine.time_checks import check_time_kind
 
 
 class Engine:
@@ -92,7 +83,7 @@ class Engine:
             if self.pipeline.names:
                 self.pipeline.names.note(features, features.values())
             if kind is not self.time_kind:
-                self._check_time_kind(kind)
+                check_time_kind(kind, self.time_kind, self.settings)
                 self._fix_time_kind(kind)
             self._apply_one(inbox.FEATURES, row, moment)
             if self._is_plain:
@@ -115,7 +106,7 @@ class Engine:
             if not self.pipeline.learner.answers_when:
                 raise self._cannot("allow for how long a row has waited")
             if time is not None and self.time_kind is not None:
-                self._check_time_kind(kind)
+                check_time_kind(kind, self.time_kind, self.settings)
             if self.pipeline.join.bursts.held:
                 return self._with_held_labels().predict_pending(id, time)
             self._apply_one(inbox.QUERY_ROW, row, -math.inf if time is None else moment)
@@ -125,7 +116,7 @@ class Engine:
         row, (kind, moment) = self.schema.id_hash(id), read_time(time)
         with self._lock:
             if kind is not self.time_kind:
-                self._check_time_kind(kind)
+                check_time_kind(kind, self.time_kind, self.settings)
             if (target := self.task.target_of(label)) is None:
                 (label,) = self.task.read_labels([label], self.schema)
                 for name in self._afforded(self.task.new_outputs([label])):
@@ -139,7 +130,7 @@ class Engine:
     def censor(self, id: object, time: object) -> None:
         row, (kind, moment) = self.schema.id_hash(id), read_time(time)
         with self._lock:
-            self._check_time_kind(kind)
+            check_time_kind(kind, self.time_kind, self.settings)
             self._fix_time_kind(kind)
             self._event.target[0] = math.nan
             self._apply_one(inbox.LABEL, row, moment)
@@ -149,7 +140,7 @@ class Engine:
         if kind is TimeKind.ROWS:
             raise InputError("advance needs a time. Give a number or a datetime.")
         with self._lock:
-            self._check_time_kind(kind)
+            check_time_kind(kind, self.time_kind, self.settings)
             self._fix_time_kind(kind)
             self._apply_one(inbox.ADVANCE, 0, moment)
 
@@ -161,7 +152,7 @@ class Engine:
                 self.pipeline.flush()
                 self._many.set_events(events, 0, len(task.outputs))
                 return self._many.take_answers(task.classes)
-            self._check_time_kind(events.time_kind)
+            check_time_kind(events.time_kind, self.time_kind, self.settings)
             label_events = np.flatnonzero(events.is_label)
             first_use = np.full(len(events.labels), count)
             first_use[events.sources[label_events][::-1]] = label_events[::-1]  # last write wins
@@ -354,64 +345,19 @@ class Engine:
             self.task.keep_outputs(self.pipeline.batch.classes)
         self._event.make_room(len(self.task.outputs))
 
-    def _check_time_kind(self, kind: TimeKind) -> None:
-        if self.time_kind not in (None, kind):
-            assert self.time_kind is not None
-            raise InputError(
-                f"This model's times are {self.time_kind.value}, and these are {kind.value}. "
-                "The first event fixes the kind: give every event the same."
-            )
-        timeout = self.settings.timeout
-        if kind is TimeKind.ROWS and timeout and timeout.has_unit:
-            raise InputError(
-                "The timeout is a length of time, but without times the clock counts rows. "
-                "Give each event a time, or give the timeout as a plain number of rows."
-            )
-        if self.time_kind is None:
-            self._check_horizons(kind)
-
-    def _check_horizons(self, kind: TimeKind) -> None:
-        for horizon, length in zip(self.questions.within, self.questions.horizons, strict=True):
-            if kind is TimeKind.ROWS and length.has_unit:
-                raise InputError(
-                    f"The horizon {shown(horizon)} is a length of time, but without times the "
-                    "clock counts rows. Give each event a time, or give a plain number of rows."
-                )
-            if kind in _DATETIMES and not length.has_unit and length.amount <= _MOST_DAYS:
-                message = (
-                    f"The horizon {shown(horizon)} has no unit and the times are datetimes, so it "
-                    f'counts seconds. Give it a unit, as in "{horizon}s" or "{horizon}d".'
-                )
-                warnings.warn(message, InputWarning, stacklevel=5)
-
     def _fix_time_kind(self, kind: TimeKind) -> None:
         self.time_kind = kind
         self.pipeline.join.clock.counts_rows = kind is TimeKind.ROWS
 
     def _tell_news(self) -> None:
-        join, memory = self.pipeline.join, format_size(self.settings.memory)
+        join = self.pipeline.join
         self.pipeline.has_news = False
         news, self._overflows_told = join.overflows & ~self._overflows_told, join.overflows
-        for overflow, text in _OVERFLOWS.items():
-            if news & overflow:
-                message = f"The memory budget of {memory} is full: {text}."
-                warnings.warn(message, BudgetWarning, stacklevel=5)
+        warn_of_overflows(news, self.settings.memory)
         if news & NAMES_ARE_DUE:
-            self._warn_of_absent_columns()
+            warn_of_absent_columns(self.settings.stream, self.schema, join.vocabulary)
         if self.warns_of_health and self.pipeline.monitor.findings.has_news:
             self._narrator().warn(stacklevel=5)
-
-    def _warn_of_absent_columns(self) -> None:
-        stream, vocabulary = self.settings.stream, self.pipeline.join.vocabulary
-        shift = 32 * self.schema.is_from_a_reader  # which has found its columns in any case
-        known = {*(vocabulary.hash[: vocabulary.count] >> shift).tolist()}
-        for name in sorted({*stream.text}.union(*stream.entity_columns)):
-            if name_hash(name) >> shift not in known:
-                message = (
-                    f"{shown(name)} is named as {'text' if name in stream.text else 'an entity'}, "
-                    "but no row has had it. Check its spelling and case, and that it is a feature."
-                )
-                warnings.warn(message, InputWarning, stacklevel=6)
 
     def _narrator(self) -> Narrator:
         return narrator(self.settings, self.time_kind, self.task, self.pipeline)
