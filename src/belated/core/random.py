@@ -24,10 +24,16 @@ def scramble(bits: np.uint64) -> np.uint64:
 
 
 @inline_helper
+def uniform_of(bits: np.uint64) -> float:
+    """The draw from [0, 1) that these bits always give."""
+    return float(scramble(bits) >> np.uint64(11)) * 2.0**-53
+
+
+@inline_helper
 def uniform(random: Random) -> float:
     """A draw from [0, 1)."""
     random.word[0] += np.uint64(0x9E3779B97F4A7C15)
-    return float(scramble(random.word[0]) >> np.uint64(11)) * 2.0**-53
+    return uniform_of(random.word[0])
 
 
 @inline_helper

@@ -8,7 +8,7 @@ import numpy as np
 
 from belated.core.arrays import F32
 from belated.core.jit.compiled import helper, inline_helper
-from belated.core.random import Random, scramble, uniform
+from belated.core.random import Random, uniform, uniform_of
 from belated.core.steps import StepBatch
 from belated.learners.auto.experts.replay_buffer import ReplayBuffer, is_correction
 from belated.learners.auto.experts.tree_fitting import SAMPLE, TreeScratch
@@ -30,8 +30,8 @@ def weight_if_kept(
     if replay.count < min(replay.ordinal.size, _ALL_KEPT) or is_correction(batch, work, i):
         return weight
     chance = _LEAST_CHANCE + _CHANCE_PER_ERROR * (error if is_label else uncommon_share(work, i))
-    bits = scramble(np.uint64(2 * batch.ordinal[i] + is_label + (1 << 40))) >> np.uint64(11)
-    return weight / min(chance, 1.0) if float(bits) * 2.0**-53 < chance else 0.0
+    drawn = uniform_of(np.uint64(2 * batch.ordinal[i] + is_label + (1 << 40)))
+    return weight / min(chance, 1.0) if drawn < chance else 0.0
 
 
 @inline_helper
