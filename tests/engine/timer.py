@@ -16,7 +16,7 @@ from belated.core.steps import StepBatch
 class Timer(LearnerSpec):
     """Exponential durations."""
 
-    name = "timer"
+    name, tasks = "timer", ("classification", "duration")
 
     def build(self, seed):
         return Hazards()

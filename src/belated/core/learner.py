@@ -10,11 +10,12 @@ from belated.core.steps import StepBatch
 
 
 class Timing(NamedTuple):
-    """What a model asks about when labels come. Ages count from a row's opening, in clock units."""
+    """What a model asks besides classes. Ages count from a row's opening, in clock units."""
 
     horizons: tuple[float, ...] = ()  # for `batch.within`, in any order
     levels: tuple[float, ...] = ()  # for `batch.quantiles`
     is_duration: bool = False  # there is one output, and a label only says that its row has ended
+    has_amounts: bool = False  # there is one output, and a target is any number
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -33,7 +34,8 @@ class Learner(State, ABC):
 
     revisits: ClassVar[bool] = False  # whether the learner wants WAIT steps
     holds_bursts: ClassVar[bool] = False  # whether it wants a burst of labels in its rows' order
-    answers_when: ClassVar[bool] = False  # whether it takes a `Timing`, and a QUERY with a row
+    # Whether it answers horizons and quantiles, and a QUERY with a row.
+    answers_when: ClassVar[bool] = False
     longest_batch: ClassVar[int] = 2048  # steps; a short one stays in the processor's cache
     # Whether it calls `batch.name_of`; a batch then holds one event. A class or an instance may set
     # it. An annotation would make it a member of the state, which starts false.
@@ -49,7 +51,7 @@ class Learner(State, ABC):
         """
 
     def set_timing(self, timing: Timing) -> None:
-        """Called once, before the first `plan`, if it `answers_when`."""
+        """Called once, before the first `plan`."""
 
     def plan(self, share: int, classes: int) -> dict[str, int]:
         """The most that its own axes may hold, changing nothing.

@@ -34,10 +34,15 @@ class LearnerSpec(ABC):
 
     name: ClassVar[str]  # the class's name in lower case, with any hyphens
     can_be_saved: ClassVar[bool] = True  # whether all that its learner holds is declared state
+    tasks: ClassVar[tuple[str, ...]] = ("classification",)  # any other is refused
 
     @abstractmethod
     def build(self, seed: int) -> "Learner":
         """A new learner, which draws any random numbers from `seed`."""
+
+    def build_for(self, task: str, seed: int) -> "Learner":
+        """For one of its `tasks`. Only a learner whose state differs by task needs its own."""
+        return self.build(seed)
 
     def __post_init__(self) -> None:
         for declared in fields(self):

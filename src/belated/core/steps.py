@@ -43,6 +43,9 @@ LONG_WAIT = 1024
 REVISIT_AGES = np.r_[32, 64, 128, 192, np.round(256 * 2 ** (np.arange(112) / 4))].astype(np.int64)
 
 
+AMOUNT, ATOM = range(2)  # the classes of a regression's targets
+
+
 class StepBatch(State):
     """A run of steps. The join is ahead of the learner, so each step carries all it needs."""
 
@@ -50,6 +53,10 @@ class StepBatch(State):
     read: int  # steps the learner has taken
     classes: int  # known classes; they are numbered from 0, in order of appearance
     default_class: int  # -1 without a default label
+    # In a regression there is one output, and targets are amounts. They fall in two classes all
+    # the same: the atom, which is the default label or else 0, and all others.
+    has_amounts: bool
+    atom: float
     history_slots: int  # the first slots are the entities' history, whose cells end each row
 
     kind: U8 = scratch("step")
@@ -68,9 +75,9 @@ class StepBatch(State):
     stop: I32 = scratch("step")
     answer: I64 = scratch("step")  # where the engine reports `proba`
     notice: U8 = scratch("step")  # see engine/join/notices.py
-    proba: F64 = scratch("step", "output")
+    proba: F64 = scratch("step", "output")  # in a regression, the mean; NaN before any label
     # The rest of an answer, for a `Timing`: the chance of being reported as each output by each
-    # horizon, and the quantiles of a duration, NaN where the stream cannot tell.
+    # horizon, and the quantiles of a duration or an amount, NaN where the stream cannot tell.
     within: F64 = scratch("step", "horizon", "output")
     quantiles: F64 = scratch("step", "level")
 
@@ -89,6 +96,11 @@ class StepBatch(State):
     # For a learner in Python that sets `reads_names`.
     name_of: Callable[[int], str]  # by column
     category_of: Callable[[int], str]  # by slot
+
+    def set_like(self, other: "StepBatch") -> None:
+        for name in ("classes", "default_class", "has_amounts", "atom", "history_slots"):
+            setattr(self, name, getattr(other, name))
+        self.resize(other.sizes)
 
 
 @inline_helper
@@ -131,14 +143,21 @@ def should_train(batch: StepBatch, i: int) -> bool:
 
 
 @inline_helper
+def class_of(batch: StepBatch, target: float) -> int:
+    if batch.has_amounts and not math.isnan(target):
+        return ATOM if target == batch.atom else AMOUNT
+    return int(target) if target >= 0.0 else -1
+
+
+@inline_helper
 def label(batch: StepBatch, i: int) -> int:
     """The step's target as a class number, or -1 if it is unknown."""
-    return int(batch.target[i]) if batch.target[i] >= 0.0 else -1
+    return class_of(batch, batch.target[i])
 
 
 @inline_helper
 def previous_label(batch: StepBatch, i: int) -> int:
-    return int(batch.previous[i]) if batch.previous[i] >= 0.0 else -1
+    return class_of(batch, batch.previous[i])
 
 
 @inline_helper

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 from weakref import proxy
 
 import numpy as np
@@ -15,7 +15,6 @@ from belated.engine.health.messages import Narrator
 from belated.engine.inputs import inbox
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import name_hash
-from belated.engine.inputs.labels import CENSORED
 from belated.engine.inputs.many import ManyEvents
 from belated.engine.inputs.questions import Prediction, prediction_of
 from belated.engine.inputs.schema import Schema
@@ -40,6 +39,13 @@ class Engine:
     def __init__(self, settings: Settings, schema: Schema = Schema()) -> None:  # noqa: B008
         self.schema = schema.declaring(settings.stream.codes, settings.stream.text)
         self.settings, self.questions = settings, settings.stream.questions
+        if self.questions.task not in settings.learner.tasks:
+            raise self._cannot(TASKS[self.questions.task].ability)
+        learner = settings.learner.build_for(self.questions.task, settings.seed)
+        if not learner.answers_when:
+            if self.questions.within:
+                raise self._cannot("answer `within`")
+            self.questions = replace(self.questions, has_quantiles=self.questions.has_classes)
         self.task = TASKS[self.questions.task](self.questions, settings.classes)
         self.time_kind: TimeKind | None = None
         self._event, self._many = SingleEvent(self.questions), ManyEvents(self.questions)
@@ -47,10 +53,6 @@ class Engine:
         self._overflows_told = 0
         self.warns_of_health = True  # or else its owner asks for `health_news`
         self._preview: Engine | None = None  # see `_with_held_labels`
-        learner = settings.learner.build(settings.seed)
-        if not (self._is_plain or learner.answers_when):
-            has_classes = self.questions.has_classes
-            raise self._cannot("answer `within`" if has_classes else "predict a duration")
         timeout, timing = (
             settings.timeout.amount if settings.timeout else math.inf,
             self.questions.timing,
@@ -67,8 +69,7 @@ class Engine:
         for name in self._afforded(self.task.first_outputs(default)):
             self._add_output(name)
         if default is not None:
-            number = self.task.classes.index(default)
-            self.pipeline.join.default_target = self.pipeline.batch.default_class = number
+            self.pipeline.set_default(cast(float, self.task.target_of(default)))
 
     def observe(
         self, id: object, features: Mapping[str, Any], time: object, weight: object
@@ -154,12 +155,9 @@ class Engine:
                 return self._many.take_answers(task.classes)
             check_time_kind(events.time_kind, self.time_kind, self.settings)
             label_events = np.flatnonzero(events.is_label)
-            first_use = np.full(len(events.labels), count)
-            first_use[events.sources[label_events][::-1]] = label_events[::-1]  # last write wins
-            used = [at for at in np.argsort(first_use) if first_use[at] < count]
-            used = [at for at in used if events.labels[at] is not CENSORED]  # its target is NaN
+            first_use = events.first_uses(label_events)
             schema = self.schema if events.has_raw_labels else None
-            labels = task.read_labels([events.labels[at] for at in used], schema)
+            labels = task.read_labels([events.labels[at] for at in first_use], schema)
             outputs = len(task.outputs) + len(self._afforded(task.new_outputs(labels)))
             self.pipeline.flush()  # steps left by an interrupt answer into the last events
             self._many.set_events(events, count - label_events.size, outputs)
@@ -168,7 +166,7 @@ class Engine:
 
             self._fix_time_kind(events.time_kind)
             self._preview = None
-            for at, label in zip(used, labels, strict=True):
+            for at, label in zip(first_use, labels, strict=True):
                 if task.target_of(label) is None:  # earlier answers must not know of its class
                     many.stop = first_use[at]
                     self.pipeline.apply(many)

@@ -39,22 +39,23 @@ class Model:
 
     Args:
         learner: A name ("lach"), a name with options ("lach:step=0.1") or an object from
-            `belated.learners`; or a River or scikit-learn classifier.
+            `belated.learners`; or a River or scikit-learn estimator.
         memory: The budget for all that the model holds, in bytes or as text ("256MB").
         timeout: How long a row waits for its other half: clock units, a timedelta or text ("30d").
-        default_label: The class of a row that times out. Without one, the row is dropped.
+        default_label: The label of a row that times out. Without one, the row is dropped.
         seed: For learners that draw random numbers.
         classes: All the classes. They are known from the start, and any other label is refused.
         categorical: The features that are codes: 7995, 7995.0 and "7995" are one category.
         text: The features that are free text, such as titles. Each becomes the set of its words.
         entities: The ids whose history is kept, such as ["card", "terminal", "card+terminal"].
-        task: "classification", or "duration" for the time until a row ends.
+        task: "classification", "regression" for a number, or "duration" for the time until a row
+            ends.
         within: Horizons, such as ["1h", "7d"]. An answer then has the chance that the row ends
             within each, or with classes, that it is reported as each class by then.
-        quantiles: The levels of a duration's quantiles. Default: 0.1, 0.5 and 0.9.
+        quantiles: The levels of a number's or a duration's quantiles. Default: 0.1, 0.5 and 0.9.
 
     Methods may be called from several threads. One that raises a `BelatedError` has changed
-    nothing, unless it was a wrapped classifier that failed.
+    nothing, unless it was a wrapped estimator that failed.
     """
 
     def __init__(
@@ -62,7 +63,7 @@ class Model:
         learner: str | LearnerSpec | object = "auto",
         memory: int | str = "256MB",
         timeout: float | str | timedelta | None = None,
-        default_label: Label | None = None,
+        default_label: Label | float | None = None,
         seed: int = 0,
         *,
         classes: Iterable[Label] | None = None,
@@ -104,10 +105,10 @@ class Model:
         """
         return self._engine.observe(id, features, time, weight)
 
-    def label(self, id: str | int, label: Label | None, time: Time | None = None) -> None:
+    def label(self, id: str | int, label: Label | float | None, time: Time | None = None) -> None:
         """Give a row's label, after its features or before them. A different one corrects it.
 
-        For a duration the label is None, and `time` is when the row ended.
+        For a regression it is a number. For a duration it is None, and `time` is when the row ended.
         """
         self._engine.label(id, label, time)
 
@@ -137,7 +138,7 @@ class Model:
         """`observe` each row of a polars, pandas or Arrow table in turn, or on bad input none.
 
         `id`, `time` and `weight` name columns, and all others are features. Returns a polars
-        frame of `id`, `prediction` and `p_<class>`, or of `id` and a duration's columns.
+        frame of `id`, `prediction` and `p_<class>`, or of `id`, `value` and `q_<level>`.
         """
         reader = self._reader(table)
         events = reader.observations(id, time, weight)

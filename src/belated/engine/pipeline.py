@@ -11,7 +11,7 @@ from belated.core.errors import require
 from belated.core.jit.compiled import bind
 from belated.core.learner import Learner, Timing
 from belated.core.state import State
-from belated.core.steps import StepBatch
+from belated.core.steps import ATOM, StepBatch
 from belated.engine import capacity
 from belated.engine.budget import Budget, room_for_health, share_out
 from belated.engine.features.names import FeatureNames
@@ -47,14 +47,14 @@ class Pipeline:
         self.monitor, self._timing = Monitor(), timing
         self.monitor.has_classes = scorer.outputs_name is not None
         self.batch.resize(timing.sizes)
+        self.batch.has_amounts = timing.has_amounts
         if timing.is_duration:
             self.join.dates.turn_on()
         if entities:
             self.join.history.turn_on(entities, timing.is_duration)
             self.join.vocabulary.resize(self.join.history.sizes)
             self.join.vocabulary.pinned = self.batch.history_slots = len(entities) * FEATURES
-        if learner.answers_when:
-            learner.set_timing(timing)
+        learner.set_timing(timing)
         self.has_news = False  # an overflow or a finding, for the engine to tell of, and clear
         self.memory, self._batch_sized_for = memory, 0  # events
         self._spares: list[StepBatch] = []
@@ -113,6 +113,11 @@ class Pipeline:
             self._live_within(self.budget)
         self._fit_monitor()  # an older release's metrics may leave it less
 
+    def set_default(self, target: float) -> None:
+        """What a row takes when it times out."""
+        self.join.default_target = self.batch.atom = target
+        self.batch.default_class = ATOM if self.batch.has_amounts else int(target)
+
     def add_output(self) -> None:
         self.flush()
         outputs = self.batch.classes + 1
@@ -168,9 +173,7 @@ class Pipeline:
         """Join into spare batches while another thread learns them, until the join must stop."""
         self._spares = self._spares or [StepBatch() for _ in range(_SPARE_BATCHES)]
         for spare in self._spares:
-            spare.classes, spare.default_class = self.batch.classes, self.batch.default_class
-            spare.history_slots = self.batch.history_slots
-            spare.resize(self.batch.sizes)
+            spare.set_like(self.batch)
         turns = [(spare, bind(dispatch.run, self.join, inbox, spare)) for spare in self._spares]
         learning: deque[Future[None]] = deque()
         try:

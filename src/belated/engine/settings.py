@@ -10,7 +10,7 @@ from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import Duration, format_size, parse_duration, parse_size
 from belated.engine.budget import MIN_MEMORY
-from belated.engine.inputs.labels import check_declared, parse_classes, plain_label
+from belated.engine.inputs.labels import check_declared, parse_classes, plain_amount, plain_label
 from belated.engine.inputs.questions import (
     DEFAULT_LEVELS,
     Horizon,
@@ -80,8 +80,11 @@ class StreamSpec:
             )
         if self.task == "classification" and self.quantiles:
             raise ConfigError(
-                'Classes have no quantiles. Leave them out, or set task="duration" (--task).'
+                'Classes have no quantiles. Leave them out, or set task="regression" or '
+                '"duration" (--task).'
             )
+        if self.task == "regression" and self.within:
+            raise ConfigError("A regression has no horizons. Leave out within (--within).")
         if self.task != "classification" and not self.quantiles:
             object.__setattr__(self, "quantiles", DEFAULT_LEVELS)
 
@@ -126,12 +129,13 @@ def flag_of(setting: str) -> str:
 def check_questions(
     questions: Questions, timeout: Duration | None, default_label: object, classes: object
 ) -> None:
-    for setting, value in (("default_label", default_label), ("classes", classes)):
-        if value is not None and not questions.has_classes:
-            raise ConfigError(
-                f"A {questions.task} has no classes, and a row that times out is censored. Leave "
-                f"out {setting} (--{setting.replace('_', '-')})."
-            )
+    if classes is not None and not questions.has_classes:
+        raise ConfigError(f"A {questions.task} has no classes. Leave out classes (--classes).")
+    if default_label is not None and questions.timing.is_duration:
+        raise ConfigError(
+            "A duration has no classes, and a row that times out is censored. Leave out "
+            "default_label (--default-label)."
+        )
     for horizon, length in zip(questions.within, questions.horizons, strict=True):
         if timeout is not None and length.amount > timeout.amount:
             raise ConfigError(
@@ -145,7 +149,7 @@ class Settings:
     learner: LearnerSpec
     memory: int
     timeout: Duration | None
-    default_label: Label | None
+    default_label: Label | float | None
     seed: int
     classes: tuple[Label, ...] | None = None
     stream: StreamSpec = StreamSpec()
@@ -170,9 +174,13 @@ class Settings:
             )
         if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**64:
             raise ConfigError(f"seed is {shown(seed)}. Give a whole number from 0 to 2**64 - 1.")
-        default = None if default_label is None else plain_label(default_label)
+        default: Any = default_label
+        if default is not None and spec.questions.has_classes:
+            default = plain_label(default)
         declared = None if classes is None else parse_classes(classes)
         try:
+            if default is not None and spec.questions.timing.has_amounts:
+                default = plain_amount(default)
             if declared and default is not None:
                 check_declared(default, declared)
         except InputError as error:

@@ -30,7 +30,7 @@ def deliver(
     longest = _EVENTS_A_CALL if advance is None else min(_EVENTS_A_CALL, _EVENTS_IN_SIGHT)
     if report is not None:
         longest = min(longest, report.segment_events)
-    horizons, levels, _ = engine_of(next(iter(models.values()))).questions.timing
+    horizons, levels = engine_of(next(iter(models.values()))).questions.timing[:2]
     for whole in segments:
         numbers = max(len(whole.events.labels), 1) * (1 + len(horizons)) + len(levels)
         for segment in _cut(whole, min(longest, _ANSWER_CELLS // numbers)):

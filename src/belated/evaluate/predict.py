@@ -135,7 +135,7 @@ def _chunks(
 
 
 def _rows_at_once(engine: Engine) -> int:
-    horizons, levels, _ = engine.questions.timing
+    horizons, levels = engine.questions.timing[:2]
     return _ANSWER_CELLS // (max(len(engine.task.outputs), 1) * (1 + len(horizons)) + len(levels))
 
 

@@ -129,7 +129,7 @@ def _brings_label(kind: int) -> bool:
 def _take_label(monitor: Monitor, batch: StepBatch, i: int) -> None:
     findings, kind, now = monitor.findings, batch.kind[i], batch.time[i]
     waited = now - batch.opened[i]
-    label = int(batch.previous[i] if kind == steps.NOTICE else batch.target[i])
+    label = steps.previous_label(batch, i) if kind == steps.NOTICE else steps.label(batch, i)
     feeds.note_label(monitor.feeds, findings, ALL, now, waited)
     if label + 1 < monitor.feeds.labels.size:
         feeds.note_label(monitor.feeds, findings, label + 1, now, waited)

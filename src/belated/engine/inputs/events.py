@@ -9,7 +9,7 @@ import numpy as np
 
 from belated.core.arrays import BOOL, F64, I16, I64, U64
 from belated.core.label import Label
-from belated.engine.inputs.labels import Censored
+from belated.engine.inputs.labels import CENSORED, Censored
 from belated.engine.inputs.questions import Prediction, Questions, prediction_of
 
 
@@ -46,9 +46,20 @@ class Events:
     sources: I64  # (events,) a row of `table`, or for a label event an index into `labels`
     time_kind: TimeKind
     table: FeatureTable
-    labels: Sequence[Label | Censored | None]  # those that no event uses stay unknown
+    # Those that no event uses stay unknown. Amounts that have passed `plain_amount`'s check may
+    # come as an array, in which NaN censors.
+    labels: Sequence[Label | float | Censored | None] | F64
     weights: F64 | None = None  # by row of `table`, as `weights.read_weight` gives them
     has_raw_labels: bool = False  # for the model's schema to read; a replay has read its own
+
+    def first_uses(self, label_events: I64) -> dict[int, int]:
+        """For each of `labels` that is still to be read, its first event, in their order."""
+        if isinstance(self.labels, np.ndarray):
+            return {}
+        first = np.full(len(self.labels), self.sources.size)
+        first[self.sources[label_events][::-1]] = label_events[::-1]  # the last write wins
+        used = (at for at in np.argsort(first).tolist() if first[at] < self.sources.size)
+        return {at: first[at] for at in used if self.labels[at] is not CENSORED}
 
     def take(self, chosen: slice | I64) -> Self:
         """Some of the events, over the same table."""
@@ -66,7 +77,7 @@ class Answers:
     """One line for each feature event, in order."""
 
     classes: list[Label]  # the model's classes after the last event, in order of appearance
-    proba: F64  # (feature events, classes); 0 for a class not yet known
+    proba: F64  # (feature events, classes); 0 for a class not yet known. Or the mean
     known: I16 | None = None  # how many of `classes` each line covers
     questions: Questions = Questions()  # noqa: RUF009 (it is frozen)
     # Unless the questions are plain.
@@ -95,6 +106,10 @@ class Answers:
                 for its in within.transpose(1, 0, 2)
                 for label in classes
             ]
+        elif questions.timing.has_amounts:
+            lacking = np.full(len(quantiles), np.nan)
+            given = quantiles.T if questions.has_quantiles else [lacking] * len(questions.quantiles)
+            columns = [self.proba[:, 0], *given]
         else:
             asked = map(questions.timing.levels.index, (0.5, *questions.quantiles))
             columns = [*quantiles.T[[*asked]], *within[:, :, 0].T]

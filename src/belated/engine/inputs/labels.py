@@ -1,15 +1,19 @@
 """Labels as users give them, and the class numbers that kernels see."""
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from enum import Enum
+from numbers import Real
 
 import numpy as np
 
 from belated.core.errors import ConfigError, InputError, shown
 from belated.core.label import Label
+from belated.engine.inputs.single import as_number
 
 MAX_CLASSES = 1024
 MAX_LABEL_LENGTH = 1024
+MAX_AMOUNT = 1e100  # so that sums of squares stay finite
 _PLURALS = {str: "strings", int: "integers", bool: "booleans"}
 
 
@@ -39,12 +43,28 @@ def plain_label(label: object) -> Label:
         raise InputError("The label is missing. Leave the event out until the label is known.")
     if isinstance(label, float | np.floating):
         raise InputError(
-            f"The label {shown(label)} is a float, as in a continuous column, and belated "
-            "classifies. Cut the values into classes, or use int(label) if they are class codes."
+            f"The label {shown(label)} is a float, as in a continuous column. To predict a number, "
+            'set task="regression" (--task regression). For class codes, use int(label).'
         )
     raise InputError(
         f"The label {shown(label)} is a {type(label).__name__}. Use a string, integer or boolean."
     )
+
+
+def plain_amount(label: object) -> float:
+    """A regression's label as a built-in float."""
+    if label is None:
+        raise InputError("The label is missing. Leave the event out until the label is known.")
+    if not isinstance(label, Real | Decimal | np.bool_) or isinstance(label, np.timedelta64):
+        kind = "text" if isinstance(label, str) else f"a {type(label).__name__}"
+        raise InputError(f"The label {shown(label)} is {kind}. A regression needs a number.")
+    amount = as_number("label", label)
+    if not abs(amount) <= MAX_AMOUNT:
+        raise InputError(
+            f"The label {shown(label)} is not a usable amount. Give a finite number within "
+            f"±{MAX_AMOUNT:g}, or leave the event out until the label is known."
+        )
+    return amount + 0.0  # -0.0 is 0.0
 
 
 def check_new_class(label: Label, known: Sequence[Label]) -> None:
@@ -57,7 +77,7 @@ def check_new_class(label: Label, known: Sequence[Label]) -> None:
         raise InputError(
             f"The label {shown(label)} would be one more than the limit of {MAX_CLASSES:,} "
             "classes. That many values look like a continuous column or an id: choose another "
-            "label, or cut the values into classes."
+            'label, or to predict a number, set task="regression" (--task regression).'
         )
 
 

@@ -8,7 +8,7 @@ from belated.engine.inputs.events import Answers, Events, FeatureTable
 from belated.engine.inputs.inbox import QUERY, Inbox, sort_columns
 from belated.engine.inputs.questions import Questions
 
-_BORROWED = ("kind", "id_hash", "time", "source", "weight", "values", "answers", "known")
+_BORROWED = ("kind", "id_hash", "time", "source", "targets", "weight", "values", "answers", "known")
 
 
 class ManyEvents:
@@ -24,7 +24,8 @@ class ManyEvents:
         inbox = self.inbox
         inbox.kind, inbox.id_hash = events.is_label.view(np.uint8), events.id_hashes
         inbox.time, inbox.source = events.times, events.sources
-        inbox.targets = np.full(len(events.labels), np.nan)
+        is_array = isinstance(events.labels, np.ndarray)
+        inbox.targets = np.array(events.labels) if is_array else np.full(len(events.labels), np.nan)
         inbox.weight = self._blanks["weight"] if events.weights is None else events.weights
 
     def set_queries(self, table: FeatureTable, outputs: int) -> None:
@@ -54,6 +55,6 @@ class ManyEvents:
             inbox.set_tags(sets, int(table.is_text.sum()))
         inbox.answers, inbox.known = np.zeros((answers, outputs)), np.zeros(answers, np.int16)
         if not self._questions.is_plain:
-            horizons, levels, _ = self._questions.timing
+            horizons, levels = self._questions.timing[:2]
             inbox.within = np.zeros((answers, len(horizons), outputs))
             inbox.quantiles = np.zeros((answers, len(levels)))

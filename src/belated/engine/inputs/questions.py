@@ -13,7 +13,7 @@ from belated.core.learner import Timing
 from belated.core.units import Duration, parse_duration
 
 Horizon: TypeAlias = str | int | float  # as it was typed
-TASK_NAMES = ("classification", "duration")
+TASK_NAMES = ("classification", "regression", "duration")
 DEFAULT_LEVELS = (0.1, 0.5, 0.9)
 MOST_QUESTIONS = 32  # horizons, and quantiles
 
@@ -29,12 +29,12 @@ class Prediction:
 
     @property
     def value(self) -> float | None:
-        """The median of a duration, in clock units; None if the stream cannot tell it yet."""
+        """An amount's mean, or a duration's median; None if the stream cannot tell it yet."""
         return None
 
     @property
     def quantiles(self) -> dict[float, float | None]:
-        """Of a duration, by level. One that the stream cannot tell yet is None."""
+        """Of an amount or a duration, by level. One that the stream cannot tell yet is None."""
         return {}
 
     @property
@@ -52,7 +52,8 @@ class FullPrediction(Prediction):
     within: dict[Horizon, Any] = field()
 
     def __repr__(self) -> str:
-        names = ("value", "quantiles", "within") if self.quantiles else ("label", "proba", "within")
+        has_number = bool(self.quantiles) or not self.within
+        names = ["value", "quantiles", "within"] if has_number else ["label", "proba", "within"]
         return f"Prediction({', '.join(f'{it}={getattr(self, it)!r}' for it in names)})"
 
 
@@ -66,6 +67,7 @@ class Questions:
     task: str = "classification"
     within: tuple[Horizon, ...] = ()
     quantiles: tuple[float, ...] = ()  # ascending
+    has_quantiles: bool = True  # unless the learner gives only a value; their columns are then null
 
     @cached_property
     def has_classes(self) -> bool:
@@ -84,8 +86,9 @@ class Questions:
     def timing(self) -> Timing:
         """A duration's `value` is its median, which the learner is asked for in any case."""
         is_duration = self.task == "duration"
-        levels = sorted({*self.quantiles, 0.5}) if is_duration else ()
-        return Timing(tuple(it.amount for it in self.horizons), (*levels,), is_duration)
+        levels = sorted({*self.quantiles, 0.5}) if is_duration else self.quantiles
+        horizons, has_amounts = tuple(it.amount for it in self.horizons), self.task == "regression"
+        return Timing(horizons, (*levels,) * self.has_quantiles, is_duration, has_amounts)
 
     def columns(self, classes: Sequence[Label]) -> list[str]:
         """The names of an answer's numbers in a table, but for the chances of the classes."""
@@ -109,6 +112,10 @@ class Questions:
             return FullPrediction(plain.label, plain.proba, None, {}, by_horizon)
         known = (it if it == it else None for it in quantiles)
         by_level = dict(zip(self.timing.levels, known, strict=True))
+        if self.timing.has_amounts:
+            return FullPrediction(
+                None, {}, proba[0] if proba[0] == proba[0] else None, by_level, {}
+            )
         asked = {level: by_level[level] for level in self.quantiles}
         ended = {horizon: its[0] for horizon, its in zip(self.within, within, strict=True)}
         return FullPrediction(None, {}, by_level[0.5], asked, ended)
@@ -116,7 +123,7 @@ class Questions:
 
 def parse_task(task: object, setting: str) -> str:
     if task not in TASK_NAMES:
-        raise ConfigError(f"{setting} is {shown(task)}. Give {' or '.join(map(repr, TASK_NAMES))}.")
+        raise ConfigError(f"{setting} is {shown(task)}. Give one of {[*TASK_NAMES]}.")
     return str(task)
 
 

@@ -2,8 +2,9 @@
 
 from belated.engine.tasks.classification import Classification
 from belated.engine.tasks.duration import Duration
+from belated.engine.tasks.regression import Regression
 from belated.engine.tasks.task import Pool, Task
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Duration)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Duration)}
 
 __all__ = ["TASKS", "Pool", "Task"]

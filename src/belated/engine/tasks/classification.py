@@ -19,7 +19,7 @@ from belated.engine.tasks.task import Task
 class Classification(Task):
     """Its classes are as declared, or else in order of appearance."""
 
-    name = "classification"
+    name, ability = "classification", "predict classes"
     figures = ("log_loss", "accuracy", "balanced_accuracy", "brier", "auc", "average_precision")
     scores: Scores
 

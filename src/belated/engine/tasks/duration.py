@@ -14,7 +14,7 @@ from belated.engine.tasks.task import Task
 
 
 class Duration(Task):
-    name = "duration"
+    name, ability = "duration", "predict a duration"
     figures = ("brier", "concordance", "calibration_error")
     scores: DurationScores
 

@@ -30,6 +30,7 @@ class Task(ABC):
     """
 
     name: ClassVar[str]
+    ability: ClassVar[str]  # completes "this learner cannot"
     figures: ClassVar[tuple[str, ...]]  # the main ones among its metrics
     scores: Scorer
 
@@ -42,7 +43,7 @@ class Task(ABC):
         return self.outputs if self.questions.has_classes else []
 
     @abstractmethod
-    def first_outputs(self, default: Label | None) -> Sequence[Label]:
+    def first_outputs(self, default: Any) -> Sequence[Label]:
         """Those that a new model has."""
 
     @abstractmethod

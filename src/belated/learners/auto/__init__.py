@@ -21,6 +21,7 @@ class Auto(LearnerSpec):
     """
 
     name = "auto"
+    tasks = ("classification", "duration")
 
     linear: bool = option(True, "expert: a linear model")
     additive: bool = option(True, "expert: a curve for each number, with categories and crosses")
