@@ -208,6 +208,7 @@ def test_learners_lists_each_with_its_options(run):
     out = run("learners").stdout
     assert all(f"{name}: " in out for name in LEARNERS)
     assert "step" in out
+    assert "each label comes.\nTasks: classification, regression\n" in out
 
 
 def test_demo(run, monkeypatch):

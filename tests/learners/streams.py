@@ -36,7 +36,7 @@ class Stream:
         for s, is_second in [*((s, True) for s in self.due(t)), *own]:
             for k, (x, y) in enumerate(zip(self.x[s], self.y[s], strict=True)):
                 is_label = self.label_first[s, k] != is_second
-                yield (f"{s}.{k}", None, int(y)) if is_label else (f"{s}.{k}", x, None)
+                yield (f"{s}.{k}", None, y.item()) if is_label else (f"{s}.{k}", x, None)
 
 
 def random_stream(seed, rounds=60, rows=1, longest=6, late_features=0.3, classes=3, features=4):

@@ -9,7 +9,7 @@ import pytest
 import belated
 from belated.learners import LACH, register_network
 from belated.learners.bases.modules import BASES, position_by_numbers
-from tests.learners.streams import play_rounds, random_stream
+from tests.learners.streams import deliver, named, play_rounds, random_stream
 from tests.scripts import awkward_script, play, play_batch
 
 torch = pytest.importorskip("torch", reason="needs torch: make torch")
@@ -170,3 +170,19 @@ def test_a_model_for_a_missing_device_warns_and_runs_on_the_cpu():
     with pytest.warns(belated.InputWarning, match="no cuda device"):
         model = copy.deepcopy(belated.Model(f"{learner},device=cuda"))
     assert play(model, script) == play(belated.Model(learner), script)
+
+
+@pytest.mark.parametrize("learner", ["lach:round=4", "dogd:round=4"])
+def test_a_module_learns_amounts_as_the_compiled_network_does(learner):
+    stream = random_stream(0, rounds=30, rows=4)
+    register_network("twin", *twin_of_the_dense_network(stream))
+    stream.y = 100 + 7 * stream.x[..., 0]
+
+    def values(base):
+        model = belated.Model(f"{learner},step=0.02,hidden=6,base={base}", task="regression")
+        for t in range(stream.rounds):
+            deliver(model, stream, t)
+        return [pickle.loads(pickle.dumps(model)).predict(named(x)).value for x in stream.x[0]]
+
+    assert np.ptp(values("mlp")) > 0.05
+    np.testing.assert_allclose(values("twin"), values("mlp"), atol=1e-4)

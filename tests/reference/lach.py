@@ -69,12 +69,12 @@ class Reference:
         for other in self.models:  # (2)
             latest = mean_loss(other.played, x, targets, self.loss)
             other.loss = (1 - self.loss_discount) * other.loss + self.loss_discount * latest
-        for c in np.flatnonzero(targets.any(axis=0)):  # (5)
-            mean, gamma = x[targets[:, c] == 1].mean(axis=0), self.sketch_discount
+        for c in np.unique(self.class_of(targets)):  # (5)
+            mean, gamma = x[self.class_of(targets) == c].mean(axis=0), self.sketch_discount
             self.sketches[c] = (1 - gamma) * self.sketches.get(c, mean) + gamma * mean
         gradient = mean_gradient(model.played, x, targets, self.loss)
         self.hint_error += ((gradient - model.hint) ** 2).sum()
-        if self.step == "theorem":
+        if self.step == "theorem" and self.hint_error > 0:
             self.eta = np.sqrt(len(self.models) * (2 * self.radius) ** 2 / self.hint_error)
         model.anchor = self.descend(model.anchor, gradient, x, targets, 1.0, self.iterations)  # (1)
         self.ready.append(model)
@@ -103,8 +103,8 @@ class Reference:
         for row, target, is_label in zip(x, targets, label_first, strict=True):
             if self.hint != "lach":
                 break
-            if is_label and self.sketch and target.argmax() in self.sketches:
-                pairs.append((self.sketches[target.argmax()], target))  # (6)
+            if is_label and self.sketch and self.class_of(target) in self.sketches:
+                pairs.append((self.sketches[self.class_of(target)], target))  # (6)
             elif not is_label and self.ensemble and others:
                 beta = softmax(-np.array([other.loss for other in others]))  # (3)
                 votes = [self.answer(other.played, row) for other in others]
@@ -117,6 +117,9 @@ class Reference:
             model.hint = share * mean_gradient(model.anchor, rows, guesses, self.loss)
             iterations = self.hint_iterations or self.iterations
             model.played = self.descend(model.anchor, model.hint, rows, guesses, share, iterations)
+
+    def class_of(self, targets):
+        return targets.argmax(axis=-1)
 
     def answer(self, w, row):
         if self.pseudo_label == "soft":

@@ -1,7 +1,7 @@
 """SF2EL, its baselines and FESL in plain NumPy: coefficients on points, and full solves.
 
 Learners are told where the switch is. A row is a pair: the old features, real or recovered, and
-the new ones. Labels are +1 and -1.
+the new ones. Labels are +1 and -1, or for the square loss, amounts in standard units.
 """
 
 import numpy as np
@@ -44,7 +44,7 @@ LOSSES = {  # of the margin, and minus its derivative
 
 
 def clipped_loss(score, y, loss="logistic"):
-    return min(LOSSES[loss][0](y * score), 4.0)
+    return min((score - y) ** 2 if loss == "square" else LOSSES[loss][0](y * score), 4.0)
 
 
 class KernelModel:
@@ -53,11 +53,21 @@ class KernelModel:
         self.ridge, self.manifold, self.edge = ridge, manifold, edge
         self.horizon, self.narrowing = options.get("horizon", 0), options.get("narrowing", 1)
         self.kernel = KERNELS[options.get("kernel", "gaussian")]
-        self.pull = LOSSES[options.get("loss", "logistic")][1]
+        self.loss = options.get("loss", "logistic")
         self.guesses_width = width == "auto"
         self.finds_width = width == "auto" and self.kernel in (gaussian, laplacian)
         self.narrowing = self.narrowing if self.finds_width else 1
         self.points, self.beta, self.t = [], np.zeros(0), 0
+
+    def pull(self, margin):
+        return LOSSES[self.loss][1](margin)
+
+    def error(self, x, y):
+        return (
+            clipped_loss(self(x), y, "square")
+            if self.loss == "square"
+            else 1.0 * (y * self(x) <= 0)
+        )
 
     def gram(self):
         if not self.points:
@@ -117,7 +127,12 @@ class KernelModel:
 
     def learn(self, x, y, importance):
         tau = self.step / np.sqrt(self.t)
-        self.add_projected(x, importance * tau * y * self.pull(y * self(x)))
+        if self.loss == "square":  # the gradient of half of it, at the function that results
+            overlaps = self.kernel(self.points, [x], self.width)[:, 0]
+            own = overlaps @ np.linalg.solve(self.gram(), overlaps)
+            self.add_projected(x, (y - self(x)) / (1 / (importance * tau) + own))
+        else:
+            self.add_projected(x, importance * tau * y * self.pull(y * self(x)))
 
 
 class Candidates:
@@ -139,7 +154,7 @@ class Candidates:
         return [model.round(x) for model in self.models][0]  # noqa: RUF015 (all must step)
 
     def learn(self, x, y, importance):
-        self.errors.append([float(y * model(x) <= 0) for model in self.models])
+        self.errors.append([model.error(x, y) for model in self.models])
         errors = np.array(self.errors)
         wins = (errors[:, :1] - errors) * np.linspace(0, 1, len(errors) + 1)[1:, None]
         sure = wins.sum(0) - np.sqrt((wins**2).sum(0) + 1.5)

@@ -6,12 +6,12 @@ from belated.cli.terminal import print_table, write
 
 
 def learners() -> None:
-    """List the learners and their options."""
+    """List the learners with their tasks and options."""
     from belated.learners.registry import LEARNERS
 
     for name, spec in LEARNERS.items():
         summary = (spec.__doc__ or "").strip().partition("\n")[0]
-        write(f"{name}: {summary}\n\n")
+        write(f"{name}: {summary}\nTasks: {', '.join(spec.tasks)}\n\n")
         if options := dataclasses.fields(spec):
             rows = ([its.name, str(its.default), its.metadata["help"]] for its in options)
             print_table(["option", "default", "meaning"], rows, prose=True)

@@ -5,7 +5,7 @@ import pytest
 import belated
 from tests.learners.evolving.streams import TIMES, as_frame
 from tests.learners.recovery.probe import Notes, Probing
-from tests.reference import sf2el, varying_features
+from tests.reference import amounts, sf2el, varying_features
 
 ROWS, OVERLAP_FROM, SWITCH_AT = 260, 100, 130
 OLD, NEW = ["a", "b", "c"], ["p", "q", "r", "s"]
@@ -96,6 +96,23 @@ def test_the_labels_choice_of_manifold_term(swap, name, use, options):
     reference = sf2el.KernelFamily(use, 5, OVERLAP_FROM, SWITCH_AT, **options)
     assert_matches(spec(name, options), reference, *swap)
     assert len({chosen for model in reference.models for chosen in model.choices}) > 1
+
+
+@pytest.mark.parametrize("manifold", [2.0, "auto"])
+def test_regression(swap, manifold):
+    frame, on_arrival, on_label = swap
+    options = KERNEL | {"manifold": manifold, "edge": 0.7, "width": "auto"}
+    reference = sf2el.KernelFamily("both", 5, OVERLAP_FROM, SWITCH_AT, loss="square", **options)
+    model, scale = belated.Model(spec("sf2el", options), seed=5, task="regression"), amounts.Scale()
+    y, ours, theirs = 40.0 * frame["label"].to_numpy() + np.sin(np.arange(ROWS)), [], []
+    for row, features in enumerate(frame.select(OLD + NEW).iter_rows(named=True)):
+        ours.append(model.observe(row, features).value)
+        theirs.append(scale.amount_of(reference.arrive(on_arrival[row])))
+        for earlier in np.flatnonzero(frame["told"].to_numpy() == row):
+            model.label(earlier, y[earlier])
+            assert scale.take(y[earlier])
+            reference.label(earlier, on_label[earlier], scale.standardised(y[earlier]))
+    np.testing.assert_allclose(np.array(ours, float), theirs, atol=1e-4)
 
 
 def test_the_narrow_kernel_follows_rows_that_draw_together():

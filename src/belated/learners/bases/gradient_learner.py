@@ -9,12 +9,13 @@ import numpy as np
 
 from belated.core import steps
 from belated.core.extras import require_extra
-from belated.core.jit.compiled import bind, helper, hybrid_helper, kernel
-from belated.core.learner import Learner
-from belated.core.state import stored
+from belated.core.jit.compiled import bind, helper, hybrid_helper, inline_helper, kernel
+from belated.core.learner import Learner, Timing
+from belated.core.state import scratch, stored
 from belated.core.steps import StepBatch
-from belated.learners.bases.examples import make_room
-from belated.learners.bases.losses import LOSSES
+from belated.learners.bases.amounts import AmountScale, standardised
+from belated.learners.bases.examples import append, make_room
+from belated.learners.bases.losses import LOSSES, SQUARE
 from belated.learners.bases.network import Network, admit, forget
 from belated.learners.bases.spec import MAX_RADIUS, GradientSpec
 from belated.learners.bases.step_size import StepSizeRule
@@ -33,10 +34,12 @@ class GradientLearner(Learner):
     iterations: int
     network: Network = stored("network")
     rate: StepSizeRule = stored("rate")
+    scale: AmountScale = scratch()
 
     def __init__(self, spec: GradientSpec, seed: int, loop: Callable[..., bool]) -> None:
         super().__init__()
         self.scaled, self.iterations, self._loop = spec.scaled, spec.iterations, loop
+        self._spec = spec
         self.rate.configure(spec)
         if spec.base not in ("linear", "mlp"):
             require_extra("torch", "torch")
@@ -49,6 +52,11 @@ class GradientLearner(Learner):
         network.is_linear, network.loss = spec.base == "linear", LOSSES.index(spec.loss)
         network.radius = MAX_RADIUS if spec.radius == "none" else float(spec.radius)
         network.start.intercept = float(spec.intercept)
+
+    def set_timing(self, timing: Timing) -> None:
+        if timing.has_amounts:
+            self.network.has_amounts, self.network.loss = True, SQUARE
+            self.rate.configure(self._spec, has_amounts=True)
 
     def layouts(self, classes: int) -> Iterator[dict[str, int]]:
         """The lengths that "vector" and any other axis of its own may have, the largest first."""
@@ -105,6 +113,7 @@ class GradientLearner(Learner):
             "step": self.rate.step_size,
             "examples_lost": self.network.examples.lost,
             **self.network.stats(),
+            **(self.scale.stats() if self.network.has_amounts else {}),
         }
 
 
@@ -129,6 +138,25 @@ def prepare(learner: GradientLearner, batch: StepBatch, i: int) -> bool:
         return True
     batch.read = i
     return False
+
+
+@inline_helper
+def label_of(learner: GradientLearner, batch: StepBatch, target: float) -> int:
+    """A target's class, or -1. Amounts have two: those up to the mean, and those above it."""
+    if batch.has_amounts and not math.isnan(target):
+        return int(target > learner.scale.usual.mean)
+    return steps.class_of(batch, target)
+
+
+@inline_helper
+def append_pair(
+    learner: GradientLearner, batch: StepBatch, i: int, owner: int, target: float, weight: float
+) -> None:
+    """Keep step `i`'s features with a target."""
+    examples = learner.network.examples
+    append(examples, batch, i, owner, label_of(learner, batch, target), weight)
+    if batch.has_amounts:
+        examples.target[examples.count - 1, 0] = standardised(learner.scale, target)
 
 
 @hybrid_helper(kernel)

@@ -20,6 +20,7 @@ from belated.learners.bases.vectors import Vectors
 class Network(State):
     hidden: int  # 0 for the linear model
     is_linear: bool
+    has_amounts: bool  # there is one score, and it is the answer
     loss: int
     radius: float
     classes: int = scratch()  # as the batch of steps has them

@@ -18,9 +18,9 @@ class StepSizeRule(State):
     errors: float = stored("errors")
     rows_seen: int = stored("rows_seen")
 
-    def configure(self, spec: GradientSpec) -> None:
+    def configure(self, spec: GradientSpec, has_amounts: bool = False) -> None:
         if spec.step == "auto":
-            self.reach = spec.linear_reach * (1.0 if spec.base == "linear" else 3.0)
+            self.reach = spec.linear_reach * (1.0 if spec.base == "linear" or has_amounts else 3.0)
             self.fading = 1.0 / _HORIZON
         elif spec.step == "theorem":
             self.reach = 2.0 * float(spec.radius)

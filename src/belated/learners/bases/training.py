@@ -1,6 +1,7 @@
 """Predictions, gradients and projected steps, for any base model and loss."""
 
-from belated.core.jit.compiled import helper, hybrid_helper, kernel
+from belated.core.arrays import F64
+from belated.core.jit.compiled import helper, hybrid_helper, inline_helper, kernel
 from belated.core.steps import StepBatch
 from belated.learners.bases import vectors
 from belated.learners.bases.examples import mean_weight
@@ -13,7 +14,16 @@ GRADIENT = 0  # the vector that holds the gradient at hand
 @helper
 def answer(network: Network, vector: int, batch: StepBatch, i: int) -> None:
     score_row(network, vector, batch, i, batch.proba[i])
-    to_probabilities(network.loss, batch.proba[i], batch.proba[i], network.classes)
+    to_outputs(network, batch.proba[i], batch.proba[i])
+
+
+@inline_helper
+def to_outputs(network: Network, scores: F64, outputs: F64) -> None:
+    """The probabilities, or an amount in standard units."""
+    if network.has_amounts:
+        outputs[0] = scores[0]
+    else:
+        to_probabilities(network.loss, scores, outputs, network.classes)
 
 
 @hybrid_helper(kernel)
@@ -21,7 +31,7 @@ def minibatch_probabilities(network: Network) -> None:
     """From the minibatch's scores, into `examples.slope`."""
     examples = network.examples
     for e in examples.selected[: examples.chosen]:
-        to_probabilities(network.loss, examples.scores[e], examples.slope[e], network.classes)
+        to_outputs(network, examples.scores[e], examples.slope[e])
 
 
 @hybrid_helper(kernel)
@@ -29,7 +39,10 @@ def minibatch_loss(network: Network) -> float:
     """The mean loss at the minibatch's scores."""
     examples, total, count = network.examples, 0.0, 0.0
     for e in examples.selected[: examples.chosen]:
-        loss = loss_of(network.loss, examples.scores[e], examples.label[e], network.classes)
+        if network.has_amounts:
+            loss = (examples.scores[e, 0] - examples.target[e, 0]) ** 2
+        else:
+            loss = loss_of(network.loss, examples.scores[e], examples.label[e], network.classes)
         total, count = total + mean_weight(examples, e) * loss, count + mean_weight(examples, e)
     return total / count if count > 0.0 else 0.0
 

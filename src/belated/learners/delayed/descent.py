@@ -12,13 +12,13 @@ from belated.core.jit.compiled import helper, inline_helper, kernel
 from belated.core.state import State, stored
 from belated.core.steps import StepBatch, take_unread
 from belated.learners.bases import vectors
-from belated.learners.bases.examples import RELEASED, append, choose, reassign
-from belated.learners.bases.gradient_learner import GradientLearner, prepare
-from belated.learners.bases.losses import to_probabilities
+from belated.learners.bases.amounts import AmountScale, amount_of, takes_label, undoes_label
+from belated.learners.bases.examples import RELEASED, choose, reassign
+from belated.learners.bases.gradient_learner import GradientLearner, append_pair, prepare
 from belated.learners.bases.network import Network, backward, forward, score_row
 from belated.learners.bases.spec import GradientSpec
 from belated.learners.bases.step_size import next_step_size, staleness
-from belated.learners.bases.training import GRADIENT, descend, set_slopes
+from belated.learners.bases.training import GRADIENT, descend, set_slopes, to_outputs
 
 WEIGHTS = GRADIENT + 1
 PAIRS = 0  # the owner of the examples that have their label
@@ -48,6 +48,10 @@ class Descent(GradientLearner):
 
     def stats(self, labels: list[str], now: float) -> dict[str, Any]:
         return super().stats(labels, now) | {"updates": self.rounds.updates}
+
+
+class DescentRegression(Descent):
+    scale: AmountScale = stored("scale")
 
 
 @kernel
@@ -80,16 +84,18 @@ def answer_or_keep(learner: Descent, batch: StepBatch, i: int) -> bool:
             rounds.played_at[row] = rounds.updates
             for c in range(batch.classes):
                 rounds.played[row, c] = scores[c]
-        to_probabilities(network.loss, scores, scores, batch.classes)
+        to_outputs(network, scores, scores)
+        if batch.has_amounts:
+            scores[0] = amount_of(learner.scale, scores[0])
         return False
-    if not steps.should_train(batch, i):
+    if not takes_label(learner.scale, batch, i):
         return False
     played_at = rounds.played_at[row]
     delay = rounds.updates - played_at
     weight, first = rounds.discount ** float(delay), examples.count
-    append(examples, batch, i, PAIRS, steps.label(batch, i), weight)
-    if kind == steps.CORRECT:
-        append(examples, batch, i, PAIRS, steps.previous_label(batch, i), -weight)
+    append_pair(learner, batch, i, PAIRS, batch.target[i], weight)
+    if undoes_label(learner.scale, batch, i):
+        append_pair(learner, batch, i, PAIRS, batch.previous[i], -weight)
     for e in range(first, examples.count):
         for c in range(batch.classes):
             examples.scores[e, c] = rounds.played[row, c]

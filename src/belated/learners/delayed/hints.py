@@ -11,6 +11,7 @@ from belated.learners.bases.network import Network, forward
 from belated.learners.bases.training import minibatch_loss, minibatch_probabilities
 from belated.learners.delayed.pool import Pool, played
 
+SIDES = 2  # an amount's sketch is that of its side of the mean; "output" always has room for two
 _FADED = 1e-12  # a sketch's entry below this is dropped, which keeps sketches of categories short
 
 
@@ -42,7 +43,7 @@ def pseudo_label(pool: Pool, network: Network, votes: bool) -> None:
     for model in range(pool.size):
         if model != pool.current:
             forward(network, played(model))
-            if votes:
+            if votes and not network.has_amounts:  # an amount is its own predicted label
                 _add_predicted_labels(network, pool.vote[model] / total)
             else:
                 _add_probabilities(network, pool.vote[model] / total)
@@ -78,10 +79,11 @@ def _add_probabilities(network: Network, weight: float) -> None:
 def update_sketch(sketch: Sketch, network: Network) -> None:
     """Equation (5), with each class's mean row in the minibatch. The first one sets it."""
     examples, pairs = network.examples, sketch.pairs
-    fill(pairs, 0.0, network.classes)
+    classes = max(network.classes, SIDES)
+    fill(pairs, 0.0, classes)
     for e in examples.selected[: examples.chosen]:
         pairs[examples.label[e]] += mean_weight(examples, e)
-    for c in range(network.classes):
+    for c in range(classes):
         if pairs[c] > 0.0:
             sketch.rounds[c] += 1.0
             mean = sketch.mean[c]

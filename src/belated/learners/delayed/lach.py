@@ -18,9 +18,10 @@ from belated.core.random import Random, below
 from belated.core.spec import option
 from belated.core.state import scratch, stored
 from belated.core.steps import StepBatch, take_unread
-from belated.learners.bases import training, vectors
+from belated.learners.bases import amounts, training, vectors
+from belated.learners.bases.amounts import AmountScale
 from belated.learners.bases.examples import RELEASED, append, choose, extend_last, reassign
-from belated.learners.bases.gradient_learner import GradientLearner, prepare
+from belated.learners.bases.gradient_learner import GradientLearner, append_pair, label_of, prepare
 from belated.learners.bases.spec import GradientSpec, round_option
 from belated.learners.bases.step_size import next_step_size
 from belated.learners.bases.training import GRADIENT
@@ -37,6 +38,8 @@ _LOST = -1  # in `row_round`: the row's label was not learned
 @dataclass(frozen=True, kw_only=True)
 class PoolSpec(GradientSpec):
     """A pool of models, each of which waits for one round's feedback at a time."""
+
+    tasks = ("classification", "regression")
 
     round: int = round_option(1)
     pool: int = option(8, "the most models", low=1, high=4096)
@@ -63,6 +66,12 @@ class PoolSpec(GradientSpec):
 
     def build(self, seed: int) -> "PoolLearner":
         return PoolLearner(self, seed)
+
+    def build_for(self, task: str, seed: int) -> "PoolLearner":
+        if task != "regression":
+            return self.build(seed)
+        amounts.check_loss(self)
+        return PoolRegression(self, seed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,6 +195,10 @@ class PoolLearner(GradientLearner):
         }
 
 
+class PoolRegression(PoolLearner):
+    scale: AmountScale = stored("scale")
+
+
 @kernel
 def _run(learner: PoolLearner, batch: StepBatch) -> bool:
     for i in range(take_unread(batch), batch.count):
@@ -201,10 +214,12 @@ def _run(learner: PoolLearner, batch: StepBatch) -> bool:
             _close_row(learner, batch, i)
         elif kind == steps.RECYCLE:
             for k in range(batch.start[i], batch.stop[i]):
-                for c in range(batch.classes):
+                for c in range(max(batch.classes, hints.SIDES)):
                     learner.sketch.mean[c, batch.recycled[k]] = 0.0
         if steps.needs_answer(kind):
             training.answer(learner.network, learner.answering, batch, i)
+            if batch.has_amounts:
+                batch.proba[i, 0] = amounts.amount_of(learner.scale, batch.proba[i, 0])
     return False
 
 
@@ -261,13 +276,14 @@ def _merge_closest(learner: PoolLearner) -> int:
 def _open_row(learner: PoolLearner, batch: StepBatch, i: int) -> None:
     """Lines 11 and 12: add the row to its round's hint."""
     models, network, examples = learner.pool, learner.network, learner.network.examples
-    model, label = models.current, steps.label(batch, i)
+    model, label = models.current, label_of(learner, batch, batch.target[i])
     pool.add_row(models, batch.row[i])
     learner.answering = played(model)
-    if label < 0 and learner.ensemble_hint and models.size > 1 and network.classes > 1:
+    can_differ = models.size > 1 and (network.classes > 1 or batch.has_amounts)
+    if label < 0 and learner.ensemble_hint and can_differ:
         append(examples, batch, i, _UNHINTED, label, 1.0)  # equation (4)
     elif label >= 0 and learner.sketch_hint and learner.sketch.rounds[label] > 0.0:
-        append(examples, batch, i, _UNHINTED, label, 1.0)  # equation (6)
+        append_pair(learner, batch, i, _UNHINTED, batch.target[i], 1.0)  # equation (6)
         extend_last(examples, learner.sketch.mean[label], network.vectors.slots)
     rows_so_far = models.rows - models.unfilled
     if models.unfilled > 0 and rows_so_far & (rows_so_far - 1):
@@ -296,15 +312,16 @@ def _play(learner: PoolLearner, iterations: int) -> None:
 def _close_row(learner: PoolLearner, batch: StepBatch, i: int) -> None:
     """Lines 3 and 4: keep a pair for its model, which is ready once its round lacks nothing."""
     models, examples, row = learner.pool, learner.network.examples, batch.row[i]
-    model, label = models.row_model[row] % models.size, steps.label(batch, i)
-    trains = steps.should_train(batch, i)
+    model, target = models.row_model[row] % models.size, batch.target[i]
+    trains = amounts.takes_label(learner.scale, batch, i)
     if batch.kind[i] == steps.CORRECT:
         if models.row_round[row] == _LOST or not trains:
             return
-        append(examples, batch, i, _LATE, steps.previous_label(batch, i), -1.0)  # undoes that label
+        if amounts.undoes_label(learner.scale, batch, i):
+            append_pair(learner, batch, i, _LATE, batch.previous[i], -1.0)
     elif pool.is_awaited(models, row):
         if trains:
-            append(examples, batch, i, model, label, 1.0)
+            append_pair(learner, batch, i, model, target, 1.0)
         models.awaited[model] -= 1
         if models.awaited[model] == 0:
             _take_feedback(learner, model)
@@ -316,7 +333,7 @@ def _close_row(learner: PoolLearner, batch: StepBatch, i: int) -> None:
         models.row_round[row] = _LOST
         learner.labels_lost += 1
         return
-    append(examples, batch, i, _LATE, label, 1.0)
+    append_pair(learner, batch, i, _LATE, target, 1.0)
     learner.late_pairs += 1
     if learner.late_pairs >= models.rows:
         learner.late_pairs = 0

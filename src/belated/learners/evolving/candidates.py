@@ -14,6 +14,7 @@ from belated.core.jit.compiled import helper, inline_helper, rare_helper
 from belated.core.state import State, stored
 from belated.core.steps import StepBatch
 from belated.learners.algebra import fill
+from belated.learners.evolving.heads import square_loss
 
 WEIGHTS = np.array([0.0, 1e3, 1e4, 1e4, 1e4])
 EDGES = np.array([1.0, 0.5, 0.8, 1.2, 1.7])  # times the option `edge`
@@ -40,19 +41,19 @@ def restart(choice: Choice) -> None:
 
 
 @helper
-def judge(choice: Choice, batch: StepBatch, i: int, scores: F64) -> None:
+def judge(choice: Choice, batch: StepBatch, i: int, scores: F64, amount: float) -> None:
     """Choose the greatest lead less its standard error, given `scores` for an unlearned label.
 
     Errors are counted, since smoothing shrinks scores and a loss would hold that against a
     candidate that is always right. The n-th label counts n times as much as the first, since the
-    manifold term takes time to spread what it is told.
+    manifold term takes time to spread what it is told. In a regression the label is `amount`, in
+    standard units, and an error is the square loss.
     """
     choice.labels += 1
-    kept, label = 1.0 - 1.0 / min(choice.labels, _MEMORY), steps.label(batch, i)
-    first_error = _error(scores[0], label, batch.classes)
+    kept, first_error = 1.0 - 1.0 / min(choice.labels, _MEMORY), _error(batch, i, scores[0], amount)
     choice.chosen, best = 0, 0.0
     for c in range(1, choice.lead.size):
-        gain = batch.importance[i] * (first_error - _error(scores[c], label, batch.classes))
+        gain = batch.importance[i] * (first_error - _error(batch, i, scores[c], amount))
         choice.lead[c] = kept * choice.lead[c] + gain
         choice.variance[c] = kept * kept * choice.variance[c] + gain * gain
         sure_lead = choice.lead[c] - math.sqrt(choice.variance[c] + _LEAST_VARIANCE)
@@ -61,8 +62,11 @@ def judge(choice: Choice, batch: StepBatch, i: int, scores: F64) -> None:
 
 
 @inline_helper
-def _error(scores: F64, label: int, classes: int) -> float:
-    """0 if the label's score is above all others, else 1."""
+def _error(batch: StepBatch, i: int, scores: F64, amount: float) -> float:
+    """For classes, 0 if the label's score is above all others, else 1."""
+    if batch.has_amounts:
+        return square_loss(scores[0], amount)
+    label, classes = steps.label(batch, i), batch.classes
     if classes <= 2:
         return 1.0 if (scores[0] >= 0 if label else scores[0] <= 0) else 0.0
     rival = -math.inf

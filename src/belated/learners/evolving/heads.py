@@ -81,3 +81,9 @@ def hinge_loss(batch: StepBatch, i: int, scores: F64) -> float:
         margin = scores[head] if steps.label(batch, i) == head else -scores[head]
         total += min(max(1.0 - margin, 0.0), WORST_LOSS)
     return float(batch.importance[i]) * total / heads
+
+
+@inline_helper
+def square_loss(score: float, amount: float) -> float:
+    """Of a regression's one head, clipped."""
+    return min((score - amount) ** 2, WORST_LOSS)

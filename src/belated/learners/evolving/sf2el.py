@@ -22,6 +22,8 @@ from belated.core.spec import LearnerSpec, option
 from belated.core.state import scratch, stored
 from belated.core.steps import StepBatch, take_unread
 from belated.learners.algebra import add_scaled, dot, fill
+from belated.learners.bases import amounts
+from belated.learners.bases.amounts import AmountScale, standardised
 from belated.learners.evolving import candidates, heads, hedge, span, switching
 from belated.learners.evolving.base import EvolvingLearner, estimated, given, horizon_option
 from belated.learners.evolving.label_rate import LabelRate, label_rate, note_label
@@ -68,9 +70,15 @@ class SemiSupervisedSpec(KernelSpec):
 class SF2EL(SemiSupervisedSpec):
     """Storage-fit learning: old and new kernel models, mixed, that use unlabelled rows too."""
 
-    name, use = "sf2el", BOTH
+    name, use, tasks = "sf2el", BOTH, ("classification", "regression")
 
     manifold: float | str = _manifold(0.1)
+
+    def build_for(self, task: str, seed: int) -> Learner:
+        if task != "regression":
+            return self.build(seed)
+        amounts.check_loss(self)
+        return KernelRegression(self, seed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +127,7 @@ class KernelLearner(EvolvingLearner):
     pair: ModelPair = stored("pair")
     rate: LabelRate = stored("rate")
     random: Random = stored("random")
+    scale: AmountScale = scratch()
 
     scores: F64 = scratch("candidate", "output")  # one model's scores
     mixed: F64 = scratch("output")
@@ -191,6 +200,13 @@ class KernelLearner(EvolvingLearner):
         }
 
 
+class KernelRegression(KernelLearner):
+    scale: AmountScale = stored("scale")
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        return super().stats(labels, now) | self.scale.stats()
+
+
 @kernel
 def _run(learner: KernelLearner, batch: StepBatch) -> None:
     for i in range(take_unread(batch), batch.count):
@@ -198,7 +214,7 @@ def _run(learner: KernelLearner, batch: StepBatch) -> None:
         watch(learner.recovery, batch, i)
         if steps.needs_answer(kind):
             _answer(learner, batch, i)
-        elif steps.should_train(batch, i):
+        elif amounts.takes_label(learner.scale, batch, i):
             _learn(learner, batch, i)
         elif kind == steps.RECYCLE:
             for slot in batch.recycled[batch.start[i] : batch.stop[i]]:
@@ -234,7 +250,10 @@ def _answer(learner: KernelLearner, batch: StepBatch, i: int) -> None:
                     learner.risks[rank] = risk
             if not switching.is_frozen(pair):
                 _offer(learner, model, cells)
-    heads.answer(batch, i, learner.mixed)
+    if batch.has_amounts:
+        batch.proba[i, 0] = amounts.amount_of(learner.scale, learner.mixed[0])
+    else:
+        heads.answer(batch, i, learner.mixed)
     if is_round:
         _record_risks(learner)
         pair.hedge.rounds += 1
@@ -244,6 +263,7 @@ def _answer(learner: KernelLearner, batch: StepBatch, i: int) -> None:
 def _learn(learner: KernelLearner, batch: StepBatch, i: int) -> None:
     pair, rows, ordinal = learner.pair, learner.recovery.presence.rows, batch.ordinal[i]
     is_first = batch.kind[i] != steps.CORRECT
+    amount = standardised(learner.scale, batch.target[i]) if batch.has_amounts else 0.0
     if is_first:
         note_label(learner.rate, rows - 1 - ordinal if steps.previous_label(batch, i) < 0 else 0)
     rarity = 1.0 / label_rate(learner.rate, rows)
@@ -253,19 +273,22 @@ def _learn(learner: KernelLearner, batch: StepBatch, i: int) -> None:
         if ordinal < pair.first_ordinal[index]:
             continue
         model, cells = _model(learner, index), _score(learner, index, recovered, batch, i)
-        learner.risks[rank] = rarity * _loss(learner, batch, i, model.choice.chosen)
+        learner.risks[rank] = rarity * _loss(learner, batch, i, model.choice.chosen, amount)
         if switching.is_frozen(pair):
             continue
         if is_first:
-            candidates.judge(model.choice, batch, i, learner.scores)
+            candidates.judge(model.choice, batch, i, learner.scores, amount)
         is_round = learner.labelled_only and is_first
         if is_round:
             _regularise(learner, model, 0)
         step_size = rarity * learner.step_size / math.sqrt(max(model.offered + is_round, 1))
-        for candidate in range(len(learner.scores)):
-            for head in range(learner.heads):
-                slope = _slope(learner, batch, i, head, learner.scores[candidate, head])
-                learner.gains[candidate, head] = -step_size * slope
+        if batch.has_amounts:
+            _approach(learner, model, batch, i, step_size, amount)
+        else:
+            for candidate in range(len(learner.scores)):
+                for head in range(learner.heads):
+                    slope = _slope(learner, batch, i, head, learner.scores[candidate, head])
+                    learner.gains[candidate, head] = -step_size * slope
         if is_round:
             _offer(learner, model, cells)
         else:
@@ -275,8 +298,25 @@ def _learn(learner: KernelLearner, batch: StepBatch, i: int) -> None:
         pair.hedge.rounds += learner.labelled_only
 
 
+@helper
+def _approach(
+    learner: KernelLearner, model: Span, batch: StepBatch, i: int, step_size: float, amount: float
+) -> None:
+    """Set `gains` by an implicit step on half the square loss, which cannot overshoot."""
+    rate, undoes = step_size * batch.importance[i], amounts.undoes_label(learner.scale, batch, i)
+    for candidate in range(len(learner.scores)):
+        z = model.coordinates[span.basis_of(model, candidate)]
+        before = learner.scores[candidate, 0]
+        if undoes:
+            before = standardised(learner.scale, batch.previous[i])
+        damping = 1.0 + rate * dot(z, z, 0, model.count)
+        learner.gains[candidate, 0] = rate * (amount - before) / damping
+
+
 @inline_helper
-def _loss(learner: KernelLearner, batch: StepBatch, i: int, candidate: int) -> float:
+def _loss(learner: KernelLearner, batch: StepBatch, i: int, candidate: int, amount: float) -> float:
+    if batch.has_amounts:
+        return float(batch.importance[i] * heads.square_loss(learner.scores[candidate, 0], amount))
     if learner.is_hinge:
         return heads.hinge_loss(batch, i, learner.scores[candidate])
     return heads.logistic_loss(batch, i, learner.scores[candidate])
