@@ -44,7 +44,7 @@ def parse_learner(learner: object) -> LearnerSpec:
     if not isinstance(learner, str):
         raise ConfigError(
             f'The learner is {shown(learner)}. Give a name such as "auto", an object such as '
-            "belated.learners.DOGD(), or a River or scikit-learn classifier."
+            "belated.learners.DOGD(), or a River or scikit-learn estimator."
         )
     name, _, settings = learner.partition(":")
     name = name.strip().lower()

@@ -1,1 +1,1 @@
-"""River's and scikit-learn's classifiers as learners, known by their methods alone."""
+"""River's and scikit-learn's estimators as learners, known by their methods alone."""

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 from belated.core.label import Label
 
 Features = dict[str, float | str]
+Target = Label | float
 
 
 class Classes(NamedTuple):
-    known: Sequence[Label]  # in order of appearance; never empty
+    known: Sequence[Label]  # in order of appearance; empty only in a regression
     default: Label | None
 
 
 class Guess(NamedTuple):
-    """The answer of an estimator that gives no probabilities."""
+    """The answer of an estimator that gives no probabilities, as a regressor does."""
 
-    label: Label | None
+    label: Any  # None if it has none
 
 
 class MismatchError(Exception):
@@ -32,7 +33,7 @@ class EstimatorAdapter(ABC):
         """Probabilities by label, of which any may be left out."""
 
     @abstractmethod
-    def learn(self, features: Features, label: Label, weight: float, classes: Classes) -> None:
+    def learn(self, features: Features, label: Target, weight: float, classes: Classes) -> None:
         """`weight` is above 0."""
 
     @property

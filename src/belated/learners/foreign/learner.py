@@ -17,6 +17,7 @@ from belated.core.tags import MARK
 from belated.learners.foreign.base import Classes, EstimatorAdapter, Features, Guess, MismatchError
 
 _ROUNDING = 1e-9
+_LARGEST = 1e100  # of an amount, as for labels: the metrics square it
 
 
 class EstimatorError(BelatedError):
@@ -112,6 +113,27 @@ class WrappedLearner(Learner):
     def _classes(self, batch: StepBatch) -> Classes:
         default = batch.default_class
         return Classes(self.labels, self.labels[default] if default >= 0 else None)
+
+
+class WrappedRegression(WrappedLearner):
+    def _take(self, batch: StepBatch, i: int) -> None:
+        if steps.needs_answer(int(batch.kind[i])):
+            batch.proba[i] = math.nan  # stands if the estimator fails, or has no answer
+            self._answer(batch, i)
+        elif steps.should_train(batch, i):
+            amount, weight = float(batch.target[i]), float(batch.weight[i])
+            self._adapter.learn(_features(batch, i), amount, weight, Classes((), None))
+
+    def _answer(self, batch: StepBatch, i: int) -> None:
+        answer = self._adapter.answer(_features(batch, i), Classes((), None))
+        if not isinstance(answer, Guess) or answer.label is None:
+            return
+        if not abs(value := float(answer.label)) <= _LARGEST:
+            raise MismatchError(
+                f"answered {value:g}, which is not a usable amount. If it has diverged, scale its "
+                "features and its target, or lower its learning rate."
+            )
+        batch.proba[i, 0] = value
 
 
 def _features(batch: StepBatch, i: int) -> Features:

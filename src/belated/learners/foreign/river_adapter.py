@@ -1,4 +1,4 @@
-"""A River classifier or pipeline."""
+"""A River classifier, regressor or pipeline."""
 
 import copy
 import inspect
@@ -10,7 +10,14 @@ import numpy as np
 
 from belated.core.errors import shown
 from belated.core.label import Label
-from belated.learners.foreign.base import Classes, EstimatorAdapter, Features, Guess, MismatchError
+from belated.learners.foreign.base import (
+    Classes,
+    EstimatorAdapter,
+    Features,
+    Guess,
+    MismatchError,
+    Target,
+)
 
 _TRUTHS = {"1": True, "true": True, "yes": True} | dict.fromkeys(("0", "-1", "false", "no"), False)
 
@@ -37,7 +44,7 @@ class RiverAdapter(EstimatorAdapter):
             return Guess(next((y for y, truth in spelled.items() if truth == answer.label), None))
         return {label: answer.get(truth, 0.0) for label, truth in spelled.items()}
 
-    def learn(self, features: Features, label: Label, weight: float, classes: Classes) -> None:
+    def learn(self, features: Features, label: Target, weight: float, classes: Classes) -> None:
         spelled = self._spellings(features, classes)
         target = label if spelled is None else spelled[label]
         if weight != 1 and self._takes_weights is None:
@@ -48,7 +55,7 @@ class RiverAdapter(EstimatorAdapter):
             self._model.learn_one(features, target)
             self.ignored_weights += weight != 1
 
-    def _spellings(self, features: Features, classes: Classes) -> dict[Label, bool] | None:
+    def _spellings(self, features: Features, classes: Classes) -> dict[Any, bool] | None:
         """Each label as a boolean, or None if the model takes them as they are."""
         known = classes.known
         if self._wants_booleans is None:
@@ -84,6 +91,22 @@ class RiverAdapter(EstimatorAdapter):
         return False
 
 
+class RiverRegressorAdapter(RiverAdapter):
+    _has_learned = False
+
+    def answer(self, features: Features, classes: Classes) -> Guess:
+        """River's regressors say 0 while they know nothing."""
+        value = self._model.predict_one(features)
+        return Guess(value if self._has_learned or value != 0 else None)
+
+    def learn(self, features: Features, label: Target, weight: float, classes: Classes) -> None:
+        super().learn(features, label, weight, classes)
+        self._has_learned = True
+
+    def _spellings(self, features: Features, classes: Classes) -> None:
+        return None
+
+
 def _ask(model: Any, features: Features) -> Mapping[Any, float] | Guess:
     with suppress(NotImplementedError):
         if hasattr(model, "predict_proba_one"):
@@ -112,7 +135,7 @@ def _is_trained(model: Any, features: Features) -> bool:
     return False
 
 
-def _takes_weights(model: Any, features: Features, target: Label) -> bool:
+def _takes_weights(model: Any, features: Features, target: Target) -> bool:
     parameters = inspect.signature(getattr(model, "_last_step", model).learn_one).parameters
     if "w" in parameters:
         return True

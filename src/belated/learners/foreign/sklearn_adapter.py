@@ -1,4 +1,4 @@
-"""A scikit-learn classifier with `partial_fit`."""
+"""A scikit-learn classifier or regressor with `partial_fit`."""
 
 import copy
 import inspect
@@ -10,7 +10,14 @@ import numpy as np
 
 from belated.core.errors import shown
 from belated.core.label import Label
-from belated.learners.foreign.base import Classes, EstimatorAdapter, Features, Guess, MismatchError
+from belated.learners.foreign.base import (
+    Classes,
+    EstimatorAdapter,
+    Features,
+    Guess,
+    MismatchError,
+    Target,
+)
 from belated.learners.foreign.columns import Columns, FittedColumns
 
 MOST_CALLS = 256  # to train on the kept rows again; more rows than that go in batches
@@ -19,7 +26,7 @@ _EXAMPLE_BYTES, _FEATURE_BYTES = 300, 100  # roughly, as Python objects
 
 class Example(NamedTuple):
     features: Features
-    label: Label
+    label: Target
     weight: float
 
     @property
@@ -34,11 +41,13 @@ class SklearnAdapter(EstimatorAdapter):
     estimator learns them again. One that came trained is never replaced.
     """
 
+    _fitted_mark = "classes_"  # an attribute that only a trained estimator has
+
     def __init__(self, estimator: Any, seed: int) -> None:
         if getattr(estimator, "random_state", seed) is None:
             estimator.random_state = seed % 2**32
         self._given = estimator
-        self._came_trained = hasattr(estimator, "classes_")
+        self._came_trained = hasattr(estimator, self._fitted_mark)
         self._estimator = estimator if self._came_trained else None
         names = getattr(estimator, "feature_names_in_", None)
         self._names = None if names is None else list(names)
@@ -46,7 +55,7 @@ class SklearnAdapter(EstimatorAdapter):
         if self._came_trained:
             self._columns = FittedColumns(estimator.n_features_in_, self._names)
         self._takes_weights = "sample_weight" in inspect.signature(estimator.partial_fit).parameters
-        self._classes: list[Any] = list(estimator.classes_.tolist()) if self._came_trained else []
+        self._classes: list[Any] = np.asarray(getattr(estimator, "classes_", [])).tolist()
         self._kept: deque[Example] = deque()
         self._kept_bytes = self._share = self._starts = 0
 
@@ -60,10 +69,10 @@ class SklearnAdapter(EstimatorAdapter):
             proba = estimator.predict_proba(table)[0]
         return dict(zip(estimator.classes_.tolist(), proba.tolist(), strict=True))
 
-    def learn(self, features: Features, label: Label, weight: float, classes: Classes) -> None:
+    def learn(self, features: Features, label: Target, weight: float, classes: Classes) -> None:
         example = Example(features, label, weight)
         if self._came_trained:
-            if label not in self._classes:
+            if self._is_new(label):
                 raise MismatchError(
                     f"was trained on the classes {shown(self._classes)}, and cannot take "
                     f"{shown(label)}. Spell the labels as it knows them, or give it untrained."
@@ -71,7 +80,7 @@ class SklearnAdapter(EstimatorAdapter):
             self._train(self._estimator, [example])
         else:
             self._columns.admit(features)
-            if self._estimator is None or label not in self._classes or self._columns.widen():
+            if self._estimator is None or self._is_new(label) or self._columns.widen():
                 self._refit(example, classes.known)
             else:
                 self._train(self._estimator, [example])
@@ -87,6 +96,9 @@ class SklearnAdapter(EstimatorAdapter):
 
     def stats(self) -> dict[str, Any]:
         return {**super().stats(), "restarts": max(self._starts - 1, 0)}
+
+    def _is_new(self, label: Target) -> bool:
+        return label not in self._classes
 
     def _refit(self, latest: Example, known: Sequence[Label]) -> None:
         """Until the estimator can be told enough classes, rows are only kept."""
@@ -124,7 +136,7 @@ class SklearnAdapter(EstimatorAdapter):
     def _train(self, estimator: Any, examples: Sequence[Example]) -> None:
         rows, labels, weights = zip(*examples, strict=True)
         options: dict[str, Any] = {}
-        if not hasattr(estimator, "classes_"):
+        if self._classes and not hasattr(estimator, "classes_"):
             options["classes"] = np.array(self._classes)
         if self._takes_weights and set(weights) != {1}:
             options["sample_weight"] = np.array(weights)
@@ -137,3 +149,15 @@ class SklearnAdapter(EstimatorAdapter):
         import polars as pl
 
         return pl.DataFrame(matrix, schema=self._names, orient="row")
+
+
+class SklearnRegressorAdapter(SklearnAdapter):
+    """With no classes, only new columns start it afresh."""
+
+    _fitted_mark = "n_features_in_"
+
+    def _is_new(self, label: Target) -> bool:
+        return False
+
+    def _fewest_classes(self) -> int:
+        return 0
