@@ -48,7 +48,8 @@ def _learner(spec):
 
 def _members(kind, instance):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("belated")]
-    yield from (f"derives from {base.__name__}" for base in kind.__bases__ if base is not object)
+    bases = (base.__name__ for base in kind.__bases__ if base is not object)
+    yield from (f"derives from {base}" for base in bases if not base.startswith("_"))
     if kind.__name__ not in ("Backtest", "ReplayResult"):  # only ever returned
         yield from under("__init__()", _parameters(kind.__init__))
     names = {name for base in ours for name in vars(base)} | {*getattr(instance, "__dict__", ())}

@@ -58,6 +58,8 @@ def _python(rows):
         model.predict({}),
         belated.replay(rows, learner="dogd"),
         river.Classifier("dogd"),
+        river.Regressor("dogd"),
+        sklearn.Regressor("dogd").fit(rows[["size"]], rows["size"]),
         sklearn.Classifier("dogd").fit(rows[["size"]], rows["label"]),
     ]
     for name in ("", ".learners", ".adapters.river", ".adapters.sklearn"):

@@ -1,35 +1,35 @@
-"""belated as a scikit-learn classifier."""
+"""belated as a scikit-learn classifier or regressor."""
 
 # ruff: noqa: N803 (scikit-learn calls the table X)
 
-from numbers import Integral
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from belated.adapters.sklearn.rows import Rows, is_frame, read_rows
-from belated.adapters.sklearn.training import in_order, shuffled, train
+from belated.adapters.sklearn.training import in_order, train
 from belated.core.arrays import F64
-from belated.core.errors import ConfigError, InputError, shown
+from belated.core.errors import ConfigError, InputError
 from belated.core.extras import require_extra
 from belated.core.label import Label
 from belated.core.spec import LearnerSpec
-from belated.engine.inputs.weights import HEAVIEST, LIGHTEST, read_weight
+from belated.engine.inputs.labels import plain_amount
 from belated.engine.model import Model, engine_of
 
 require_extra("sklearn", "sklearn")
 
 # ruff: noqa: E402
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_array, check_consistent_length, check_random_state
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-__all__ = ["Classifier"]
+from belated.adapters.sklearn.estimator import _Estimator
+
+__all__ = ["Classifier", "Regressor"]
 
 
-class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class Classifier(_Estimator, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A `belated.Model` that learns each row's label at once, in one pass.
 
     It takes raw numbers, text, categories and missing values, in frames, arrays or sparse matrices.
@@ -57,7 +57,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ['b']
     """
 
-    model_: Model
     classes_: NDArray[Any]
 
     def __init__(
@@ -73,25 +72,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.shuffle = shuffle
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Start afresh, and learn all the rows."""
-        if not isinstance(self.shuffle, bool | np.bool_):
-            raise ConfigError(f"shuffle is {shown(self.shuffle)}. Give True or False.")
-        if self.__sklearn_is_fitted__():
-            del self.model_
-        seed = self._seed()
-        model = Model(self.learner, self.memory, seed=seed)
-        rows, labels, weights = self._read(X, y, sample_weight, reset=True)
-        if not weights.any():
-            raise InputError("Every sample weight is zero. Give at least one row a weight.")
-        classes, codes = np.unique(labels, return_inverse=True)
-        examples = in_order(codes, weights)
-        if self.shuffle:
-            examples = shuffled(rows, examples, seed)
-        train(model, rows, examples, _labels(classes))
-        self.model_, self.classes_ = model, classes
-        return self
-
     def partial_fit(
         self,
         X: Any,
@@ -101,25 +81,21 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Learn more rows, in order. `classes` is optional: a new one may come at any time."""
         is_first = not self.__sklearn_is_fitted__()
-        model = Model(self.learner, self.memory, seed=self._seed()) if is_first else self.model_
+        model = self._new_model(self._seed()) if is_first else self.model_
         rows, labels, weights = self._read(X, y, sample_weight, reset=is_first)
         declared = [] if classes is None else [np.asarray(classes)]
         known = _union([labels, *declared, *([] if is_first else [self.classes_])])
-        train(model, rows, in_order(np.searchsorted(known, labels), weights), _labels(known))
-        self.model_, self.classes_ = model, known
-        return self
+        train(model, rows, in_order(np.searchsorted(known, labels), weights), self._labels(known))
+        return self._keep(model, known)
 
     def predict_proba(self, X: Any) -> F64:
         """A column for each of `classes_`, which is 0 for one that no row has had."""
-        check_is_fitted(self)
-        rows = self._read_rows(X, reset=False)
-        labels = _labels(self.classes_)
-        proba = np.zeros((rows.height, len(labels)))
-        for span in rows.spans(rows.height):
-            answers = engine_of(self.model_).predict_table(rows.take(span))
-            for column, label in enumerate(labels):
-                if label in answers.classes:
-                    proba[span, column] = answers.proba[:, answers.classes.index(label)]
+        parts = self._answers(X)
+        known, given = parts[0].classes, np.concatenate([answers.proba for answers in parts])
+        proba = np.zeros((len(given), len(self.classes_)))
+        for column, label in enumerate(self._labels(self.classes_)):
+            if label in known:
+                proba[:, column] = given[:, known.index(label)]
         proba[~proba.any(axis=1)] = 1  # nothing has been learned yet
         normalised: F64 = proba / proba.sum(axis=1, keepdims=True)
         return normalised
@@ -129,63 +105,104 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
+    def _new_model(self, seed: int) -> Model:
+        return Model(self.learner, self.memory, seed=seed)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        return tags
+    def _checked(self, y: NDArray[Any]) -> NDArray[Any]:
+        check_classification_targets(y)
+        return y
 
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31))
+    def _labels(self, values: NDArray[Any]) -> list[Label]:
+        """scikit-learn takes whole floats for classes, where a `Model` takes integers."""
+        return [int(label) if isinstance(label, float) else label for label in values.tolist()]
 
-    def _read(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, reset: bool
-    ) -> tuple[Rows, NDArray[Any], F64]:
-        if y is None:
-            raise InputError("Classifier requires y to be passed, but the target y is None.")
-        rows, labels = self._read_rows(X, reset), column_or_1d(y, warn=True)
-        labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
-        check_classification_targets(labels)
-        check_consistent_length(range(rows.height), labels)
-        return rows, labels, _read_weights(sample_weight, rows.height)
-
-    def _read_rows(self, X: Any, reset: bool) -> Rows:
-        table = X
-        if not (is_frame(X) and all(X.shape)):
-            # As objects, or one word in a list would turn its numbers into text.
-            is_mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
-            table = check_array(
-                X,
-                accept_sparse="csr",
-                dtype=object if is_mixed else None,
-                ensure_all_finite=False,
-                estimator=self,
-            )
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        numbered = (f"x{at}" for at in range(self.n_features_in_))
-        return read_rows(table, list(getattr(self, "feature_names_in_", numbered)))
+    def _keep(self, model: Model, values: NDArray[Any]) -> Self:
+        self.model_, self.classes_ = model, values
+        return self
 
 
-def _read_weights(sample_weight: ArrayLike | None, height: int) -> F64:
-    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
-    if weights.shape not in ((), (height,)):
-        raise InputError(f"sample_weight has the shape {weights.shape}. Give {height} numbers.")
-    weights = np.broadcast_to(weights, height)
-    for odd in weights[(weights != 0) & ~((weights >= LIGHTEST) & (weights <= HEAVIEST))][:1]:
-        read_weight(float(odd))  # which refuses it
-    return weights
+class Regressor(_Estimator, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """As `Classifier`, for a number. It needs no scaling of the target either.
+
+    Parameters
+    ----------
+    learner, memory, quantiles
+        As for `belated.Model`.
+    shuffle, random_state
+        As for `Classifier`.
+
+    Attributes
+    ----------
+    model_
+        The `belated.Model`, which can go on with `observe` and `label`.
+    quantiles_
+        The levels of the columns of `predict_quantiles`, in ascending order.
+    n_features_in_, feature_names_in_
+        As usual in scikit-learn.
+
+    Examples
+    --------
+    >>> Regressor("dogd").fit([[1], [3]] * 200, [10, 30] * 200).predict([[2]]).round().tolist()
+    [20.0]
+    """
+
+    quantiles_: F64
+
+    def __init__(
+        self,
+        learner: str | LearnerSpec = "auto",
+        *,
+        memory: int | str = "256MB",
+        shuffle: bool = True,
+        random_state: int | np.random.RandomState | None = 0,
+        quantiles: Sequence[float] | None = None,
+    ) -> None:
+        self.learner = learner
+        self.memory = memory
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.quantiles = quantiles
+
+    def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn more rows, in order."""
+        is_first = not self.__sklearn_is_fitted__()
+        model = self._new_model(self._seed()) if is_first else self.model_
+        rows, amounts, weights = self._read(X, y, sample_weight, reset=is_first)
+        train(model, rows, in_order(np.arange(rows.height), weights), amounts)
+        return self._keep(model, amounts)
+
+    def predict(self, X: Any) -> F64:
+        """The mean for each row; NaN if no row has had a weight."""
+        return np.concatenate([answers.proba[:, 0] for answers in self._answers(X)])
+
+    def predict_quantiles(self, X: Any) -> F64:
+        """A column for each of `quantiles_`; NaN where too few rows have come to tell."""
+        check_is_fitted(self)
+        if not engine_of(self.model_).questions.has_quantiles:
+            raise ConfigError(f"The learner {self.model_.learner} gives no quantiles. Use auto.")
+        return np.concatenate([answers.quantiles for answers in self._answers(X)])
+
+    def _new_model(self, seed: int) -> Model:
+        return Model(
+            self.learner, self.memory, seed=seed, task="regression", quantiles=self.quantiles
+        )
+
+    def _checked(self, y: NDArray[Any]) -> F64:
+        if y.dtype.kind not in "biuf":
+            return np.array([*map(plain_amount, y.tolist())])
+        amounts = y.astype(np.float64) + 0.0  # turns -0 into 0
+        plain_amount(float(amounts[np.abs(amounts).argmax()]))  # which may refuse it
+        return amounts
+
+    def _labels(self, values: NDArray[Any]) -> F64:
+        return values
+
+    def _keep(self, model: Model, values: NDArray[Any]) -> Self:
+        self.model_, self.quantiles_ = model, np.array(engine_of(model).questions.quantiles)
+        return self
 
 
 def _union(parts: list[NDArray[Any]]) -> NDArray[Any]:
     if len({isinstance(part.flat[0], str) for part in parts if part.size}) > 1:
         raise InputError("The labels mix text and numbers. Give y and classes in one type.")
     return np.unique(np.concatenate([part for part in parts if part.size]))
-
-
-def _labels(classes: NDArray[Any]) -> list[Label]:
-    """scikit-learn takes whole floats for classes, where a `Model` takes integers."""
-    return [int(label) if isinstance(label, float) else label for label in classes.tolist()]

@@ -19,7 +19,7 @@ MOST_COPIES = 10
 
 class TrainingSet(NamedTuple):
     rows: I64
-    codes: I64  # each row's label, as a place among the classes
+    codes: I64  # each row's label, as a place among the labels
     weights: F64  # above 0
 
 
@@ -48,7 +48,7 @@ def shuffled(table: Rows, examples: TrainingSet, seed: int) -> TrainingSet:
     return TrainingSet(rows[taken[order]], codes[taken[order]], weights[order])
 
 
-def train(model: Model, table: Rows, examples: TrainingSet, labels: Sequence[Label]) -> None:
+def train(model: Model, table: Rows, examples: TrainingSet, labels: Sequence[Label] | F64) -> None:
     """Give each row's features, and then at once its label. Ids count on from the model's rows."""
     first = engine_of(model).rows
     for span in table.spans(examples.rows.size):
