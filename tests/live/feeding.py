@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+
 from belated import Model
 from belated.live.options import Options
 from belated.live.store import Store
@@ -24,6 +26,17 @@ def stream(seed=0, rows=150, **extra):
             half = {"label": content}
         events.append({"id": row_id, **half, "time": time, "event_id": f"{seed}-{number}", **extra})
     return events
+
+
+def labelled(rows, seed=0, signal=3, waits=None, **extra):
+    """A row at each whole time, and its label after its class's wait, if that is in time."""
+    rng, waits, events = np.random.default_rng(seed), waits or {"yes": 10, "no": 10}, []
+    for row in range(rows):
+        a, b = rng.normal(size=2).tolist()
+        label = "yes" if rng.logistic() < signal * a else "no"
+        events.append({"id": row, "features": {"a": a, "b": b}, "time": row, **extra})
+        events.append({"id": row, "label": label, "time": row + waits[label], **extra})
+    return sorted((it for it in events if it["time"] < rows), key=lambda it: it["time"])
 
 
 def raw(events):

@@ -15,7 +15,7 @@ def export(
     state: flags.State,
     key: Annotated[str, option("NAME", "Default: that of events without one.")] = "",
     learner: Annotated[
-        str | None, option("SPEC", "A challenger, in place of the champion.")
+        str | None, option("NAME", "A challenger, in place of the champion.")
     ] = None,
 ) -> None:
     """Save a model from a state folder, running or stopped."""

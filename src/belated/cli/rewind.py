@@ -56,7 +56,7 @@ def rewind(
             lines = [f"{state} holds no event that was received at {when} or later."]
             saved = [events] if events else sorted(state.glob(live.SAVED_FILES))
             lines += [f"An earlier rewind's events may be in {it}" for it in saved if it.exists()]
-        lines.append(str(live.reach_of(state)))
+        lines += filter(None, [rewound.champion, str(live.reach_of(state))])
     write("".join(f"{inert(line)}\n" for line in lines))
 
 

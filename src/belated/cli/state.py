@@ -29,13 +29,14 @@ def _options(
         ),
     ] = None,
     learner: Annotated[
-        str | None, option("SPEC", "The learner that answers. Default: auto.")
+        str | None, option("SPEC", "The learner that answers, or NAME=SPEC. Default: auto.")
     ] = None,
     challenger: Annotated[
-        list[str] | None, option("SPEC", "Add a learner that is only scored. Repeatable.")
+        list[str] | None,
+        option("SPEC", "Add a learner that is only scored, or NAME=SPEC. Repeatable."),
     ] = None,
     drop_challenger: Annotated[
-        list[str] | None, option("SPEC", "Retire a challenger for good. Repeatable.")
+        list[str] | None, option("NAME", "Retire a challenger for good. Repeatable.")
     ] = None,
     memory: flags.Memory = None,
     timeout: flags.Timeout = None,

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from itertools import cycle
 
@@ -58,6 +58,7 @@ class Pipeline:
         self.has_news = False  # an overflow or a finding, for the engine to tell of, and clear
         self.memory, self._batch_sized_for = memory, 0  # events
         self._spares: list[StepBatch] = []
+        self.on_steps: Callable[[], None] | None = None  # reads the batch after the learner
         self.join.default_target, self.batch.default_class = math.nan, -1
         self.join.clock.timeout, self.join.revisits = timeout, learner.revisits
         self.join.bursts.is_on = learner.holds_bursts
@@ -155,6 +156,8 @@ class Pipeline:
             if is_long and self.batch.sizes["step"] >= _WORTH_HANDING_OVER and has_second_core():
                 self._run_ahead(inbox)
         self._run_learner()
+        if self.on_steps:
+            self.on_steps()
         if self._run_scorer():
             self.has_news = True
 
@@ -167,6 +170,8 @@ class Pipeline:
         """Finish the batch. Between calls it holds steps only after an interrupt."""
         if self.batch.count:
             self._run_learner()
+            if self.on_steps:
+                self.on_steps()
             self._run_scorer()
 
     def _run_ahead(self, inbox: Inbox) -> None:

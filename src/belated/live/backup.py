@@ -12,33 +12,31 @@ from msgspec.structs import replace
 
 from belated.core.errors import ConfigError, SnapshotError, shown
 from belated.engine.model import Model, model_of
-from belated.learners.registry import parse_learner
 from belated.live.errors import StateError
 from belated.live.journal.folder import StateFolder, sync
 from belated.live.journal.records import KeyRecord
 from belated.live.journal.tables import Journal
 from belated.live.models.keys import key_named
+from belated.live.models.members import spelled
 from belated.live.models.recovery import recover
 
 _log = logging.getLogger("belated")
 
 
 def read_model(state: Path, key: str = "", learner: str | None = None) -> Model:
-    """A key's model with every committed event: the champion, or that of `learner`."""
+    """A key's model with every committed event: the champion, or the one named `learner`."""
     with reading(state) as (folder, journal):
         settings = journal.settings()
-        members = {member.learner: member for member in settings.members}
-        wanted = settings.members[0].learner if learner is None else str(parse_learner(learner))
-        if wanted not in members:
-            raise ConfigError(
-                f"{state} has no learner {shown(wanted)}. It has: {', '.join(members)}."
-            )
+        wanted = settings.members[0].name if learner is None else spelled(settings, learner)
+        if (member := settings.member(wanted)) is None:
+            names = ", ".join(it.name for it in settings.members)
+            raise ConfigError(f"{state} has no learner {shown(wanted)}. It has: {names}.")
         records = {record.name: record for record in journal.records()}
         if key not in records:
             some = ", ".join(shown(name) for name in sorted(records)[:5])
             remedy = f"Give a --key that it has, such as {some}." if some else "It is empty."
             raise ConfigError(f"{state} has no model for {key_named(key)}. {remedy}")
-        alone = replace(settings, members=(members[wanted],))
+        alone = replace(settings, members=(member,))
         engine = recover(records[key], alone, folder, journal).champion
         engine.warns_of_health = True
         return model_of(engine)

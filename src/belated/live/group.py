@@ -4,6 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from msgspec import Raw
@@ -84,6 +85,30 @@ class Group:
         if move := self._clock.due(key, models):
             key.is_dirty = True
             self._add_run(key, models, [self._apply_own(models, move)], 0)
+
+    def advance_to(self, asked: Event, reply: bytes) -> Outcome:
+        """Move a key's clock as a sender asks. Only its time, key and event_id count."""
+        identity, content = digests(asked, canonical(asked))
+        known = self._retries.find([identity]).get(identity)
+        if known and (outcome := repeated(asked, content, *known)):
+            return outcome
+        self._journal.check_writable(0)
+        key, models = self._open(asked.key or "")
+        self._events[0] = asked
+        if not (moments := self._moments(key, *models.clock, [0])):
+            return self._outcomes[0]
+        moment = moments[0]
+        entry = Entry(None, moment.isoformat() if isinstance(moment, datetime) else moment)
+        key.is_dirty = True
+        try:
+            models.advance(entry)
+        except BelatedError as error:
+            key.is_dirty = False
+            return failed(error)
+        self._new_identities.append(identity)
+        self._new_receipts.append((content, reply))
+        self._add_run(key, models, [entry], 0)
+        return Outcome(_ACCEPTED, reply)
 
     def put(self) -> None:
         """Inside the transaction."""
@@ -216,7 +241,7 @@ class Group:
 
     def _apply_own(self, models: ModelSet, entry: Entry) -> Entry:
         """An entry that no sender made, and so none can repeat."""
-        models.replay([entry], models.engines)
+        models.replay([entry], models.models)
         self._new_identities.append(0)
         self._new_receipts.append((0, b""))
         return entry

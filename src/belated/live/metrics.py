@@ -92,14 +92,15 @@ class _StoreCollector(Collector):
         yield from self._of_models()
 
     def _of_models(self) -> Iterator[Metric]:
-        models = [
-            ([key, model["learner"], role], _flat(model))
-            for key, stats in self._store.resident_stats(KEYS_SHOWN).items()
-            for role, models in (
-                ("champion", [stats]),
-                ("challenger", stats["challengers"].values()),
+        with self._store.lock:
+            champion, by_key = (
+                self._store.settings.members[0],
+                self._store.resident_stats(KEYS_SHOWN),
             )
-            for model in models
+        models = [
+            ([key, name, "champion" if its is stats else "challenger"], _flat(its))
+            for key, stats in by_key.items()
+            for name, its in {champion.name: stats, **stats["challengers"]}.items()
         ]
         for name in (*_MODEL_COUNTERS, *_MODEL_GAUGES, *_MODEL_SCORES):
             kind = CounterMetricFamily if name in _MODEL_COUNTERS else GaugeMetricFamily

@@ -6,7 +6,6 @@ The file is whole and on disk before the folder changes, and the folder changes 
 import filecmp
 import math
 import os
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -22,11 +21,13 @@ from belated.live.backup import reading
 from belated.live.errors import StateError
 from belated.live.ingest.events import canonical
 from belated.live.journal.folder import StateFolder, sync
-from belated.live.journal.records import Generation, KeyRecord, Run
+from belated.live.journal.records import KeyRecord, Run
 from belated.live.journal.retention import Retention
 from belated.live.journal.settings import FolderSettings
 from belated.live.journal.tables import Journal
+from belated.live.models.members import without_promotions
 from belated.live.models.recovery import recover
+from belated.live.models.snapshots import write_generations
 from belated.live.sources.input_history import inputs_begun_before
 
 SAVED_FILES = "rewound-*.jsonl"
@@ -60,6 +61,7 @@ class Rewound:
     keys_with_events: set[int] = field(default_factory=set)
     keys_removed: int = 0
     untrained: list[str] = field(default_factory=list)  # learners that had joined later
+    champion: str = ""  # what became of the promotions since then, if there were any
 
 
 def parse_time(text: str) -> float:
@@ -90,15 +92,20 @@ def rewind(state: Path, to: float, file: Path | None = None) -> Rewound:
     """Take out all that was received at `to` or later. A refusal changes nothing."""
     with _alone_in(state) as (folder, journal):
         records, rewound = journal.records(), Rewound()
-        if (last := _last_to_keep(state, journal, to)) is None:
+        last = _last_to_keep(state, journal, to)
+        settings, rewound.champion = without_promotions(journal.settings(), to)
+        if last is not None:
+            lines = _lines(journal.runs_of_all_keys(last), rewound)
+            rewound.file = _save(lines, [file] if file else _own_names(state, to))
+        elif settings == journal.settings():
             return rewound
-        lines = _lines(journal.runs_of_all_keys(last), rewound)
-        rewound.file = _save(lines, [file] if file else _own_names(state, to))
         try:
             with journal.transaction():
-                journal.truncate(last)
-                journal.put_positions(inputs_begun_before(journal.positions(), to))
-                _take_back(records, last, folder, journal, rewound)
+                journal.put_settings(settings)
+                if last is not None:
+                    journal.truncate(last)
+                    journal.put_positions(inputs_begun_before(journal.positions(), to))
+                    _take_back(records, last, folder, journal, rewound)
         except StateError as error:
             raise StateError(f"{state} was not rewound. {error}") from error
         folder.discard_orphans(journal.records())
@@ -194,7 +201,7 @@ def _take_back(
 ) -> None:
     """Bring the settings and the keys into line with a journal that now ends at `last`."""
     settings = journal.settings()
-    rewound.untrained = [member.learner for member in settings.members if member.since > last]
+    rewound.untrained = [member.name for member in settings.members if member.since > last]
     members = tuple(replace(it, since=min(it.since, last)) for it in settings.members)
     settings, stamped = replace(settings, members=members), {*settings.rewound_stamped}
     for record in records:
@@ -221,10 +228,7 @@ def _rebuilt(
     """The key as of its entry `last`, with a snapshot. Making that proves its history sound."""
     record = replace(record, generations=tuple(it for it in record.generations if it.upto <= last))
     models = recover(record, settings, folder, journal)
-    files = {
-        member.number: folder.write(record.number, last, member.number, engine.to_snapshot())
-        for member, engine in zip(models.members, models.engines, strict=True)
-    }
     # With an anchor, silence would move the clock to today before the mended events come.
-    generation = Generation(last, None if is_fed_again else models.anchor, files, time.time())
-    return replace(record, generations=(*record.generations, generation))
+    anchor = None if is_fed_again else models.anchor
+    new = write_generations(folder, record.number, last, anchor, models.freeze())
+    return replace(record, generations=(*record.generations, *new))

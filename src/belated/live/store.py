@@ -14,14 +14,16 @@ from belated.engine.inputs.events import TimeKind
 from belated.live.errors import StateError, Unwritable
 from belated.live.group import Group
 from belated.live.ingest import times
-from belated.live.ingest.events import Envelope, read_query, read_row_query
+from belated.live.ingest.events import Envelope, Event, read_query, read_row_query
 from belated.live.ingest.outcomes import Outcome, Status, answer, failed, not_pending
 from belated.live.journal.folder import StateFolder
 from belated.live.journal.outbox import outputs_of
 from belated.live.journal.records import Output
 from belated.live.journal.retries import RetryWindow
+from belated.live.journal.settings import FolderSettings, Member
 from belated.live.journal.tables import Journal
 from belated.live.models.cache import ModelCache
+from belated.live.models.comparison import Comparison, compare_keys, judge, tallies_of
 from belated.live.models.keys import KeyState
 from belated.live.models.model_set import ModelSet
 from belated.live.models.quiet_clock import QuietClock
@@ -40,9 +42,9 @@ class Store:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self._lock = RLock()
+        self.lock = RLock()  # whoever holds it makes several calls as one
         total = options.total_memory
-        total = None if total is None else parse_size(total, "--total-memory")
+        self._total_memory = None if total is None else parse_size(total, "--total-memory")
         with ExitStack() as opened:
             self._folder = folder = StateFolder(options.state)
             opened.callback(folder.unlock)
@@ -55,9 +57,8 @@ class Store:
                 folder, journal, retries, settings.retention, not options.keep_journal
             )
             opened.callback(self._snapshots.close)
-            total = total or max(_LEAST_TOTAL_MEMORY, 2 * settings.memory * len(settings.members))
             self._cache = ModelCache(
-                settings, folder, journal, self._snapshots, total, options.snapshot_every
+                settings, folder, journal, self._snapshots, self._budget(), options.snapshot_every
             )
             if default := self._cache.keys.get(""):
                 self._cache.get(default)
@@ -85,9 +86,8 @@ class Store:
         With `envelopes`, one for each event, predictions and dead letters go to the outbox too.
         Raises a TransientError, having applied nothing, if the disk refuses.
         """
-        with self._lock:
-            if self._opened is None:
-                raise StateError(f"{self.options.state} has been closed.")
+        with self.lock:
+            self._check_open()
             self._cache.keep_journal_short()
             with self._group() as group:
                 outcomes = group.apply(events, envelopes)
@@ -97,11 +97,44 @@ class Store:
             self._counts.update(["retried" if it.is_retry else it.status for it in outcomes])
             return outcomes
 
+    def advance(self, asked: Event, reply: bytes) -> Outcome:
+        """Move a key's clock to the event's time, and commit that with the `reply` for retries."""
+        with self.lock:
+            self._check_open()
+            with self._group() as group:
+                outcome = group.advance_to(asked, reply)
+                if group.runs:
+                    self._commit(group)
+            return outcome
+
+    def set_members(self, settings: FolderSettings) -> None:
+        """Commit settings that differ in their members, and then bring every key into line."""
+        with self.lock:
+            self._check_open()
+            self._journal.check_writable(0)
+            with self._journal.transaction():
+                self._journal.put_settings(settings)
+            self.settings = settings
+            self._cache.total_memory = self._budget()
+            self._cache.set_members(settings)
+
+    def compare(self, key: str | None, only: Member | None = None) -> dict[str, Comparison] | None:
+        """Each challenger with the champion, on one key or on all. None for no such key."""
+        with self.lock:
+            cache, (champion, *challengers) = self._cache, self.settings.members
+            challengers = [only] if only else challengers
+            if key is None:
+                return compare_keys(cache.keys.values(), cache.get, [champion, *challengers])
+            if key and key not in cache.keys:
+                return None
+            tallies = tallies_of(self._models(key), challengers)
+            return {it.name: judge([tallies[it.name]], champion, it) for it in challengers}
+
     def predict(self, raw: bytes) -> Outcome:
         """Answer a JSON object with features. It leaves no trace, and makes no key."""
         try:
             query = read_query(raw)
-            with self._lock:
+            with self.lock:
                 prediction = self._models(query.key or "").champion.predict(query.features or {})
         except BelatedError as error:
             return failed(error)
@@ -111,7 +144,7 @@ class Store:
         """Answer a JSON object with a row's id. It too leaves no trace."""
         try:
             query = read_row_query(raw)
-            with self._lock:
+            with self.lock:
                 champion = self._models(query.key or "").champion
                 key, moment = self._cache.keys.get(query.key or ""), times.parse(query.time)
                 if key and key.record.began_stamped and not isinstance(query.time, str):
@@ -124,22 +157,22 @@ class Store:
         return Outcome(Status.ANSWERED, body, query.id)
 
     def positions(self) -> dict[str, str]:
-        with self._lock:
+        with self.lock:
             return self._journal.positions()
 
     def unsent(self) -> tuple[int, list[Output]] | None:
         """The oldest batch of the outbox that is not confirmed, and its number."""
-        with self._lock:
+        with self.lock:
             return self._journal.outputs(self._confirmed)
 
     def confirm(self, batch: int) -> None:
         """The outputs up to this batch have been published."""
-        with self._lock:
+        with self.lock:
             self._confirmed = max(self._confirmed, batch)
 
     def maintain(self, quiet: bool = True) -> None:
         """Fire time-outs and start snapshots. `quiet` is false while the source may be behind."""
-        with self._lock:
+        with self.lock:
             self._clock.listen(quiet and self.failure is None)
             with suppress(Unwritable):
                 self._journal.check_writable(0)
@@ -152,28 +185,32 @@ class Store:
 
     def stats(self, key: str = "") -> dict[str, Any] | None:
         """None if there is no such key. Raises StateError if it is damaged."""
-        with self._lock:
+        with self.lock:
             if key and key not in self._cache.keys:
                 return None
             return self._models(key).stats() | {"key": key, "service": self.summary()}
 
     def resident_stats(self, limit: int) -> dict[str, dict[str, Any]]:
         """The stats of those of the first `limit` keys that are in memory."""
-        with self._lock:
+        with self.lock:
             resident = self._cache.resident.items()
             return {k.record.name: its.stats() for k, its in resident if k.record.number <= limit}
 
     def count_findings(self) -> Counter[str]:
         """How many keys have each health code."""
-        with self._lock:
+        with self.lock:
             return self._cache.count_findings()
 
     def list_keys(self, after: str | None = None, limit: int = 100) -> list[dict[str, Any]]:
         """In the order of their names."""
-        with self._lock:
+        with self.lock:
             keys, resident = self._cache.keys, self._cache.resident
             names = nsmallest(limit, (name for name in keys if after is None or name > after))
             return [{"key": name, "in_memory": keys[name] in resident} for name in names]
+
+    @property
+    def last_entry(self) -> int:
+        return self._retries.last
 
     @property
     def failure(self) -> str | None:
@@ -181,7 +218,7 @@ class Store:
         return self._journal.failure
 
     def summary(self) -> dict[str, Any]:
-        with self._lock:
+        with self.lock:
             cache, snapshots = self._cache, self._snapshots
             outcomes = (*(status.value for status in Status), "retried")
             return {
@@ -203,12 +240,13 @@ class Store:
                 "key_loads": cache.loads,
                 "used_bytes": cache.used_bytes,
                 "budget_bytes": cache.total_memory,
-                "learners_since": {m.learner: m.since for m in self.settings.members},
+                "champion": self.settings.members[0].name,
+                "learners_since": {m.name: m.since for m in self.settings.members},
             }
 
     def close(self) -> None:
         """Snapshot what has changed, so that the next start has nothing to replay, and unlock."""
-        with self._lock:
+        with self.lock:
             opened, self._opened = self._opened, None
             if opened is None:
                 return
@@ -218,6 +256,14 @@ class Store:
                     self._drop_sent()
                 self._cache.save_all()
                 self._folder.discard()
+
+    def _check_open(self) -> None:
+        if self._opened is None:
+            raise StateError(f"{self.options.state} has been closed.")
+
+    def _budget(self) -> int:
+        for_one_key = self.settings.memory * len(self.settings.members)
+        return self._total_memory or max(_LEAST_TOTAL_MEMORY, 2 * for_one_key)
 
     def _models(self, name: str) -> ModelSet:
         cache = self._cache

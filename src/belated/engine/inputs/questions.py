@@ -1,60 +1,25 @@
 """What a model is asked of each row, and the form of one answer."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 from belated.core.errors import ConfigError, shown
 from belated.core.label import Label
 from belated.core.learner import Timing
+from belated.core.prediction import FullPrediction as FullPrediction
+from belated.core.prediction import Horizon as Horizon
+from belated.core.prediction import Prediction as Prediction
 from belated.core.units import Duration, parse_duration
 
-Horizon: TypeAlias = str | int | float  # as it was typed
 TASK_NAMES = ("classification", "regression", "duration")
 DEFAULT_LEVELS = (0.1, 0.5, 0.9)
 MOST_QUESTIONS = 32  # horizons, and quantiles
 
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
-
-
-@dataclass(slots=True)
-class Prediction:
-    """The likeliest class and each class's probability; None and {} before any class is known."""
-
-    label: Label | None
-    proba: dict[Label, float]
-
-    @property
-    def value(self) -> float | None:
-        """An amount's mean, or a duration's median; None if the stream cannot tell it yet."""
-        return None
-
-    @property
-    def quantiles(self) -> dict[float, float | None]:
-        """Of an amount or a duration, by level. One that the stream cannot tell yet is None."""
-        return {}
-
-    @property
-    def within(self) -> dict[Horizon, Any]:
-        """By horizon: the chance of having ended, or for each class, of having been reported."""
-        return {}
-
-
-@dataclass(slots=True, repr=False)
-class FullPrediction(Prediction):
-    """Only the models that are asked for more than classes pay for these fields."""
-
-    value: float | None = field()
-    quantiles: dict[float, float | None] = field()
-    within: dict[Horizon, Any] = field()
-
-    def __repr__(self) -> str:
-        has_number = bool(self.quantiles) or not self.within
-        names = ["value", "quantiles", "within"] if has_number else ["label", "proba", "within"]
-        return f"Prediction({', '.join(f'{it}={getattr(self, it)!r}' for it in names)})"
 
 
 def prediction_of(classes: list[Label], proba: list[float]) -> Prediction:

@@ -6,6 +6,7 @@ from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import TypeVar
 
 import msgspec
 from prometheus_client import Counter, Gauge, Histogram, generate_latest
@@ -16,14 +17,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from belated.core.errors import shown
-from belated.live import metrics, page
+from belated.core.errors import ConfigError, InputError, shown
+from belated.live import challengers, metrics, page
 from belated.live.http import openapi
 from belated.live.http.bodies import BodyReader, split_batch
 from belated.live.http.guard import Guard
 from belated.live.http.queue import CommitQueue
 from belated.live.http.replies import (
     CODES,
+    Advance,
+    Advanced,
     Health,
     Key,
     KeyPage,
@@ -32,11 +35,13 @@ from belated.live.http.replies import (
     as_problem,
     reply,
 )
+from belated.live.ingest.events import read_row_query
 from belated.live.ingest.outcomes import Outcome
 from belated.live.store import Store
 
 _Handler = Callable[[Request], Awaitable[Response]]
 _Batched = Callable[[list[bytes]], Awaitable[list[Outcome]]]
+_Body = TypeVar("_Body")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -47,6 +52,7 @@ class App:
     def __init__(self, store: Store, token: str | None, max_queue: int) -> None:
         self._store, self._queue = store, CommitQueue(store, max_queue)
         self._guard, self._bodies = Guard(token), BodyReader()
+        self._trying_out = asyncio.Lock()
         self._registry = registry = metrics.registry(store)
         self._refusals = Counter(
             "belated_http_errors", "Replies other than 200", ["route", "status"], registry=registry
@@ -61,11 +67,19 @@ class App:
         depth = Gauge("belated_queue_depth", "Events and reads that wait", registry=registry)
         depth.set_function(lambda: self._queue.depth)
         self._events = self._route("POST", "/v1/events", partial(self._post, self._queue.write))
+        promote, drop = (
+            partial(self._change, it) for it in (challengers.promote, challengers.drop)
+        )
         self.routes = [
             self._events,
             self._route("POST", "/v1/predict", self._reading(store.predict)),
             self._route("POST", "/v1/pending", self._reading(store.predict_pending)),
+            self._route("POST", "/v1/advance", self._taking(Advance, self._advance)),
             self._route("GET", "/v1/stats", self._stats),
+            self._route("GET", "/v1/models", self._models),
+            self._route("POST", "/v1/models/add", self._taking(challengers.Addition, self._add)),
+            self._route("POST", "/v1/models/promote", self._taking(challengers.Promotion, promote)),
+            self._route("POST", "/v1/models/drop", self._taking(challengers.Removal, drop)),
             self._route("GET", "/v1/keys", self._keys),
             self._route("GET", "/healthz", self._health),
             self._route("GET", "/metrics", self._metrics),
@@ -126,9 +140,47 @@ class App:
     async def _stats(self, request: Request) -> Response:
         key = request.query_params.get("key", "")
         stats = await self._queue.read(lambda: self._store.stats(key))
-        if stats is None:
-            raise Problem(404, f"There is no key {shown(key)}. GET /v1/keys lists those there are.")
-        return _json(stats)
+        return _json(_of_key(stats, key))
+
+    async def _models(self, request: Request) -> Response:
+        key = request.query_params.get("key")
+        models = await self._queue.read(lambda: challengers.list_models(self._store, key))
+        return _json(_of_key(models, key))
+
+    def _taking(
+        self, kind: type[_Body], handle: Callable[[_Body], Awaitable[Response]]
+    ) -> _Handler:
+        """For a route whose body is one JSON object."""
+
+        async def handler(request: Request) -> Response:
+            body = await self._bodies.read(request)
+            self._bodies.release(body)
+            try:
+                asked = msgspec.json.decode(body.removeprefix(BOM_UTF8), type=kind)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                problem = f"The request is not usable: {str(error)[:200]}. See /openapi.json."
+                raise Problem(422, problem) from None
+            try:
+                return await handle(asked)
+            except (ConfigError, InputError) as error:
+                raise Problem(422, str(error)) from None
+
+        return handler
+
+    async def _advance(self, asked: Advance) -> Response:
+        event = read_row_query(msgspec.json.encode(msgspec.structs.asdict(asked) | {"id": 0}))
+        event.event_id = None if event.event_id is None else str(event.event_id)
+        done = msgspec.json.encode(Advanced(True))
+        outcome = await self._queue.read(lambda: self._store.advance(event, done))
+        return reply(_status(outcome), outcome.body)
+
+    async def _add(self, asked: challengers.Addition) -> Response:
+        async with self._trying_out:  # beside the queue, so that events are answered meanwhile
+            await asyncio.to_thread(challengers.try_out, self._store, asked)
+            return await self._change(challengers.add, asked)
+
+    async def _change(self, change: Callable[[Store, _Body], object], asked: _Body) -> Response:
+        return _json(await self._queue.read(lambda: change(self._store, asked)))
 
     async def _keys(self, request: Request) -> Response:
         after, text = request.query_params.get("after"), request.query_params.get("limit", "100")
@@ -166,6 +218,12 @@ class App:
             return reply(_status(outcome), outcome.body)
         bodies = [_refusal(o, at) if o.reason else o.body for at, o in enumerate(outcomes)]
         return reply(200, b"[%b]" % b",".join(bodies))
+
+
+def _of_key(found: _Body | None, key: str | None) -> _Body:
+    if found is None:
+        raise Problem(404, f"There is no key {shown(key)}. GET /v1/keys lists those there are.")
+    return found
 
 
 def _status(outcome: Outcome) -> int:

@@ -7,8 +7,16 @@ from typing import Annotated, Any, get_type_hints
 import msgspec
 from msgspec import Meta
 
+from belated.live.challengers import (
+    MAX_CHALLENGERS,
+    Addition,
+    Changed,
+    ModelList,
+    Promotion,
+    Removal,
+)
 from belated.live.http.bodies import MAX_BATCH
-from belated.live.http.replies import JSON, Health, KeyPage, Refusal, Stats
+from belated.live.http.replies import JSON, Advance, Advanced, Health, KeyPage, Refusal, Stats
 from belated.live.ingest.events import FeatureValues, LabelValue, Query, RowId, documented
 from belated.live.ingest.outcomes import Accepted, Answer, Error, NotPending
 
@@ -20,8 +28,8 @@ _REFERENCE = "#/components/schemas/{name}"
 _ERRORS = {
     401: "The token is missing or wrong",
     403: "The request is from another site's page",
-    404: "There is no such key",
-    409: "The event_id was used for other content",
+    404: "There is no such key or model",
+    409: "The event_id was used for other content; or the change to the models is declined",
     413: "The body or the batch is too large",
     415: "The body is sent as plain text, or in another Content-Encoding than gzip",
     422: "The input is not usable",
@@ -43,7 +51,8 @@ def document() -> _Schema:
     query = _request("Query", *optional, "weight", "id", features=FeatureValues)
     row = _request("Row", *optional, id=RowId)
     replies = (Answer, Accepted, NotPending, Refusal, Error, Stats, KeyPage, Health)
-    types = (features, label, ended, censored, query, row, *replies)
+    changes = (Advance, Advanced, Addition, Promotion, Removal, Changed, ModelList)
+    types = (features, label, ended, censored, query, row, *replies, *changes)
     limit = Annotated[int, Meta(ge=1, le=MAX_KEYS_PER_PAGE)]
     events = _operation(
         "sendEvents",
@@ -83,6 +92,21 @@ def document() -> _Schema:
         errors=(422, 429),
         parameters=[_parameter("after", str), _parameter("limit", limit, default=100)],
     )
+    advance = _change("advance", "Move a key's clock, so that time-outs fire", Advance, Advanced)
+    models = _operation(
+        "listModels",
+        "The models, each challenger compared with the champion: on one key, or on all together",
+        _schema(ModelList),
+        errors=(404, 429, 503),
+        parameters=[_parameter("key", str)],
+    )
+    add = _change(
+        "addChallenger", f"Add a challenger to every key. The limit is {MAX_CHALLENGERS}", Addition
+    )
+    promote = _change(
+        "promote", "Let a challenger answer for every key, if it has proved no worse", Promotion
+    )
+    drop = _change("dropChallenger", "Give up a challenger's models for good", Removal)
     health = _operation(
         "getHealth", "Whether the service takes events, or only reads", _schema(Health), security=[]
     )
@@ -95,7 +119,12 @@ def document() -> _Schema:
             "/v1/events": {"post": events},
             "/v1/predict": {"post": predict},
             "/v1/pending": {"post": pending},
+            "/v1/advance": {"post": advance},
             "/v1/stats": {"get": stats},
+            "/v1/models": {"get": models},
+            "/v1/models/add": {"post": add},
+            "/v1/models/promote": {"post": promote},
+            "/v1/models/drop": {"post": drop},
             "/v1/keys": {"get": keys},
             "/healthz": {"get": health},
             "/metrics": {"get": metrics},
@@ -120,6 +149,12 @@ def _operation(
     for code in (401, 403, *errors):
         responses[str(code)] = {"description": _ERRORS[code], "content": _content(_schema(Error))}
     return {"operationId": name, "summary": summary, "responses": responses, **more}
+
+
+def _change(name: str, summary: str, body: type, result: type = Changed) -> _Schema:
+    errors = (*[404] * (body in (Promotion, Removal)), 409, 413, 415, 422, 429, 503)
+    request = {"required": True, "content": _content(_schema(body))}
+    return _operation(name, summary, _schema(result), errors, requestBody=request)
 
 
 def _one_or_many(*types: type, refusals: bool = False) -> _Schema:

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from belated.core.label import Label
 from belated.engine import health
+from belated.live.challengers import Declined, NoSuchModel
 from belated.live.errors import StateError
 from belated.live.ingest.events import documented
 from belated.live.ingest.outcomes import Error, Reply, Status
@@ -15,6 +16,7 @@ from belated.live.ingest.outcomes import Error, Reply, Status
 _log = logging.getLogger("belated")
 JSON = "application/json"
 CODES = {Status.INVALID: 422, Status.CONFLICT: 409, Status.UNAVAILABLE: 503}
+_STATUSES = ((StateError, 503), (NoSuchModel, 404), (Declined, 409))
 _EXTRA_HEADERS = {
     401: {"www-authenticate": "Bearer"},
     415: {"accept-encoding": "gzip"},
@@ -29,6 +31,18 @@ class Refusal(Reply):
     error: str
     position: int
     status: Annotated[int, documented(enum=sorted(CODES.values()))]
+
+
+class Advance(Reply):
+    """A request to move a key's clock."""
+
+    time: int | float | str
+    key: int | str | None = None
+    event_id: int | str | None = None
+
+
+class Advanced(Reply):
+    accepted: Annotated[bool, documented(const=True)]
 
 
 class Key(Reply):
@@ -85,8 +99,9 @@ class Problem(Exception):  # noqa: N818
 def as_problem(error: Exception) -> Problem:
     if isinstance(error, Problem):
         return error
-    if isinstance(error, StateError):
-        return Problem(503, str(error))
+    for kind, status in _STATUSES:
+        if isinstance(error, kind):
+            return Problem(status, str(error))
     _log.error("A request failed.", exc_info=error)
     return Problem(500, f"The service failed ({type(error).__name__}). A retry is safe.")
 

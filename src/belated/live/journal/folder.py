@@ -17,7 +17,8 @@ from belated.live.journal.database import FILE_NAME
 from belated.live.journal.records import KeyRecord, SnapshotFile
 
 SNAPSHOTS = "snapshots"
-_OUR_FILES = re.compile(r"\d+-\d+-\d+-[0-9a-f]{8}\.belated|\.[0-9a-f]{32}\.draft")
+MODEL, SAMPLE = "belated", "sample"  # the kinds of file in it
+_OUR_FILES = re.compile(r"\d+-\d+-\d+-[0-9a-f]{8}\.(belated|sample)|\.[0-9a-f]{32}\.draft")
 
 
 class StateFolder:
@@ -82,8 +83,10 @@ class StateFolder:
         finally:
             os.close(descriptor)
 
-    def write(self, key: int, upto: int, member: int, content: bytes) -> SnapshotFile:
-        name = f"{key}-{upto}-{member}-{uuid4().hex[:8]}.belated"
+    def write(
+        self, key: int, upto: int, member: int, content: bytes, kind: str = MODEL
+    ) -> SnapshotFile:
+        name = f"{key}-{upto}-{member}-{uuid4().hex[:8]}.{kind}"
         container.write(self.snapshots / name, content)
         return SnapshotFile(name, digest(content))
 

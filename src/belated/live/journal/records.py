@@ -68,6 +68,11 @@ class Generation(Struct, frozen=True):
     anchor: ClockAnchor | None = field(name="pace")
     files: dict[int, SnapshotFile]  # by member
     taken: float = 0.0  # when, in seconds since 1970; 0 if it is from format 1
+    samples: dict[int, SnapshotFile] = field(default_factory=dict)  # of their answers, by member
+
+    @property
+    def all_files(self) -> set[SnapshotFile]:
+        return {*self.files.values(), *self.samples.values()}
 
 
 class KeyRecord(Struct, frozen=True):
@@ -81,10 +86,10 @@ class KeyRecord(Struct, frozen=True):
 
     @property
     def files(self) -> set[SnapshotFile]:
-        return {file for generation in self.generations for file in generation.files.values()}
+        return {file for generation in self.generations for file in generation.all_files}
 
     def without(self, damaged: set[SnapshotFile]) -> Self:
         """Without the generations that have those files. Another must be left."""
-        sound = tuple(it for it in self.generations if damaged.isdisjoint(it.files.values()))
+        sound = tuple(it for it in self.generations if damaged.isdisjoint(it.all_files))
         can_start_blank = not (self.trimmed or self.given)
         return replace(self, generations=sound, trimmed=0 if can_start_blank else sound[0].upto)

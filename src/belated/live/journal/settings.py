@@ -18,15 +18,39 @@ class Member(Struct, frozen=True):
     """A learner that every key has a model of."""
 
     number: int
-    learner: str  # as flags and stats name it
+    learner: str  # its spec, without the options that are at their defaults
     in_full: str  # with every option, since a later release may have other defaults
     since: int  # it sees the journal's entries after this one
     memory: int = 0  # the budget when it joined, for keys that began with too little for it
+    own_name: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.own_name or self.learner
 
     @classmethod
-    def of(cls, number: int, spec: LearnerSpec, since: int = 0, memory: int = 0) -> Self:
+    def of(
+        cls, number: int, spec: LearnerSpec, since: int = 0, memory: int = 0, name: str = ""
+    ) -> Self:
         options = ",".join(f"{name}={value}" for name, value in spec.options().items())
-        return cls(number, str(spec), f"{spec.name}:{options}", since, memory)
+        return cls(number, str(spec), f"{spec.name}:{options}", since, memory, name)
+
+
+class Change(Struct, frozen=True):
+    """A member was added, promoted or dropped."""
+
+    action: str
+    name: str
+    time: float  # in seconds since 1970
+    note: str
+    replaced: int = 0  # the number of the champion before a promotion
+
+
+class Flag(Struct, frozen=True):
+    """What the command line last asked for a member."""
+
+    flag: str
+    learner: str
 
 
 class FolderSettings(Struct, frozen=True):
@@ -47,6 +71,11 @@ class FolderSettings(Struct, frozen=True):
     rewound_stamped: tuple[str, ...] = ()
     stream: dict[str, Any] = field(default_factory=StreamSpec().as_json)
     schema: dict[str, Any] | None = None  # of the first saved model, for every model made later
+    changes: tuple[Change, ...] = ()  # the latest
+    flags: dict[str, Flag] = field(default_factory=dict)  # by the member's name
+
+    def member(self, name: str) -> Member | None:
+        return next((it for it in self.members if it.name == name), None)
 
     def new_engine(self, member: Member, memory: int) -> Engine:
         timeout: float | str | None = None

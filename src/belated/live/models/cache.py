@@ -11,6 +11,7 @@ from belated.live.journal.records import Run
 from belated.live.journal.settings import FolderSettings
 from belated.live.journal.tables import Journal
 from belated.live.models.keys import KeyState
+from belated.live.models.member_model import MemberModel
 from belated.live.models.model_set import ModelSet
 from belated.live.models.recovery import recover
 from belated.live.models.snapshots import SnapshotWriter
@@ -50,9 +51,22 @@ class ModelCache:
         """The models of the next new key. They serve for reads of a key that does not exist."""
         if self._blank is None:
             settings = self.settings
-            engines = [settings.new_engine(it, settings.memory) for it in settings.members]
-            self._blank = ModelSet(settings.members, engines)
+            models = [MemberModel.new(settings, it, settings.memory) for it in settings.members]
+            self._blank = ModelSet(models)
         return self._blank
+
+    def set_members(self, settings: FolderSettings) -> None:
+        """Once the settings are committed. A paged-out key takes them up when it is loaded."""
+        self.settings, self._blank = settings, None
+        try:
+            for key in [*self.resident]:
+                if models := self.resident.get(key):  # unless it has just made room for another
+                    models.set_members(settings, key.record.memory)
+                    self._measure(key)
+        except BaseException:
+            for key in [*self.resident]:  # none may go on with the old champion
+                self._drop(key)
+            raise
 
     def admit(self, key: KeyState) -> None:
         """Give the blank models to a new key."""

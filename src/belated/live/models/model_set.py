@@ -7,30 +7,38 @@ from itertools import groupby, product
 from typing import Any
 
 from belated.core.errors import BelatedError
+from belated.core.prediction import Prediction
 from belated.engine.engine import Engine
 from belated.engine.inputs.events import Events, TimeKind
-from belated.engine.inputs.questions import Prediction
 from belated.live.ingest.columns import predictions_of, to_columns
 from belated.live.ingest.events import Event
 from belated.live.ingest.times import Moment
 from belated.live.journal.records import ClockAnchor, Entry, SnapshotFile
-from belated.live.journal.settings import Member
+from belated.live.journal.settings import FolderSettings
+from belated.live.models.answer_sample import draws_of
+from belated.live.models.member_model import Frozen, MemberModel
 
 _log = logging.getLogger("belated")
-_PYTHON_BYTES = 100_000  # about what a model takes besides its arrays
 
 Result = Prediction | BelatedError | None  # None for a label that was taken
 
 
 class ModelSet:
-    def __init__(self, members: Sequence[Member], engines: list[Engine]) -> None:
-        self.members, self.engines = members, engines
-        self.champion, self._challengers = engines[0], engines[1:]
+    def __init__(self, models: list[MemberModel]) -> None:
         self.anchor: ClockAnchor | None = None
         self.damaged: set[SnapshotFile] = set()  # snapshots that it had to do without
         self._has_warned = False
-        for engine in engines:
-            engine.warns_of_health = False
+        self._take(models)
+
+    def set_members(self, settings: FolderSettings, memory: int) -> None:
+        """Keep the models of those that stay. `memory` is the budget that the key began with."""
+        kept = {model.member: model for model in self.models}
+        self._take(
+            [kept.get(it) or MemberModel.new(settings, it, memory) for it in settings.members]
+        )
+
+    def freeze(self) -> Frozen:
+        return {file: it for model in self.models for file, it in model.freeze().items()}
 
     @property
     def clock(self) -> tuple[TimeKind | None, float | None]:
@@ -44,18 +52,24 @@ class ModelSet:
         return all(engine.settings.memory == memory for engine in self.engines)
 
     def bytes_held(self) -> int:
-        return sum(engine.bytes_held() + _PYTHON_BYTES for engine in self.engines)
+        return sum(model.bytes_held() for model in self.models)
 
     def apply(self, events: list[Event], moments: list[Moment]) -> Sequence[Result]:
         """An event that the champion refuses changes no model."""
         if columns := to_columns(events, moments, self.champion.schema):
             with suppress(BelatedError):  # nothing has changed, and singly the bad one shows
                 predictions = predictions_of(columns, self.champion.apply(columns))
+                self.models[0].count(self._draws(events))
                 self._feed(self._challengers, events, moments, columns)
                 return predictions
         return [*map(self._apply_one, events, moments)]
 
-    def replay(self, entries: Iterable[Entry], engines: list[Engine]) -> None:
+    def advance(self, entry: Entry) -> None:
+        """Move the clock. If the champion refuses, no model has changed."""
+        _adjust(self.champion, entry)
+        self.replay([entry], self._challengers)
+
+    def replay(self, entries: Iterable[Entry], models: list[MemberModel]) -> None:
         """Apply entries that need no answer."""
         for are_events, alike in groupby(entries, lambda entry: entry.event is not None):
             part = [*alike]
@@ -63,49 +77,63 @@ class ModelSet:
                 events = [entry.event for entry in part if entry.event]
                 moments = [entry.moment for entry in part]
                 columns = to_columns(events, moments, self.champion.schema)
-                self._feed(engines, events, moments, columns)
+                self._feed(models, events, moments, columns)
             else:
-                for entry, engine in product(part, engines):
-                    self._try(_adjust, engine, entry)
+                for entry, model in product(part, models):
+                    self._try(_adjust, model.engine, entry)
 
     def health_news(self) -> list[str]:
         """The champion's findings that have begun since the last call."""
-        for engine in self._challengers:
-            engine.health_news()  # they have the same stream, and would say the same
+        for model in self._challengers:
+            model.engine.health_news()  # they have the same stream, and would say the same
         return self.champion.health_news()
 
     def health_codes(self) -> tuple[str, ...]:
         return tuple(finding["code"] for finding in self.champion.health())
 
     def stats(self) -> dict[str, Any]:
-        pairs = zip(self.members[1:], self._challengers, strict=True)
-        challengers = {member.learner: engine.stats() for member, engine in pairs}
+        challengers = {model.member.name: model.engine.stats() for model in self._challengers}
         return self.champion.stats() | {"challengers": challengers}
+
+    def _take(self, models: list[MemberModel]) -> None:
+        self.models, self._challengers = models, models[1:]
+        self.engines, self.champion = [model.engine for model in models], models[0].engine
+        for model in models:
+            model.engine.warns_of_health = False
+            model.set_compared(len(models) > 1)
+
+    def _draws(self, events: Iterable[Event]) -> list[float]:
+        if not self._challengers:
+            return []
+        return draws_of([event.id for event in events if event.features is not None])
 
     def _apply_one(self, event: Event, moment: Moment) -> Result:
         try:
             prediction = _apply_event(self.champion, event, moment)
         except BelatedError as error:
             return error.with_traceback(None)  # its frames would keep the whole group alive
-        for engine in self._challengers:
-            self._try(_apply_event, engine, event, moment)
+        if self._challengers:
+            self.models[0].count(self._draws([event]))
+            self._feed(self._challengers, [event], [moment], None)
         return prediction
 
     def _feed(
         self,
-        engines: list[Engine],
+        models: list[MemberModel],
         events: list[Event],
         moments: list[Moment],
         columns: Events | None,
     ) -> None:
         """As the champion's columns if the model reads alike and takes all, or else one by one."""
-        for engine in engines:
-            is_alike = (
-                engine.schema is self.champion.schema or engine.schema == self.champion.schema
-            )
-            if columns is None or not is_alike or self._try(_refuses, engine, columns):
-                for event, moment in zip(events, moments, strict=True):
-                    self._try(_apply_event, engine, event, moment)
+        for model in models:
+            engine, schema = model.engine, self.champion.schema
+            is_alike = columns is not None and (engine.schema is schema or engine.schema == schema)
+            if is_alike and not self._try(_refuses, engine, columns):
+                model.count(self._draws(events))
+                continue
+            for event, moment in zip(events, moments, strict=True):
+                self._try(_apply_event, engine, event, moment)
+                model.count(self._draws([event]))
 
     def _try(self, call: Callable[..., object], engine: Engine, *arguments: object) -> object:
         """A challenger's fault must not cost an answer, and a refusal must not stop a recovery."""

@@ -12,9 +12,9 @@ from belated.engine.engine import Engine
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import parse_classes
 from belated.engine.settings import StreamSpec, flag_of, parse_memory
-from belated.learners.registry import parse_learner
 from belated.live.journal.retention import Retention
 from belated.live.journal.settings import FolderSettings, Member
+from belated.live.models.members import with_flags
 from belated.live.options import Options
 
 
@@ -87,7 +87,7 @@ def reconcile(
     changes["retention"] = _retention(options, settings.retention)
     if options.memory is not None:
         changes["memory"] = parse_memory(options.memory)
-    settings = _with_members(replace(settings, **changes), options, has_models, last)
+    settings = with_flags(replace(settings, **changes), options, has_models, last)
     horizons = StreamSpec.of(settings.stream).questions.horizons
     for flag, noun, lengths in (
         ("--timeout", "timeout", [settings.timeout]),
@@ -145,38 +145,3 @@ def _default_label(
 
     known = classes or ([] if settings.default_label is None else [settings.default_label])
     return as_label(options.default_label, known, "--default-label")
-
-
-def _with_members(
-    settings: FolderSettings, options: Options, has_models: bool, last: int
-) -> FolderSettings:
-    members = {member.learner: member for member in settings.members}
-    champion = _normalised(options.learner or settings.members[0].learner)
-    challengers = [*map(_normalised, options.challengers)]
-    dropped = {*map(_normalised, options.drop_challengers)}
-    if champion not in members:
-        if has_models:
-            raise ConfigError(
-                f"--learner is {shown(champion)}, but {shown(settings.members[0].learner)} "
-                f"answers in {options.state}. Leave out --learner; or run the new one as a "
-                "--challenger first, and name it as --learner once it has learned."
-            )
-        del members[settings.members[0].learner]
-    if options.learner and champion in challengers:
-        raise ConfigError(f"{shown(champion)} is both --learner and --challenger. Keep one.")
-    if clash := dropped & {champion, *challengers}:
-        raise ConfigError(
-            f"--drop-challenger names {shown(min(clash))}, which is also to answer or to "
-            "challenge. Leave out one of the two."
-        )
-    made = settings.members_made
-    for learner in (champion, *challengers):
-        if learner not in members:
-            made += 1
-            members[learner] = Member.of(made, parse_learner(learner), last, settings.memory)
-    others = [m for name, m in members.items() if name != champion and name not in dropped]
-    return replace(settings, members=(members[champion], *others), members_made=made)
-
-
-def _normalised(learner: str) -> str:
-    return str(parse_learner(learner))

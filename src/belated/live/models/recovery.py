@@ -2,14 +2,14 @@
 
 import logging
 
-from belated.core.errors import ConfigError, SnapshotError
-from belated.engine.engine import Engine
+from belated.core.errors import SnapshotError
 from belated.live.errors import StateError, Unreadable
 from belated.live.journal.folder import StateFolder
 from belated.live.journal.records import KeyRecord, SnapshotFile
 from belated.live.journal.settings import FolderSettings, Member
 from belated.live.journal.tables import Journal
 from belated.live.models.keys import key_named
+from belated.live.models.member_model import MemberModel
 from belated.live.models.model_set import ModelSet
 
 _log = logging.getLogger("belated")
@@ -21,7 +21,7 @@ def recover(
     """Each model's newest sound snapshot, and then the journal."""
     problems: dict[SnapshotFile, SnapshotError] = {}
     starts = [_start(record, m, settings, folder, problems) for m in settings.members]
-    models = ModelSet(settings.members, [engine for engine, _ in starts])
+    models = ModelSet([model for model, _ in starts])
     models.anchor = record.generations[-1].anchor if record.generations else None
     models.damaged = {*problems}
     reached = min(upto for _, upto in starts)
@@ -31,7 +31,7 @@ def recover(
                 f"{journal.path} is damaged: entry {run.previous} of {key_named(record.name)} "
                 "is missing. Restore the folder from a backup."
             )
-        behind = [engine for engine, upto in starts if upto < run.first]
+        behind = [model for model, upto in starts if upto < run.first]
         models.replay(run.entries, behind)
         reached, models.anchor = run.last, run.anchor
     models.health_news()  # they were logged when these entries first came
@@ -46,20 +46,17 @@ def _start(
     settings: FolderSettings,
     folder: StateFolder,
     problems: dict[SnapshotFile, SnapshotError],
-) -> tuple[Engine, int]:
+) -> tuple[MemberModel, int]:
     """A model to replay the journal onto, and the last entry that it has seen."""
     for generation in reversed(record.generations):
         if file := generation.files.get(member.number):
             try:
-                return folder.load(file), generation.upto
+                return MemberModel.load(member, folder, generation), generation.upto
             except SnapshotError as error:
                 problems[file] = error
     if record.trimmed <= member.since and member.number not in record.given:
-        try:
-            return settings.new_engine(member, record.memory), member.since
-        except ConfigError:
-            return settings.new_engine(member, member.memory), member.since
-    whose = f"The {member.learner} model of {key_named(record.name)}"
+        return MemberModel.new(settings, member, record.memory), member.since
+    whose = f"The {member.name} model of {key_named(record.name)}"
     causes = " ".join(map(_cause, problems.values()))
     if any(map(_is_transient, problems.values())):
         raise Unreadable(

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from belated.core.errors import SnapshotError
 from belated.live.errors import StateError
-from belated.live.journal.folder import StateFolder
+from belated.live.journal.folder import MODEL, SAMPLE, StateFolder
 from belated.live.journal.records import ClockAnchor, Generation, KeyRecord, SnapshotFile
 from belated.live.journal.retention import Retention
 from belated.live.journal.retries import RetryWindow
 from belated.live.journal.tables import Journal
 from belated.live.models.keys import KeyState
+from belated.live.models.member_model import Frozen
 from belated.live.models.model_set import ModelSet
 
 _log = logging.getLogger("belated")
@@ -28,6 +29,30 @@ class _Job(NamedTuple):
     key: KeyState
     backlog: int  # the part of the key's backlog that it covers
     written: Future[list[Generation]]
+
+
+def write_generations(
+    folder: StateFolder,
+    key: int,
+    upto: int,
+    anchor: ClockAnchor | None,
+    frozen: Frozen,
+    copies: int = 1,
+) -> list[Generation]:
+    """It empties `frozen` as it goes, to free the memory."""
+    files: list[dict[str, dict[int, SnapshotFile]]]
+    files = [{MODEL: {}, SAMPLE: {}} for _ in range(copies)]
+    try:
+        while frozen:
+            (member, kind), to_bytes = frozen.popitem()
+            content = to_bytes()
+            for copy in files:
+                copy[kind][member] = folder.write(key, upto, member, content, kind)
+    except SnapshotError:
+        for file in (file for copy in files for its in copy.values() for file in its.values()):
+            (folder.snapshots / file.name).unlink(missing_ok=True)
+        raise
+    return [Generation(upto, anchor, it[MODEL], time.time(), it[SAMPLE]) for it in files]
 
 
 class SnapshotWriter:
@@ -62,11 +87,10 @@ class SnapshotWriter:
     def start(self, key: KeyState, models: ModelSet) -> None:
         assert self._job is None
         assert not key.is_dirty
-        pairs = zip(models.members, models.engines, strict=True)
-        frozen = {member.number: engine.freeze() for member, engine in pairs}
         copies = 2 if key.needs_repair else 1  # so that no damaged file is the fallback
-        place = (key.record.number, key.last, models.anchor)
-        self._job = _Job(key, key.backlog, self._thread.submit(self._write, *place, frozen, copies))
+        place = (self._folder, key.record.number, key.last, models.anchor)
+        written = self._thread.submit(write_generations, *place, models.freeze(), copies)
+        self._job = _Job(key, key.backlog, written)
 
     def finish(self, wait: bool = True) -> None:
         if self._job is None or not (wait or self._job.written.done()):
@@ -94,27 +118,6 @@ class SnapshotWriter:
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _write(
-        self,
-        key: int,
-        upto: int,
-        anchor: ClockAnchor | None,
-        frozen: dict[int, Callable[[], bytes]],
-        copies: int,
-    ) -> list[Generation]:
-        files: list[dict[int, SnapshotFile]] = [{} for _ in range(copies)]
-        try:
-            while frozen:
-                member, to_bytes = frozen.popitem()
-                content = to_bytes()
-                for copy in files:
-                    copy[member] = self._folder.write(key, upto, member, content)
-        except SnapshotError:
-            for file in (file for copy in files for file in copy.values()):
-                (self._folder.snapshots / file.name).unlink(missing_ok=True)
-            raise
-        return [Generation(upto, anchor, copy, time.time()) for copy in files]
-
     def _record(self, key: KeyState, backlog: int, new: list[Generation]) -> None:
         record = replace(key.record, generations=(*key.record.generations, *new))
         is_repair = len(new) > 1
@@ -125,7 +128,7 @@ class SnapshotWriter:
             self._commit({key: record}, _DROPPED_AT_ONCE + 2 * backlog)  # faster than runs come
         except StateError:
             # The commit may have reached the disk all the same, so the record's fallback must stay.
-            self._folder.discard(file.name for file in new[-1].files.values())
+            self._folder.discard(file.name for file in new[-1].all_files)
             raise
         retained = 0 if is_repair else backlog
         self.backlog -= backlog

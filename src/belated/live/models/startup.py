@@ -1,7 +1,10 @@
 """Bringing a state folder into line with the options that it is opened with."""
 
+import logging
 import warnings
 from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from belated.core.errors import BelatedError, ConfigError
 from belated.core.label import Label
@@ -10,11 +13,16 @@ from belated.engine.snapshot import container
 from belated.live.errors import StateError
 from belated.live.journal.folder import StateFolder, digest
 from belated.live.journal.records import Generation, KeyRecord
-from belated.live.journal.settings import FolderSettings
+from belated.live.journal.settings import FolderSettings, Member
 from belated.live.journal.tables import Journal
+from belated.live.models.comparison import compare_keys
+from belated.live.models.keys import KeyState
+from belated.live.models.member_model import MemberModel
 from belated.live.models.reconcile import reconcile, settings_of_saved
+from belated.live.models.recovery import recover
 from belated.live.options import Options
 
+_log = logging.getLogger("belated")
 _LABELS: dict[type, list[Label]] = {str: ["a", "b", "c"], int: [0, 1, 2], bool: [False, True]}
 
 
@@ -39,7 +47,9 @@ def apply_options(options: Options, folder: StateFolder, journal: Journal) -> Fo
         settings = settings_of_saved(models, digests)
     settings = reconcile(settings, options, bool(records or saved), last)
     for member in settings.members:
-        _warm_up(settings.new_engine(member, settings.memory))
+        prepare(settings, member)
+    if records and stored and stored.members[0] != settings.members[0]:
+        _warn_of_promotion(stored, settings.members[0], folder, journal)
     folder.discard_orphans(records)
     journal.migrate()
     if settings != stored:
@@ -52,6 +62,24 @@ def apply_options(options: Options, folder: StateFolder, journal: Journal) -> Fo
             if given:
                 journal.put_key(given)
     return settings
+
+
+def prepare(settings: FolderSettings, member: Member) -> None:
+    """Raises ConfigError unless the member suits the settings."""
+    model = MemberModel(member, settings.new_engine(member, settings.memory))
+    _warm_up(model.engine)
+    model.set_compared(len(settings.members) > 1)
+
+
+def _warn_of_promotion(
+    stored: FolderSettings, member: Member, folder: StateFolder, journal: Journal
+) -> None:
+    pair = replace(stored, members=(stored.members[0], member))
+    keys = (KeyState.stored(record, journal) for record in journal.records())
+    (evidence,) = compare_keys(
+        keys, lambda key: recover(key.record, pair, folder, journal), pair.members
+    ).values()
+    _log.warning("--learner promotes %s, whatever the evidence. %s", member.name, evidence.message)
 
 
 def _check_started_from(options: Options, digests: list[str], settings: FolderSettings) -> None:
