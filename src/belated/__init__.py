@@ -12,13 +12,16 @@ from belated import learners
 from belated.core.errors import BelatedError, BudgetWarning, HealthWarning, InputWarning
 
 if TYPE_CHECKING:
-    from belated.engine.model import Model, Prediction, load
+    from belated.client import Client
+    from belated.core.prediction import Prediction
+    from belated.engine.model import Model, load
     from belated.evaluate.replay import replay
     from belated.evaluate.result import ReplayResult
 
 __all__ = [
     "BelatedError",
     "BudgetWarning",
+    "Client",
     "HealthWarning",
     "InputWarning",
     "Model",
@@ -31,8 +34,9 @@ __all__ = [
 
 # Imported on first use: numba and polars take a second, which `belated --help` must not pay.
 _LAZY = {
+    "Client": "belated.client",
     "Model": "belated.engine.model",
-    "Prediction": "belated.engine.model",
+    "Prediction": "belated.core.prediction",
     "ReplayResult": "belated.evaluate.result",
     "load": "belated.engine.model",
     "replay": "belated.evaluate.replay",

@@ -39,6 +39,7 @@ from tests.compatibility.samples import line_of, run_on_pipe
 
 # Dicts whose keys are the user's own, and dicts whose keys may change in any release.
 _BY_NAME = {"by_class", "challengers", "class_rates", "learners_since", "proba", "recovered"}
+_CHANGES = ("Advance", "Addition", "Promotion", "Removal", "Comparison", "ListedChange")
 _DIAGNOSTIC = {"bytes_by_share", "learner_stats"}
 _KEPT_LEARNER_STATS = {"auto": ["delays", "pending"], "lach": ["hint_error", "pool_size"]}
 
@@ -56,6 +57,7 @@ def _python(rows):
     instances = [
         model,
         model.predict({}),
+        belated.Client("http://127.0.0.1:1"),  # nothing connects
         belated.replay(rows, learner="dogd"),
         river.Classifier("dogd"),
         river.Regressor("dogd"),
@@ -154,11 +156,19 @@ def _service():
 async def _replies(app, row):
     label = {"id": 1, "label": "a", "key": "k", "event_id": "f"}
     posts = {"features": row, "a label": label, "a bad event": {}, "one in an array": [{}]}
-    paths = ("/v1/stats?key=k", "/v1/keys", "/healthz", "/metrics", "/openapi.json")
+    paths = (
+        "/v1/stats?key=k",
+        "/v1/models?key=k",
+        "/v1/keys",
+        "/healthz",
+        "/metrics",
+        "/openapi.json",
+    )
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
         client.base_url = "http://localhost"
         replies = {name: await client.post("/v1/events", json=it) for name, it in posts.items()}
         replies["/v1/predict"] = await client.post("/v1/predict", json=row)
+        replies["/v1/models/add"] = await client.post("/v1/models/add", json={"learner": "lach"})
         return replies | {path.partition("?")[0]: await client.get(path) for path in paths}
 
 
@@ -171,7 +181,7 @@ def _routes(routes, document):
             parameters = [f"?{it['name']}" for it in operation.get("parameters", ())]
             statuses = operation.get("responses", ())
             yield from under(f"{method} {route.path}", packed([*parameters, *statuses]))
-    for name in ("Features", "Label", "Query", "Censored", "Ended", "Row"):
+    for name in ("Features", "Label", "Query", "Censored", "Ended", "Row", *_CHANGES):
         schema = document["components"]["schemas"][name]
         fields = (it + ", required" * (it in schema["required"]) for it in schema["properties"])
         yield from under(f"Fields of {name}", packed(fields))
