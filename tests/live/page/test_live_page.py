@@ -54,16 +54,15 @@ def test_an_empty_page_fills_by_itself_with_the_services_figures(service, visit)
     shows(seen, "#facts", "auto · 2,000 rows · 2 classes")
     shows(seen, ".tiles", f"{stats['metrics']['log_loss']:.4f}")
     text = seen.page.inner_text
-    assert seen.page.locator("figure:visible").count() == 4
+    assert seen.page.locator("figure:visible").count() == 5
     outlook = stats["learner_stats"]["pending"]["accuracy"]["estimate"]
     assert f"{stats['pending']} rows wait for a label, and {outlook:.1%}" in text("#pending")
     waits = [its["median"] for its in stats["learner_stats"]["delays"]["by_class"].values()]
     assert f"{min(waits):.0f} rows to {max(waits):.0f} rows, by class" in text("#delays")
     assert "of its 8 MB" in text("#memory")
     assert "2 features came and 2 went" in text("#features")
-    losses = [its["metrics"]["log_loss"] for its in (stats, stats["challengers"]["dogd"])]
-    assert f"{abs(losses[1] / losses[0] - 1):.1%} " in text("#challengers .answer")
-    assert ("holds" in text("#challengers .answer")) == (losses[0] < losses[1])
+    _, challenger = service.ask("/v1/models?key=")["models"]
+    assert text("#challengers .answer") == challenger["comparison"]["message"]
 
     seen.page.get_by_role("button", name="Accuracy").click()
     post(service, events(100, start=2000))
@@ -146,8 +145,8 @@ def test_a_token_a_plain_learner_a_restart_and_a_late_challenger(tmp_path, visit
     ) as service:
         post(service, events(1400, start=600), **bearer)
         shows(seen, "#facts", "2,000 rows")
-        shows(seen, "#delays", "From the challenger auto")
-        shows(seen, "#challengers", "started at different times")
+        shows(seen, "#delays", "Pick the model auto above")
+        shows(seen, "#challengers", "mature rows that both answered")
         assert seen.page.is_hidden("#problem")
         assert seen.page.locator("#quality .plot").evaluate("plot => plot.data[1].x[0]") > 600
         seen.errors[:] = [error for error in seen.errors if "Failed to load resource" not in error]

@@ -9,6 +9,7 @@
   const find = (selector) => document.querySelector(selector);
 
   let keys = [];
+  let models = [];
   let timer;
   let latestRequest = 0; // a reply to any earlier request is dropped
   let shownAt = null;
@@ -40,20 +41,34 @@
     throw Object.assign(new Error(body.error ?? `The service answered ${status}.`), { status });
   }
 
-  // The key is kept in the address's fragment, so that a view can be bookmarked.
-  const chosenKey = () => new URLSearchParams(location.hash.slice(1)).get("key");
-  const choose = (key) => (location.hash = new URLSearchParams({ key }).toString());
+  // The key and the model are kept in the address's fragment, so that a view can be bookmarked.
+  const chosen = (part) => new URLSearchParams(location.hash.slice(1)).get(part);
+  function fragment(choice) {
+    const parts = Object.entries({ key: chosen("key"), model: chosen("model"), ...choice });
+    return `#${new URLSearchParams(parts.filter(([, value]) => value !== null))}`;
+  }
+  const choose = (choice) => (location.hash = fragment(choice));
   const keyName = (key) => (key === "" ? "(default)" : name(key));
+
+  // The two replies must be of the same models, and a promotion may come between them.
+  async function read(key) {
+    const [stats, listing] = await Promise.all([get("v1/stats", { key }), get("v1/models", { key })]);
+    const names = [stats.service.champion, ...Object.keys(stats.challengers)];
+    const isAlike = listing.models.every((model) => names.includes(model.name));
+    return isAlike && listing.champion === names[0] ? [stats, listing] : read(key);
+  }
 
   async function refresh() {
     clearTimeout(timer);
     const request = ++latestRequest;
     try {
       const listed = (await get("v1/keys", { limit: LISTED_KEYS })).keys.map((its) => its.key);
-      const key = chosenKey() ?? listed[0] ?? "";
+      // The first key is chosen once, or else a new one could take its place.
+      if (chosen("key") === null) history.replaceState(null, "", fragment({ key: listed[0] ?? "" }));
+      const key = chosen("key");
       if (request === latestRequest) showKeys(listed, key);
-      const stats = await get("v1/stats", { key });
-      if (request === latestRequest) showStats(stats);
+      const replies = await read(key);
+      if (request === latestRequest) showStats(...replies);
     } catch (error) {
       if (request !== latestRequest) return;
       if (error.status === 401) return askForToken();
@@ -78,7 +93,7 @@
     }
     keepToken(null);
     showOnly("#login");
-    find("#choice").hidden = true;
+    find("#choice").hidden = find("#picker").hidden = true;
     find("#token").focus();
   }
 
@@ -105,11 +120,31 @@
     document.title = `${find("h1").textContent} · belated`;
   }
 
-  function showStats(stats) {
+  function showModels(listed, picked) {
+    const wanted = listed.map((model) => model.name);
+    if (JSON.stringify(wanted) !== JSON.stringify(models)) {
+      models = wanted;
+      const option = (model) => element("option", {}, `${name(model.name, 40)} (${model.role})`);
+      find("#models").replaceChildren(...listed.map(option));
+    }
+    find("#models").selectedIndex = listed.indexOf(picked);
+    find("#picker").hidden = models.length < 2;
+  }
+
+  function showStats(all, listing) {
+    const picked = listing.models.find((it) => it.name === chosen("model")) ?? listing.models[0];
+    const isGone = ![null, picked.name].includes(chosen("model"));
+    // `models` are the one on show, and the challengers that are drawn beside it.
+    const stats = picked.comparison
+      ? { ...all.challengers[picked.name], service: all.service, challengers: {}, models: [picked] }
+      : { ...all, models: listing.models };
+    showModels(listing.models, picked);
     shownAt = new Date();
-    setStatus("live", `Live, as of ${shownAt.toLocaleTimeString()}`);
+    const gone = isGone ? `There is no model ${name(chosen("model"))}, so this is the champion.` : "";
+    setStatus("live", `Live, as of ${shownAt.toLocaleTimeString()}`, gone);
     const facts = [
-      name(stats.learner),
+      name(picked.name) + (picked.name === picked.learner ? "" : ` (${name(picked.learner)})`),
+      ...(picked.comparison ? ["a challenger"] : []),
       counted(stats.rows, "row"),
       stats.task === "duration" ? stats.task : counted(stats.classes.length, "class", "classes"),
     ];
@@ -118,13 +153,17 @@
     View.showHealth(find("#health"), stats.health);
     showOnly(stats.rows ? "main" : "#empty");
     if (!stats.rows) {
+      let none = "No event has come yet";
+      if (all.rows) none = "No event has come since this model was added";
+      else if (all.service.keys) none = "No event has come for this key yet";
       find("#empty .answer").textContent = stats.service.writable
-        ? "No event has come yet."
-        : "No event has come yet, and the journal cannot be written. Is the disk full?";
+        ? `${none}.`
+        : `${none}, and the journal cannot be written. Is the disk full?`;
       return;
     }
     View.showTiles(find(".tiles"), Panels.tiles(stats));
     const panels = { ...Quality.panels, ...Panels.panels, ...When.panels(stats.task) };
+    panels.challengers = () => Comparison.panel(listing, all.service.keys);
     for (const [id, panel] of Object.entries(panels)) {
       const content = panel(stats);
       find(`#${id}`).hidden = !content;
@@ -132,10 +171,13 @@
     }
   }
 
-  find("#keys").addEventListener("change", ({ target }) => choose(keys[target.selectedIndex]));
+  find("#keys").addEventListener("change", ({ target }) => choose({ key: keys[target.selectedIndex] }));
+  find("#models").addEventListener("change", ({ target: { selectedIndex } }) =>
+    choose({ model: selectedIndex ? models[selectedIndex] : null }),
+  );
   find("#choice").addEventListener("submit", (event) => {
     event.preventDefault();
-    choose(find("#other-key").value);
+    choose({ key: find("#other-key").value });
   });
   find("#login form").addEventListener("submit", (event) => {
     event.preventDefault();

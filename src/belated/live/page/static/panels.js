@@ -7,6 +7,7 @@ const Panels = (() => {
   const SHARE_NAMES = { pending: "pending rows", finished: "finished rows", fingerprints: "ids" };
   const MOST_BARS = 8;
   const MOST_CHANGES = 6;
+  const [FEWEST_LABELS, ENOUGH_LABELS] = [20, 500]; // to tell the wait, and how many never come
 
   const listed = (names) =>
     names
@@ -15,10 +16,10 @@ const Panels = (() => {
       .join(", ") + (names.length > 3 ? ` and ${count(names.length - 3)} more` : "");
   const range = ({ low, high }) => `${share(low)} to ${share(high)}`;
 
-  // A figure that not every learner keeps, from the first that does, and whose it is.
-  function fromAny(stats, read) {
-    const model = Quality.modelsOf(stats).find((one) => read(one.stats));
-    return [model && read(model.stats), model?.colour ? ` From the challenger ${model.name}.` : ""];
+  // For a figure that only some learners keep. Another model's is never shown in its place.
+  function elsewhere(stats, read, otherwise) {
+    const [its] = Object.entries(stats.challengers).find(([, one]) => read(one)) ?? [];
+    return its === undefined ? otherwise : `Pick the model ${name(its)} above for its own.`;
   }
 
   function tiles(stats) {
@@ -46,7 +47,8 @@ const Panels = (() => {
   }
 
   function pending(stats) {
-    const [outlook, whose] = fromAny(stats, (its) => its.learner_stats.pending);
+    const read = (its) => its.learner_stats.pending;
+    const outlook = read(stats);
     const waiting = `${counted(stats.pending_labels, "row waits", "rows wait")} for a label`;
     const counts = [
       ["Label only", stats.pending_features],
@@ -66,12 +68,13 @@ const Panels = (() => {
       return {
         answer: `${waiting}.`,
         counts,
-        method: !outlook && "The auto learner would also estimate how they will turn out.",
+        method:
+          !outlook &&
+          `This learner does not estimate how they will turn out. ${elsewhere(stats, read, "The auto learner does.")}`,
       };
     }
     const right =
       outlook.accuracy &&
-      !whose &&
       `, and ${share(outlook.accuracy.estimate)} of their answers should prove right (${range(outlook.accuracy)})`;
     const bars = rates
       .slice(0, MOST_BARS)
@@ -85,31 +88,39 @@ const Panels = (() => {
         bars,
       },
       counts,
-      method: `Estimated from each row's answer and its wait so far, with ${Math.round(100 * outlook.level)}% intervals.${whose}`,
+      method: `Estimated from each row's answer and its wait so far, with ${Math.round(100 * outlook.level)}% intervals.`,
     };
   }
 
   function delays(stats) {
-    const [learned, whose] = fromAny(stats, (its) => its.learner_stats.delays);
+    const read = (its) => its.learner_stats.delays;
+    const learned = read(stats);
     if (!learned)
       return {
         answer: "This learner does not track delays.",
-        method: "The auto learner does, also as a challenger.",
+        method: elsewhere(stats, read, "The auto learner does, also as a challenger."),
       };
     const classes = Object.entries(learned.by_class)
       .filter(([, its]) => its.labels && its.median !== null)
       .sort(([, a], [, b]) => b.labels - a.labels)
       .slice(0, MOST_BARS);
-    if (!classes.length) return { answer: "No label has come yet." };
+    const timed = Object.values(learned.by_class).reduce((sum, its) => sum + its.labels, 0);
+    if (!classes.length || Math.max(stats.completed, timed) < FEWEST_LABELS) {
+      const labels = Math.max(stats.completed + stats.pending_features, timed);
+      if (!labels) return { answer: "No label has come yet." };
+      const why = labels < FEWEST_LABELS ? "which is too few" : "but too few after their rows";
+      return { answer: `${counted(labels, "label has", "labels have")} come, ${why} to tell the wait.` };
+    }
     const medians = classes.map(([, its]) => its.median);
     const [quick, slow] = [Math.min, Math.max].map((end) =>
       duration(end(...medians), stats.time_kind),
     );
     const [unit, size] = Format.durationUnit(Math.max(...medians), stats.time_kind);
+    // The estimate starts from a guess, and cannot be more than the rows that have had no label.
+    const silent = stats.pending_labels + stats.expired + stats.evicted + stats.defaulted;
+    const lost = Math.min(learned.never_reported, silent / stats.rows);
     const never =
-      learned.never_reported >= 0.005
-        ? ` About ${share(learned.never_reported)} of labels never come.`
-        : "";
+      stats.completed >= ENOUGH_LABELS && lost >= 0.005 ? ` About ${share(lost)} of labels never come.` : "";
     const bars = classes.map(([label, its]) => ({
       name: label,
       colour: 0,
@@ -120,7 +131,7 @@ const Panels = (() => {
     return {
       answer: `The median wait is ${quick === slow ? quick : `${quick} to ${slow}, by class`}.${never}`,
       chart: { kind: "bars", title: `Median wait of each class (${unit})`, unit: "number", bars },
-      method: `Lines span the middle eight in ten. The estimate allows for rows that are still waiting.${whose}`,
+      method: `Lines span the middle eight in ten. The estimate allows for rows that are still waiting.`,
     };
   }
 
@@ -143,7 +154,7 @@ const Panels = (() => {
   }
 
   function features(stats) {
-    const [changes, whose] = fromAny(stats, (its) => its.feature_changes);
+    const changes = stats.feature_changes;
     const known = `The model knows ${counted(stats.features, "feature or category", "features and categories")}`;
     const caution =
       stats.features_recycled &&
@@ -152,11 +163,10 @@ const Panels = (() => {
       return {
         answer: `${known}.`,
         caution,
-        method:
-          "This learner does not watch for changes. The auto learner does, also as a challenger.",
+        method: `This learner does not watch for changes. ${elsewhere(stats, (its) => its.feature_changes, "The auto learner does, also as a challenger.")}`,
       };
     if (!changes.length)
-      return { answer: `${known}, and no feature has come or gone.`, caution, method: whose };
+      return { answer: `${known}, and no feature has come or gone.`, caution };
     const events = changes
       .flatMap((change) => {
         const shares = Object.values(change.recovered);
@@ -181,7 +191,7 @@ const Panels = (() => {
       ],
       isProse: true,
       caution,
-      method: `The latest come first. Recovered is the share of their variance that the other features still give.${whose}`,
+      method: `The latest come first. Recovered is the share of their variance that the other features still give.`,
     };
   }
 

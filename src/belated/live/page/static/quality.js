@@ -1,39 +1,36 @@
 "use strict";
 
-// The panels that compare a key's learners, from its stats.
+// The panel of quality over time, from a key's stats.
 const Quality = (() => {
-  const { count, counted, score, share, name } = Format;
+  const { count, counted, score, name } = Format;
   const BASELINES = { majority: "(majority class)", last_label: "(last label)" };
 
   const mature = (windows) => windows.filter((window) => window.log_loss !== null);
 
-  // The champion first. One that joined later counts its rows from then, so they are renumbered.
+  // The model on show first. A challenger with another history numbers its rows in its own way, so
+  // it is drawn from its comparison, on the champion's rows.
   function modelsOf(stats) {
-    const models = [[stats.learner, stats], ...Object.entries(stats.challengers ?? {})];
-    const rows = Math.max(...models.map(([, its]) => its.rows));
-    return models.map(([learner, its], colour) => {
-      const start = rows - its.rows;
-      const windows = its.metrics.over_time.map((window) => {
-        const [first_row, last_row] = [window.first_row + start, window.last_row + start];
-        return { ...window, first_row, last_row, x: (first_row + last_row) / 2 };
-      });
-      return { name: name(learner), colour, stats: its, start, windows };
+    const [own, ...others] = stats.models;
+    const windowsOf = ({ metrics }) =>
+      metrics.over_time.map((one) => ({ ...one, x: (one.first_row + one.last_row) / 2 }));
+    const challengers = others.map(({ name: its, since, comparison }, at) => {
+      const model = stats.challengers[its];
+      const isAlike = since === own.since && model.rows === stats.rows;
+      // Its first rows would only dwarf the other lines.
+      const shared = comparison.verdict === "too_early" ? [] : Comparison.windows(comparison, "challenger");
+      const windows = isAlike ? windowsOf(model) : shared;
+      return { name: name(its), colour: at + 1, stats: model, windows };
     });
+    return [{ name: name(own.name), colour: 0, stats, windows: windowsOf(stats) }, ...challengers];
   }
 
-  // The log loss on a span of rows. A window that it cuts counts for its part.
-  function lossOn(windows, first, last) {
-    let [sum, total] = [0, 0];
-    for (const window of mature(windows)) {
-      const overlap = Math.min(last, window.last_row) - Math.max(first, window.first_row) + 1;
-      const weight =
-        (window.weight * Math.max(overlap, 0)) / (window.last_row - window.first_row + 1);
-      [sum, total] = [sum + weight * window.log_loss, total + weight];
-    }
-    return sum / total;
-  }
+  const total = (windows, read) => windows.reduce((sum, window) => sum + read(window), 0);
+  const meanLoss = (windows) =>
+    total(windows, (one) => one.weight * one.log_loss) / total(windows, (one) => one.weight);
 
-  function whyNoFigures({ scored, only_class }) {
+  function whyNoFigures({ scored, unanswered, only_class }) {
+    if (!scored && unanswered)
+      return `No row is scored yet: ${counted(unanswered, "labelled row")} came before any class was known.`;
     if (!scored) return "No row has been both answered and labelled yet.";
     return only_class === null
       ? "No row is mature yet: none is old enough to have had its label whatever its class."
@@ -65,10 +62,10 @@ const Quality = (() => {
       })),
     }));
     const lately = windows.slice(-Math.ceil(windows.length / 8));
-    const rows = lately.reduce((sum, window) => sum + window.mature, 0);
+    const rows = total(lately, (window) => window.mature);
     return {
       answer:
-        `The log loss is ${score(lossOn(lately, 0, Infinity))} on the latest ` +
+        `The log loss is ${score(meanLoss(lately))} on the latest ` +
         `${counted(rows, newer ? "mature row" : "scored row")}, and ${score(metrics.log_loss)} on all ${count(metrics.mature)}.` +
         (newer ? ` Rows are mature up to ${reach(stats, windows.at(-1))}.${estimate}` : ""),
       chart: {
@@ -85,65 +82,5 @@ const Quality = (() => {
     };
   }
 
-  function challengers(stats) {
-    const [champion, ...others] = modelsOf(stats);
-    if (!others.length) return { answer: `${champion.name} answers, and has no challenger.` };
-    const duels = others.map((other) => {
-      const start = Math.max(champion.start, other.start);
-      const elder = champion.start <= other.start ? champion : other;
-      const end = Math.min(...[champion, other].map((one) => mature(one.windows).at(-1)?.last_row));
-      const spans = mature(elder.windows).filter(
-        (window) => window.first_row >= start && window.first_row <= end,
-      );
-      const gap = (first, last) =>
-        lossOn(other.windows, first, last) / lossOn(champion.windows, first, last) - 1;
-      const wins = spans.filter((window) => gap(window.first_row, window.last_row) < 0).length;
-      return {
-        ...other,
-        gap: gap(spans[0]?.first_row, end),
-        wins: `${wins} of ${spans.length}`,
-      };
-    });
-    const against = ({ gap }) => `${share(Math.abs(gap))} ${gap < 0 ? "lower" : "higher"}`;
-    const isKnown = ({ gap }) => Number.isFinite(gap);
-    const [best] = duels.filter(isKnown).sort((one, other) => one.gap - other.gap);
-    const figures = ({ stats: { metrics } }) => [
-      count(metrics.mature),
-      score(metrics.log_loss),
-      share(metrics.accuracy),
-      score(metrics.auc),
-    ];
-    let answer = "It is too soon to compare.";
-    if (best) {
-      answer =
-        best.gap < 0
-          ? `The challenger ${best.name} leads: its log loss is ${against(best)} than that of ${champion.name}, and it won ${best.wins} stretches.`
-          : `The champion ${champion.name} holds: the log loss of ${best.name}, the closest challenger, is ${against(best)}.`;
-    }
-    return {
-      answer,
-      table: [
-        [
-          "Learner",
-          "Against the champion",
-          "Stretches won",
-          "Mature rows",
-          "Log loss",
-          "Accuracy",
-          "AUC",
-        ],
-        [champion.name, "answers", "", ...figures(champion)],
-        ...duels.map((duel) => [
-          duel.name,
-          ...(isKnown(duel) ? [against(duel), duel.wins] : ["-", "-"]),
-          ...figures(duel),
-        ]),
-      ],
-      method:
-        others.some((other) => other.start !== champion.start) &&
-        "These learners started at different times. The first two columns compare the rows that both have had; the rest cover each one's whole life.",
-    };
-  }
-
-  return { modelsOf, panels: { quality, challengers } };
+  return { modelsOf, panels: { quality } };
 })();
