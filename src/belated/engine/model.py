@@ -108,7 +108,7 @@ class Model:
     def label(self, id: str | int, label: Label | float | None, time: Time | None = None) -> None:
         """Give a row's label, after its features or before them. A different one corrects it.
 
-        For a regression it is a number. For a duration it is None, and `time` is when the row ended.
+        For a regression it is a number. For a duration it is None, and `time` is the row's end.
         """
         self._engine.label(id, label, time)
 

@@ -51,7 +51,7 @@ class Pipeline:
         if timing.is_duration:
             self.join.dates.turn_on()
         if entities:
-            self.join.history.turn_on(entities, timing.is_duration)
+            self.join.history.turn_on(entities, timing)
             self.join.vocabulary.resize(self.join.history.sizes)
             self.join.vocabulary.pinned = self.batch.history_slots = len(entities) * FEATURES
         learner.set_timing(timing)

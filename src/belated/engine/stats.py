@@ -78,13 +78,8 @@ def feature_name(entities: Sequence[str], task: Task, pipeline: Pipeline, slot: 
     hashes = join.vocabulary.hash[: join.vocabulary.count]
     found = (np.flatnonzero(hashes == name) for name in join.history.amounts.name)
     amounts = [join.vocabulary.name_of(its[0]) if its.size else "amount" for its in found]
-    outcomes = [f"rate of {it}" for it in task.classes] or [
-        "",
-        "duration",
-        "share ended",
-        "share ended soon",
-    ]
-    base = max(pipeline.batch.default_class, 0)
+    outcomes = [f"rate of {it}" for it in task.classes] or ["", *task.outcomes]
+    base = max(pipeline.batch.default_class, 0) if task.classes else 0
     outcomes[base] = outcomes[0]
     outcomes += (f"outcome {at}" for at in range(len(outcomes), CHANNELS + 1))
     return f"{entities[kind]}: {NAMES[feature].format(*amounts, *outcomes[1:])}"

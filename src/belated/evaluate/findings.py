@@ -30,7 +30,7 @@ def findings(
     labels: Labels,
     clock: Clock,
     schedule: Schedule,
-    default: Label | float | None,
+    default: Label | None,
     has_declared_classes: bool,
     known_ahead: Sequence[str],
 ) -> dict[str, Any]:

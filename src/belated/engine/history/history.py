@@ -12,13 +12,14 @@ import numpy as np
 from belated.core import steps
 from belated.core.arrays import BOOL, F32, F64, I16, I64, U8, U64
 from belated.core.jit.compiled import helper, inline_helper, rare_helper
+from belated.core.learner import Timing
 from belated.core.random import scramble
 from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.engine import hash_table
 from belated.engine.features import scaling
 from belated.engine.features.vocabulary import Vocabulary, is_same_name, read_number
-from belated.engine.history import amounts, entities, record
+from belated.engine.history import amounts, entities, record, targets
 from belated.engine.history.amounts import Amounts
 from belated.engine.history.entities import Entities
 from belated.engine.history.record import (
@@ -58,6 +59,7 @@ class History(State):
     frozen: I16 = stored("frozen", "row", "entity_kind", FEATURES, least=_MISSING)
     # Its age when its outcome came. -1 while it waits, and NaN if it stopped without one.
     reported: F32 = stored("reported", "row", "is_kept")
+    terms: F32 = stored("terms", "row", "term")  # what its amount added to the sums
 
     column: U64 = scratch("id_column")  # the hash of its name
     has_column: BOOL = scratch("entity_kind", "id_column")
@@ -68,18 +70,18 @@ class History(State):
     features: F32 = scratch(FEATURES)
     unstored: I16 = scratch(FEATURES)  # as `frozen`, for a query
 
-    def turn_on(self, kinds: Sequence[Sequence[str]], is_duration: bool) -> None:
+    def turn_on(self, kinds: Sequence[Sequence[str]], timing: Timing) -> None:
         """Each kind is given by the names of its columns."""
         columns = sorted({name for its in kinds for name in its})
         sizes = {
             "entity_kind": len(kinds),
             "id_column": len(columns),
         }
-        self.resize(sizes | {"is_kept": 1})
+        self.resize(sizes | {"is_kept": 1, "term": 2 * timing.has_amounts})
         self.column[:] = np.array([*map(name_hash, columns)], np.uint64)
         self.has_column[:] = [[name in its for name in columns] for its in kinds]
         self.lone_column[:] = [columns.index(its[0]) if len(its) == 1 else -1 for its in kinds]
-        self.stream.is_duration = is_duration
+        self.stream.is_duration, self.stream.has_amounts = timing.is_duration, timing.has_amounts
         record.start(self.overall)
 
 
@@ -130,7 +132,7 @@ def _key(history: History, kind: int, codes: F64) -> np.uint64:
 def follow(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int) -> None:
     """Take the step that has just been emitted."""
     kind, row, stream = batch.kind[i], batch.row[i], history.stream
-    stream.channels = min(batch.classes - 1, CHANNELS)
+    stream.channels = 1 if stream.has_amounts else min(batch.classes - 1, CHANNELS)
     reported, timed_out = history.base_labels[0], history.base_labels[1] + 1.0
     stream.silent = timed_out / (reported + timed_out) if batch.default_class >= 0 else 0.0
     if row < 0:
@@ -245,7 +247,9 @@ def _end(history: History, batch: StepBatch, i: int, has_outcome: bool) -> None:
     channel, value = _channel(batch, steps.label(batch, i)), 1.0
     if stream.is_duration:
         channel, value = 1, math.log2(batch.age[i] + (stream.delay or batch.age[i]) / 256 + 1e-30)
-    wrong = _channel(batch, steps.previous_label(batch, i))
+    wrong, has_amount = _channel(batch, steps.previous_label(batch, i)), stream.has_amounts
+    changes = _set_terms(history, batch, i) if has_amount and has_outcome else (0.0, 0.0)
+    ago = max(age - reported, 0.0) if reported >= 0.0 else 0.0
     for kind in range(history.gap.size + 1):
         if kind < history.gap.size:
             at = _load(history, kind, _key(history, kind, history.codes[row]), now)
@@ -260,9 +264,11 @@ def _end(history: History, batch: StepBatch, i: int, has_outcome: bool) -> None:
             if not has_outcome and batch.kind[i] != steps.DEFAULT:
                 record.stop_watching(its, stream, age)
         if has_outcome and reported >= 0.0:
-            record.correct(its, gap, max(age - reported, 0.0), wrong, channel)
+            record.correct(its, gap, ago, wrong, channel, 1 if has_amount else CHANNELS)
         elif has_outcome:
             record.add_outcome(its, stream, channel, value)
+        if has_outcome and has_amount:
+            record.add_terms(its, gap, ago, changes, float(history.terms[row, 1]))
         if at >= 0:
             _save(history, at, now)
     if not reported >= 0.0:
@@ -275,9 +281,23 @@ def _end(history: History, batch: StepBatch, i: int, has_outcome: bool) -> None:
     record.set_usual(history.overall, stream)
 
 
+@rare_helper
+def _set_terms(history: History, batch: StepBatch, i: int) -> tuple[float, float]:
+    """Of a row's amount. Returns how they have changed."""
+    kept, is_new = history.terms[batch.row[i]], not history.reported[batch.row[i], 0] >= 0.0
+    old = (0.0, 0.0) if is_new else (kept[0] + 0.0, kept[1] + 0.0)
+    amount = batch.target[i] - batch.atom
+    kept[0], kept[1] = (
+        targets.terms(history.stream.targets, amount, is_new) if amount else (0.0, 0.0)
+    )
+    return kept[0] - old[0], kept[1] - old[1]
+
+
 @inline_helper
 def _channel(batch: StepBatch, label: int) -> int:
     """The default class, or else the first, is the base class 0, which needs no sums."""
+    if batch.has_amounts:
+        return int(label == steps.AMOUNT)
     base = max(batch.default_class, 0)
     return 0 if label == base else base if label == 0 else label
 

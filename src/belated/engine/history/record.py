@@ -9,6 +9,7 @@ import math
 from belated.core.arrays import F32, F64
 from belated.core.jit.compiled import helper, inline_helper
 from belated.core.state import State, scratch, stored
+from belated.engine.history.targets import Targets, squashed
 
 SCALES, CHANNELS, AMOUNTS = 3, 3, 2
 _HALF_LIVES = (4.0, 32.0, 1024.0)  # in typical gaps between an entity's rows
@@ -19,6 +20,7 @@ _AGES = _SINCE_OUTCOME + CHANNELS + 1
 _WAITING, _WAITED, _UNDUE, _LATEST, _RUN, _ROWS = range(_AGES, _AGES + 6)
 LONG_ROWS, _EXPOSURE = _ROWS + SCALES - 1, _ROWS + SCALES
 _SUMS = _EXPOSURE + SCALES
+_LAST_AMOUNT = _RUN_AGE  # in a regression, which has no use for runs
 _SOON = _SUMS + SCALES  # a duration has no use for a second class
 MEANS = _SUMS + CHANNELS * SCALES
 FIELDS = MEANS + AMOUNTS * SCALES
@@ -57,6 +59,8 @@ class Stream(State):
     """What all records are read against."""
 
     is_duration: bool
+    has_amounts: bool  # channel 1 counts those that are not the atom; 2 and 3 hold their terms
+    targets: Targets = stored("targets")
     outcomes: int = stored("outcomes")
     # By channel, of which 0 is the base class: its share. For a duration, 1 is the mean log.
     usual: F32 = stored("usual", CHANNELS + 1)
@@ -83,7 +87,7 @@ def advance_rows(record: F64, gap: float, elapsed: float) -> None:
 @helper
 def advance_outcomes(record: F64, stream: Stream, gap: float, elapsed: float) -> None:
     """Where silence is an outcome, a row counts as known as its label would have come."""
-    for field in range(_RUN_AGE, _AGES):
+    for field in range(_RUN_AGE + stream.has_amounts, _AGES):
         record[field] += elapsed
     record[_WAITED] += record[_WAITING] * elapsed
     undue, flow = float(record[_UNDUE]), elapsed / stream.delay if stream.delay > 0.0 else 0.0
@@ -155,9 +159,22 @@ def add_outcome(record: F64, stream: Stream, channel: int, value: float) -> None
 
 
 @helper
-def correct(record: F64, gap: float, ago: float, wrong: int, right: int) -> None:
+def add_terms(
+    record: F64, gap: float, ago: float, changes: tuple[float, float], latest: float
+) -> None:
+    """Of an amount that came so long `ago`, after `add_outcome` or `correct`."""
+    for scale in range(SCALES):
+        weight = math.exp(-_fading(gap, ago, scale)) if ago > 0.0 else 1.0
+        for term in range(2):
+            record[_SUMS + (1 + term) * SCALES + scale] += weight * changes[term]
+    if ago <= 1.00001 * min(record[_SINCE_OUTCOME], record[_SINCE_OUTCOME + 1]):
+        record[_LAST_AMOUNT] = latest
+
+
+@helper
+def correct(record: F64, gap: float, ago: float, wrong: int, right: int, channels: int) -> None:
     """Move an outcome that came so long `ago` to another channel. A run has no list of its
-    outcomes, so it is only cut short."""
+    outcomes, so it is only cut short. The first `channels` hold counts."""
     for scale in range(SCALES):
         weight = math.exp(-_fading(gap, ago, scale))
         if 0 < wrong <= CHANNELS:
@@ -168,12 +185,14 @@ def correct(record: F64, gap: float, ago: float, wrong: int, right: int) -> None
     latest, left = math.inf, float(record[_EXPOSURE + SCALES - 1])
     for channel in range(CHANNELS + 1):
         latest = min(latest, record[_SINCE_OUTCOME + channel])
-        left -= record[_SUMS + channel * SCALES - 1] if channel > 0 else 0.0
+        left -= record[_SUMS + channel * SCALES - 1] if 0 < channel <= channels else 0.0
     left = record[_SUMS + wrong * SCALES - 1] if 0 < wrong <= CHANNELS else left
     if left < 0.05 * weight:
         record[_SINCE_OUTCOME + min(wrong, CHANNELS)] = math.inf
     field = _SINCE_OUTCOME + min(right, CHANNELS)
     record[field] = min(record[field], ago)
+    if channels < CHANNELS:  # amounts have no runs
+        return
     if ago <= 1.00001 * latest:
         record[_LATEST], record[_RUN], record[_RUN_AGE] = right, 1.0, ago
     elif ago <= record[_RUN_AGE] and record[_LATEST] == wrong:  # as if its outcomes came evenly
@@ -185,7 +204,7 @@ def correct(record: F64, gap: float, ago: float, wrong: int, right: int) -> None
 def set_usual(overall: F64, stream: Stream) -> None:
     """From the record of all rows."""
     exposure, stream.usual[0] = overall[_EXPOSURE + SCALES - 1], 1.0
-    for channel in range(CHANNELS):
+    for channel in range(1 if stream.has_amounts else CHANNELS):
         total = overall[_SUMS + channel * SCALES + SCALES - 1]
         least = 1e-6 if stream.is_duration else total + 1.0
         stream.usual[channel + 1] = total / max(exposure, least)
@@ -215,6 +234,21 @@ def read(record: F64, stream: Stream, gap: float, out: F32) -> None:
     else:
         _read_rates(record, stream, out)
         _read_run(record, stream, gap, out)
+    if stream.has_amounts:
+        _read_terms(record, stream, out)
+
+
+@inline_helper
+def _read_terms(record: F64, stream: Stream, out: F32) -> None:
+    """The typical amount, atoms apart, and the mean with them. Both are against the stream's."""
+    if not math.isnan(record[_LATEST]):
+        out[8] = squashed(stream.targets, record[_LAST_AMOUNT])
+    for scale in range(SCALES):
+        amounts, known, at = record[_SUMS + scale], record[_EXPOSURE + scale], _FIRST_RATE + scale
+        out[at + SCALES] = record[_SUMS + SCALES + scale] / (amounts + 0.5)
+        if known > 1e-3:
+            mean = record[_SUMS + 2 * SCALES + scale] / known
+            out[at + 2 * SCALES] = squashed(stream.targets, mean)
 
 
 @inline_helper
@@ -245,7 +279,7 @@ def _read_run(record: F64, stream: Stream, gap: float, out: F32) -> None:
     for channel in range(CHANNELS + 1):
         since = since if channel == commonest else min(since, record[_SINCE_OUTCOME + channel])
     out[9] = math.log2(min(since / gap, 4096.0) + 0.25) if gap > 0.0 else math.nan
-    if stream.silent < 0.5 and gap > 0.0:
+    if stream.silent < 0.5 and gap > 0.0 and not stream.has_amounts:
         is_run = record[_RUN] > 0.0 and min(record[_LATEST], CHANNELS) != commonest
         out[10] = math.log2(1.0 + record[_RUN]) if is_run else 0.0
         out[11] = math.log2(2.0 + record[_RUN_AGE] / gap) if is_run else 0.0

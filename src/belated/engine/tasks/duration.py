@@ -16,6 +16,7 @@ from belated.engine.tasks.task import Task
 class Duration(Task):
     name, ability = "duration", "predict a duration"
     figures = ("brier", "concordance", "calibration_error")
+    outcomes = ("duration", "share ended", "share ended soon")
     scores: DurationScores
 
     def __init__(self, questions: Questions, declared: Sequence[Label] | None) -> None:

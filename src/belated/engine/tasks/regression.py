@@ -15,6 +15,7 @@ from belated.engine.tasks.task import Pool, Task
 class Regression(Task):
     name, ability = "regression", "do regression"
     figures = ("mae", "rmse", "pinball", "coverage", "width")
+    outcomes = ("share with an outcome", "typical outcome", "mean outcome")
     scores: AmountScores
 
     def __init__(self, questions: Questions, declared: Sequence[Label] | None) -> None:

@@ -32,6 +32,7 @@ class Task(ABC):
     name: ClassVar[str]
     ability: ClassVar[str]  # completes "this learner cannot"
     figures: ClassVar[tuple[str, ...]]  # the main ones among its metrics
+    outcomes: ClassVar[tuple[str, ...]] = ()  # what an entity's history holds, if not classes
     scores: Scorer
 
     def __init__(self, questions: Questions, declared: Sequence[Label] | None) -> None:
