@@ -10,18 +10,14 @@ from sklearn.utils import estimator_checks
 
 import belated
 from belated.adapters import river, sklearn
-from belated.learners import Auto
 
 _rng = np.random.default_rng(0)
 X = _rng.normal(size=(1500, 2))
 Y = 500 + X @ [20, -10] + 5 * _rng.normal(size=1500)
 ROWS = [{"x0": a, "x1": b} for a, b in X.tolist()]
-needs_auto = pytest.mark.skipif("regression" not in Auto.tasks, reason="auto does no regression")
 
 
-@pytest.mark.parametrize(
-    "learner", [pytest.param("auto", marks=[pytest.mark.slow, needs_auto]), "dogd"]
-)
+@pytest.mark.parametrize("learner", [pytest.param("auto", marks=pytest.mark.slow), "dogd"])
 def test_rivers_checks_pass(learner, monkeypatch):
     # Some checks make their own estimator from these.
     monkeypatch.setattr(river.Regressor, "_unit_test_params", lambda *_: [{"learner": learner}])
@@ -30,7 +26,7 @@ def test_rivers_checks_pass(learner, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("learner", [pytest.param("auto", marks=needs_auto), "dogd"])
+@pytest.mark.parametrize("learner", ["auto", "dogd"])
 def test_scikit_learns_checks_pass_with_no_expected_failures(learner):
     results = estimator_checks.check_estimator(sklearn.Regressor(learner))
     passed = {result["check_name"] for result in results if result["status"] == "passed"}
@@ -64,7 +60,6 @@ def test_partial_fit_in_parts_equals_a_model_trained_row_by_row():
         assert regressor.predict(X[:9]).tolist() == [model.predict(x).value for x in ROWS[:9]]
 
 
-@needs_auto
 def test_rivers_interval_covers_its_share():
     regressor, inside = river.Regressor(quantiles=[0.1, 0.5, 0.9]), []
     assert regressor.predict_one(ROWS[0], with_interval=True).width == math.inf
@@ -77,7 +72,6 @@ def test_rivers_interval_covers_its_share():
     assert np.mean(inside[500:]) == pytest.approx(0.8, abs=0.05)
 
 
-@needs_auto
 def test_scikit_learns_quantiles_cover_their_shares():
     regressor = sklearn.Regressor(quantiles=[0.9, 0.25]).fit(X[:1000], Y[:1000])
     assert regressor.quantiles_.tolist() == [0.25, 0.9]

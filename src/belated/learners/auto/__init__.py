@@ -21,7 +21,7 @@ class Auto(LearnerSpec):
     """
 
     name = "auto"
-    tasks = ("classification", "duration")
+    tasks = ("classification", "regression", "duration")
 
     linear: bool = option(True, "expert: a linear model")
     additive: bool = option(True, "expert: a curve for each number, with categories and crosses")
@@ -41,3 +41,10 @@ class Auto(LearnerSpec):
         from belated.learners.auto.learner import AutoLearner
 
         return AutoLearner(self, seed)
+
+    def build_for(self, task: str, seed: int) -> "Learner":
+        if task != "regression":
+            return self.build(seed)
+        from belated.learners.auto.amounts.learner import AmountLearner
+
+        return AmountLearner(self, seed)

@@ -12,8 +12,9 @@ from belated.learners.auto.delay.report import describe_delays
 from belated.learners.auto.experts.pool import Experts
 from belated.learners.auto.features.dense_columns import CALENDAR, SUMMARIES
 from belated.learners.auto.mixing.pending_accuracy import describe_pending
-from belated.learners.auto.mixing.stacking import Stacking
-from belated.learners.auto.scheduler import Scheduler
+from belated.learners.auto.mixing.stacking import Stacking, run_stacking
+from belated.learners.auto.prepare import prepare_steps
+from belated.learners.auto.scheduler import Pass, Scheduler
 from belated.learners.auto.targets import FIRST_REPLAN, Targets
 from belated.learners.auto.workspace import NEIGHBOURS, SPREADING, WHITENED
 
@@ -38,7 +39,7 @@ class AutoLearner(Learner):
     def __init__(self, spec: Auto, seed: int) -> None:
         super().__init__()
         targets, experts, stacking = self.targets, self.experts, self.stacking
-        self._spec, self._scheduler = spec, Scheduler(targets, experts, stacking)
+        self._spec, self._scheduler = spec, Scheduler(targets, experts, *self._passes())
         targets.uses_censoring, stacking.uses_residuals = spec.censoring, spec.residuals
         targets.polling.is_on, stacking.hints.uses_sketch = spec.overdue, spec.sketch
         targets.whitened.is_allowed, stacking.uses_context = spec.whitened, spec.context
@@ -123,6 +124,11 @@ class AutoLearner(Learner):
 
     def feature_changes(self, name_of: Callable[[int], str]) -> list[dict[str, Any]]:
         return self.targets.recovery.changes(name_of)
+
+    def _passes(self) -> tuple[Pass, Pass]:
+        """The first and the last."""
+        last = self.stacking, self.experts, self.targets.delays.forecast
+        return (prepare_steps, (self.targets,)), (run_stacking, last)
 
     def _replan(self) -> None:
         """Grow the arrays: at set counts of training targets, or for more dense columns."""

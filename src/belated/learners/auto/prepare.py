@@ -23,6 +23,7 @@ from belated.learners.auto.delay.estimator import is_waiting
 from belated.learners.auto.delay.forecast import horizons_passed, interval_of
 from belated.learners.auto.experts.whitened import finds_replacement, run_whitened
 from belated.learners.auto.features import dense_columns
+from belated.learners.auto.loss import first_output
 from belated.learners.auto.targets import (
     Targets,
     has_trained,
@@ -38,6 +39,7 @@ from belated.learners.auto.workspace import (
     TRAIN_LABEL,
     WHITENED,
     Workspace,
+    claim_none,
     trains,
     uncommon_share,
 )
@@ -59,36 +61,52 @@ def prepare_steps(targets: Targets, batch: StepBatch, work: Workspace) -> int:
     """Fill the workspace until the batch ends or Python has work to do. Returns where that is."""
     if work.prepared > batch.read:
         return work.prepared  # an interrupt came before the later passes had finished these
-    for expert in range(work.claimed.size):
-        work.claimed[expert] = batch.read
-    delays, forecast = targets.delays, targets.delays.forecast
-    work.classes = forecast.edges.size if forecast.is_duration else batch.classes
+    forecast = targets.delays.forecast
+    work.classes = work.outputs = forecast.edges.size if forecast.is_duration else batch.classes
+    work.first = first_output(work.classes)
+    claim_none(work, batch.read)
     for i in range(batch.read, batch.count):
-        kind = batch.kind[i]
-        if steps.is_observation(kind) and (
-            targets.count >= targets.replan_at
-            or forecast.is_due
-            or dense_columns.is_full(targets.dense, batch, i)
-        ):
+        if must_replan(targets, batch, i):
             return i
-        work.reassigned[i], work.polls[i], work.label[i] = -1, 0, steps.label(batch, i)
-        work.votes[SPREADING, i] = work.votes[WHITENED, i] = False
-        work.ends_wait[i] = work.trains_reporting[i] = False
-        if kind != steps.QUERY:
-            watch(targets.recovery, batch, i)
-        work.is_replaced[i] = finds_replacement(targets.whitened, targets.recovery, batch, work, i)
-        if _needs_delays(kind):
-            evidence.update(delays, batch.time[i], batch.classes, batch.default_class)
-        work.action[i] = _read_step(targets, batch, work, i)
-        if trains(work, i) and batch.importance[i] == 0.0:
-            work.action[i] = SKIP
-        work.width[i] = targets.dense.width
-        if work.action[i] != SKIP:
-            run_whitened(targets.whitened, targets.recovery, batch, work, i, targets.count)
-        if trains(work, i):
-            record_target(targets, batch, work, i)
-        work.prepared = i + 1
+        prepare_step(targets, batch, work, i)
     return batch.count
+
+
+@inline_helper
+def must_replan(targets: Targets, batch: StepBatch, i: int) -> bool:
+    return steps.is_observation(batch.kind[i]) and (
+        targets.count >= targets.replan_at
+        or targets.delays.forecast.is_due
+        or dense_columns.is_full(targets.dense, batch, i)
+    )
+
+
+@inline_helper
+def prepare_step(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> None:
+    kind = batch.kind[i]
+    work.reassigned[i], work.polls[i], work.label[i] = -1, 0, steps.label(batch, i)
+    work.votes[SPREADING, i] = work.votes[WHITENED, i] = False
+    work.ends_wait[i] = work.trains_reporting[i] = False
+    if kind != steps.QUERY:
+        watch(targets.recovery, batch, i)
+    work.is_replaced[i] = finds_replacement(targets.whitened, targets.recovery, batch, work, i)
+    if _needs_delays(kind):
+        evidence.update(targets.delays, batch.time[i], _reporting(batch, work), batch.default_class)
+    work.action[i] = _read_step(targets, batch, work, i)
+    if trains(work, i) and batch.importance[i] == 0.0:
+        work.action[i] = SKIP
+    work.width[i] = targets.dense.width
+    if work.action[i] != SKIP:
+        run_whitened(targets.whitened, targets.recovery, batch, work, i, targets.count)
+    if trains(work, i):
+        record_target(targets, batch, work, i)
+    work.prepared = i + 1
+
+
+@inline_helper
+def _reporting(batch: StepBatch, work: Workspace) -> int:
+    """The classes that the delay curves tell apart."""
+    return work.classes if work.has_amounts else batch.classes
 
 
 @inline_helper
@@ -229,7 +247,9 @@ def _train_pace(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> 
         return
     expected = pace.train(targets.pace, batch, work, i, delay, label)
     scale, is_proven = targets.scale_on_trial, targets.pace.due.slot[0] >= 0
-    if trials.judge(delays.trials, delay, scale, is_proven, expected, label, batch.classes):
+    if trials.judge(
+        delays.trials, delay, scale, is_proven, expected, label, _reporting(batch, work)
+    ):
         estimator.drop_pace(delays)
     elif not is_proven and estimator.overstates(delays, batch.default_class):
         trials.reject_pace(delays.trials)
@@ -260,7 +280,7 @@ def _replaces_real_label(targets: Targets, batch: StepBatch, i: int, stays_at_ri
     if stays_at_risk:
         return not is_waiting(targets.delays, batch.row[i])
     previous = steps.previous_label(batch, i)
-    return previous != batch.default_class and previous != steps.label(batch, i)
+    return previous != batch.default_class and batch.previous[i] != batch.target[i]
 
 
 @helper

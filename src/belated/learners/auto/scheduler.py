@@ -3,40 +3,40 @@
 from collections.abc import Callable
 from functools import partial
 from threading import Lock
+from typing import Any
 
 from belated.core.cores import has_second_core, other_core
 from belated.core.jit.compiled import bind
 from belated.core.jit.second_compiler import compile_elsewhere
+from belated.core.state import State
 from belated.core.steps import StepBatch
-from belated.learners.auto.delay.forecast import Forecast
 from belated.learners.auto.experts.network import NetworkScratch
 from belated.learners.auto.experts.pool import Experts, run_nonparametric, run_parametric
 from belated.learners.auto.experts.tree_fitting import SAMPLE, TreeScratch
 from belated.learners.auto.experts.tree_sampling import MOST_DRAWN
-from belated.learners.auto.mixing.stacking import Stacking, run_stacking
-from belated.learners.auto.prepare import prepare_steps
 from belated.learners.auto.targets import Targets
 from belated.learners.auto.workspace import Workspace
 
 _WORTH_A_THREAD = 1024  # steps
 _CHUNKS = 4  # that a long batch is cut into
-# Another process compiles these, which take about as long as the engine and the first pass.
-_LATER_PASSES = {
+# Another process compiles these and the last pass, while this one compiles the rest.
+_EXPERTS = {
     run_parametric: (Experts, NetworkScratch, StepBatch, Workspace, int),
     run_nonparametric: (Experts, TreeScratch, StepBatch, Workspace, int),
-    run_stacking: (Stacking, Experts, Forecast, StepBatch, Workspace, int),
 }
+# A kernel, and the states that it takes before the batch and the workspace.
+Pass = tuple[Callable[..., Any], tuple[State, ...]]
 
 
 class Scheduler:
     """Owns the scratch space. Each part takes the steps in order, so threads change no result."""
 
-    def __init__(self, targets: Targets, experts: Experts, stacking: Stacking) -> None:
-        self._targets, self._experts, self._stacking = targets, experts, stacking
+    def __init__(self, targets: Targets, experts: Experts, first: Pass, last: Pass) -> None:
+        self._targets, self._experts, self._first, self._last = targets, experts, first, last
         self._work = Workspace()
         self._network_scratch, self._tree_scratch = NetworkScratch(), TreeScratch()
         self._sized_for: dict[str, int] = {}
-        compile_elsewhere(_LATER_PASSES)
+        compile_elsewhere(_EXPERTS | {last[0]: (*map(type, last[1]), StepBatch, Workspace, int)})
 
     def bound_to(self, batch: StepBatch, replan: Callable[[], None]) -> Callable[[], None]:
         """`replan` is not kept here: the cycle would hold a dropped model's arrays in memory."""
@@ -45,12 +45,10 @@ class Scheduler:
             return bind(kernel, *states, batch, self._work, later=(0,))
 
         self._batch = batch
-        self._prepare = bind(prepare_steps, self._targets, batch, self._work)
+        self._prepare = bind(self._first[0], *self._first[1], batch, self._work)
         self._parametric = bind_pass(run_parametric, self._experts, self._network_scratch)
         self._nonparametric = bind_pass(run_nonparametric, self._experts, self._tree_scratch)
-        self._mix = bind_pass(
-            run_stacking, self._stacking, self._experts, self._targets.delays.forecast
-        )
+        self._mix = bind_pass(self._last[0], *self._last[1])
         self._size_scratch()
         return partial(self._run, replan)
 
@@ -107,5 +105,6 @@ class Scheduler:
         sizes |= self._experts.network.sizes | self._batch.sizes
         sizes |= {"padded_class": sizes["output"] + 16, "sample": min(sizes["entry"], SAMPLE)}
         sizes["drawn"] = min(sizes["entry"], MOST_DRAWN)
+        sizes["amount_step"] = sizes["step"] * self._batch.has_amounts
         for scratch in (self._work, self._network_scratch, self._tree_scratch):
             scratch.resize(sizes)

@@ -13,6 +13,8 @@ SPREADING, WHITENED = range(2)
 SEMI_SUPERVISED = 2
 CODES = 8  # numbers of a row whose exact values are also treated as categories
 CATEGORIES = 6  # categorical columns that are crossed, and have residuals of their own
+# In a regression, the experts' outputs go on after the two classes: see loss.py.
+LOCATION, SCALE, AMOUNT_OUTPUTS = 2, 3, 4
 POLLED = 12  # waiting rows that are checked for each new row
 
 # What the experts do with a step. TRAIN is for a wait, or a label after a default one;
@@ -27,6 +29,9 @@ class Workspace(State):
 
     # The experts' classes: the stream's own, or for a duration, intervals of age.
     classes: int = scratch()
+    first: int = scratch()  # the experts' outputs are first .. outputs - 1
+    outputs: int = scratch()
+    has_amounts: bool = scratch()
     label: I32 = scratch("step")  # -1 if it is unknown
 
     action: U8 = scratch("step")
@@ -50,6 +55,12 @@ class Workspace(State):
     silent_for: F64 = scratch("step")  # of a pending row that is asked about
     trains_reporting: BOOL = scratch("step")
     passed: U8 = scratch("step", 2)  # horizons that the row had outlasted before, and has now
+
+    # Only in a regression: see amounts/.
+    warp_level: F64 = scratch("amount_step")
+    slopes: F32 = scratch("amount_step")  # the location that the trees start from
+    delay_score: F32 = scratch("amount_step")  # NaN if there is none
+    unseen: F32 = scratch("amount_step")  # amounts that seem to be the default, for each other
 
     # The dense row, in three encodings.
     width: I32 = scratch("step")  # dense columns in use
@@ -88,6 +99,12 @@ def uncommon_share(work: Workspace, i: int) -> float:
     for c in range(work.classes):
         commonest = max(commonest, work.log_prior[i, c])
     return 1.0 - math.exp(commonest)
+
+
+@inline_helper
+def claim_none(work: Workspace, first: int) -> None:
+    for expert in range(work.claimed.size):
+        work.claimed[expert] = first
 
 
 @inline_helper

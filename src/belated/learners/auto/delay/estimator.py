@@ -10,7 +10,7 @@ import numpy as np
 
 from belated.core.arrays import F32, F64
 from belated.core.jit.compiled import helper, inline_helper, rare_helper
-from belated.core.random import scramble
+from belated.core.random import uniform_of
 from belated.core.state import State, scratch, stored
 from belated.learners.auto.delay import curves, feed, row_set, trials
 from belated.learners.auto.delay.curves import OCTAVES, Curves, age_bin
@@ -173,8 +173,8 @@ def _draw_age(
 ) -> float:
     """The age at which a label was due, if the feed held it back. It is drawn from the class's
     delays between the two watermarks, as in Turnbull's estimator for interval-censored data."""
-    bits = scramble(np.float64(delays.opened[row]).view(np.uint64) + np.uint64(delays.feed.labels))
-    share, baseline = float(bits >> np.uint64(11)) * 2.0**-53, delays.baseline
+    bits = np.float64(delays.opened[row]).view(np.uint64) + np.uint64(delays.feed.labels)
+    share, baseline = uniform_of(bits), delays.baseline
     incidence, scale, bins = baseline.incidence, delays.age_scale[row], baseline.ended.size
     curves.cover(baseline, latest * scale)
     low, high = age_bin(baseline, earliest * scale), age_bin(baseline, latest * scale)

@@ -21,10 +21,11 @@ from belated.learners.auto.experts import linear
 from belated.learners.auto.experts.crosses import PLACES, Crosses, cross_of, haste, try_pairs
 from belated.learners.auto.experts.linear import BIAS_RATE, adagrad
 from belated.learners.auto.features.quantiles import KNOTS
-from belated.learners.auto.loss import first_output, loss_gradient
+from belated.learners.auto.loss import loss_gradient, step_unit
 from belated.learners.auto.workspace import ADDITIVE, CODES, SKIP, Workspace, claim, trains
 
 _LEARNING_RATE = 0.6  # divided by the root of the row's width
+_AMOUNT_STEP = 0.25
 _CROSSED = 4  # categorical columns that are crossed with each other
 
 
@@ -34,7 +35,7 @@ class Additive(State):
     crosses: F32 = stored("crosses", "cross", "output", 2)
     bias: F32 = stored("bias", "output", 2)
     earned: Crosses = stored("earned")
-    # The terms of the current row, which all classes share.
+    # The terms of the current row, which all outputs share.
     knot: I32 = scratch("dense")
     fraction: F32 = scratch("dense")  # of the way to the next knot
     bucket: U32 = scratch(_CROSSED * (_CROSSED - 1) // 2 + 3 * CODES + PLACES)  # of each cross
@@ -52,24 +53,24 @@ class Additive(State):
 
 @helper
 def run_additive(model: Additive, batch: StepBatch, work: Workspace, until: int) -> None:
-    classes, gradient = work.classes, work.gradient[ADDITIVE]
+    outputs, gradient = work.outputs, work.gradient[ADDITIVE]
     for i in range(claim(work, ADDITIVE, until), until):
         if batch.kind[i] == steps.RECYCLE:
             linear.clear_recycled(model.weights, batch, i)
         if work.reassigned[i] >= 0:
             for knot in range(KNOTS + 1):
-                linear.clear(model.curves[work.reassigned[i], knot], classes)
+                linear.clear(model.curves[work.reassigned[i], knot], outputs)
         if work.action[i] == SKIP:
             continue
         logits, importance = work.logits[ADDITIVE, i], batch.importance[i]
         crosses, logits[0] = _find_terms(model, work, i), 0.0
-        for c in range(first_output(classes), classes):
+        for c in range(work.first, outputs):
             logits[c] = _logit(model, batch, i, work.width[i], crosses, c)
-        if trains(work, i) and classes > 1:
-            loss_gradient(logits, work.before[i], work.after[i], importance, classes, gradient)
-            _credit(model, crosses, classes, gradient, batch.kind[i] != steps.WAIT)
+        if trains(work, i) and outputs > 1:
+            loss_gradient(work, logits, work.before[i], work.after[i], importance, gradient)
+            _credit(model, work, crosses, gradient, batch.kind[i] != steps.WAIT)
             try_pairs(model.earned, batch, work, i, gradient)
-            for c in range(first_output(classes), classes):
+            for c in range(work.first, outputs):
                 _fit(model, batch, work, i, crosses, c)
 
 
@@ -118,11 +119,11 @@ def _has_weight(batch: StepBatch, cell: int) -> bool:
 
 
 @inline_helper
-def _credit(model: Additive, crosses: int, classes: int, gradient: F32, is_label: bool) -> None:
+def _credit(model: Additive, work: Workspace, crosses: int, gradient: F32, is_label: bool) -> None:
     """By how much the loss would be higher without each earned cross, to the second order."""
     for k in range(model.fixed, crosses):
         saved, place = 0.0, model.place[k - model.fixed]
-        for c in range(first_output(classes), classes):
+        for c in range(work.first, work.outputs):
             weight, g = model.crosses[model.bucket[k], c, 0], gradient[c]
             saved += weight * (0.5 * weight * g * g - g)
         model.earned.earnings[place] += (saved - is_label * model.earned.earnings[place]) / 8192
@@ -148,6 +149,7 @@ def _logit(
 @inline_helper
 def _fit(model: Additive, batch: StepBatch, work: Workspace, i: int, crosses: int, c: int) -> None:
     gradient, factor = work.gradient[ADDITIVE, c], linear.rate_factor(work, i)
+    factor *= step_unit(work, c, work.logits[ADDITIVE, i], _AMOUNT_STEP)
     rate = factor * np.float32(_LEARNING_RATE / math.sqrt(4.0 + work.width[i]))
     adagrad(model.bias[c], gradient, factor * BIAS_RATE)
     for j in range(work.width[i]):

@@ -14,7 +14,7 @@ from belated.core.jit.compiled import helper, inline_helper, rare_helper
 from belated.core.random import scramble
 from belated.core.state import State, stored
 from belated.core.steps import StepBatch
-from belated.learners.auto.workspace import Workspace
+from belated.learners.auto.workspace import LOCATION, Workspace
 
 PLACES, _ON_TRIAL = 8, 128
 _SHORTEST, _LONGEST = 1024, 4096  # labels in a turn
@@ -66,7 +66,10 @@ def try_pairs(crosses: Crosses, batch: StepBatch, work: Workspace, i: int, gradi
     if crosses.labels <= crosses.began or crosses.key.size == 0:
         return
     residual, size = np.float32(0.0), np.uint64(crosses.key.size)
-    for c in range(1, work.classes):  # a random half of the classes against the others
+    if work.has_amounts:  # the atom is most often the least amount, so its logit counts against
+        residual = gradient[LOCATION] - gradient[1]
+    for c in range(1, 0 if work.has_amounts else work.classes):
+        # A random half of the classes against the others.
         if c == 1 or scramble(np.uint64(crosses.began + c)) & np.uint64(1):
             residual += gradient[c]
     crosses.variance += float(residual * residual)

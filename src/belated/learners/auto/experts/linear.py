@@ -12,11 +12,12 @@ from belated.core.arrays import F32
 from belated.core.jit.compiled import helper, inline_helper
 from belated.core.state import State, stored
 from belated.core.steps import StepBatch
-from belated.learners.auto.loss import first_output, loss_gradient
+from belated.learners.auto.loss import loss_gradient, step_unit
 from belated.learners.auto.workspace import LINEAR, SKIP, Workspace, claim, trains
 
 BIAS_RATE = np.float32(0.3)
 _LEARNING_RATE = 0.7  # divided by the root of the row's width
+_AMOUNT_STEP = 1.2  # long, so that one expert keeps up with drift
 
 
 class Linear(State):
@@ -26,7 +27,7 @@ class Linear(State):
 
 @helper
 def run_linear(model: Linear, batch: StepBatch, work: Workspace, until: int) -> None:
-    classes, gradient = work.classes, work.gradient[LINEAR]
+    outputs, gradient = work.outputs, work.gradient[LINEAR]
     weights, slot, value = model.weights, batch.slot, batch.value
     for i in range(claim(work, LINEAR, until), until):
         start, stop = batch.start[i], batch.stop[i]
@@ -36,21 +37,22 @@ def run_linear(model: Linear, batch: StepBatch, work: Workspace, until: int) -> 
             continue
         logits, importance = work.logits[LINEAR, i], batch.importance[i]
         logits[0] = 0.0
-        for c in range(first_output(classes), classes):
+        for c in range(work.first, outputs):
             total = model.bias[c, 0]
             for cell in range(start, stop):
                 total += weights[slot[cell], c, 0] * value[cell]
             for k in range(work.recovered[i]):
                 total += weights[work.recovered_slot[i, k], c, 0] * work.recovered_value[i, k]
             logits[c] = total
-        if trains(work, i) and classes > 1:
-            loss_gradient(logits, work.before[i], work.after[i], importance, classes, gradient)
+        if trains(work, i) and outputs > 1:
+            loss_gradient(work, logits, work.before[i], work.after[i], importance, gradient)
             factor = rate_factor(work, i)
             rate = factor * np.float32(_LEARNING_RATE / math.sqrt(4.0 + stop - start))
-            for c in range(first_output(classes), classes):
-                adagrad(model.bias[c], gradient[c], factor * BIAS_RATE)
+            for c in range(work.first, outputs):
+                unit = step_unit(work, c, logits, _AMOUNT_STEP)
+                adagrad(model.bias[c], gradient[c], unit * factor * BIAS_RATE)
                 for cell in range(start, stop):
-                    adagrad(weights[slot[cell], c], gradient[c] * value[cell], rate)
+                    adagrad(weights[slot[cell], c], gradient[c] * value[cell], unit * rate)
 
 
 @inline_helper
@@ -66,8 +68,8 @@ def clear_recycled(weights: F32, batch: StepBatch, i: int) -> None:
 
 
 @helper
-def clear(by_class: F32, classes: int) -> None:
-    for c in range(classes):
+def clear(by_class: F32, outputs: int) -> None:
+    for c in range(outputs):
         by_class[c, 0] = by_class[c, 1] = 0.0
 
 

@@ -15,7 +15,7 @@ from belated.core.random import Random, below, uniform
 from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.learners.auto.experts.replay_buffer import ReplayBuffer, find, store
-from belated.learners.auto.loss import first_output, loss_gradient
+from belated.learners.auto.loss import loss_gradient
 from belated.learners.auto.workspace import NETWORK, PREDICT, RETRAIN, SKIP, Workspace, claim
 
 HIDDEN1, HIDDEN2, MINIBATCH = 64, 32, 16
@@ -71,7 +71,7 @@ def run_network(
         for j in range(width):
             inputs[j + 1] = work.x[i, j]
         if work.action[i] == PREDICT or work.trains_mixers[i]:
-            _forward(net, temp, _AVERAGE, 0, work.classes, work.logits[NETWORK, i])
+            _forward(net, temp, _AVERAGE, 0, work, work.logits[NETWORK, i])
         if work.action[i] == PREDICT:
             continue
         entry = find(net.replay, batch, i)
@@ -80,14 +80,14 @@ def run_network(
         if is_new:
             for k in range(width + 1):
                 net.inputs[entry, k] = inputs[k]
-        if (is_new or work.action[i] == RETRAIN) and work.classes > 1:
+        if (is_new or work.action[i] == RETRAIN) and work.outputs > 1:
             _widen(net, width)
             net.new_rows += is_new
             least = _LEAST_REPLAY if is_new else _MOST_REPLAY * work.upheaval[i]
             net.rows_due += min(_MOST_REPLAY, max(_REPLAY_WORK / net.replay.added, least))
             if net.rows_due >= MINIBATCH:
                 net.rows_due -= MINIBATCH
-                _train(net, temp, work.classes)
+                _train(net, temp, work)
 
 
 @helper
@@ -109,7 +109,9 @@ def _initialise(net: Network, weights: F32, deviation: float) -> None:
 
 
 @vector_helper
-def _forward(net: Network, temp: NetworkScratch, copy: int, b: int, classes: int, out: F32) -> None:
+def _forward(
+    net: Network, temp: NetworkScratch, copy: int, b: int, work: Workspace, out: F32
+) -> None:
     """Write the logits of the minibatch's row b."""
     hidden1, hidden2 = temp.hidden1[b], temp.hidden2[b]
     combine(hidden1, temp.inputs[b], net.layer1[copy], net.width + 1)
@@ -120,8 +122,8 @@ def _forward(net: Network, temp: NetworkScratch, copy: int, b: int, classes: int
     for unit in range(HIDDEN2):
         hidden2[unit] = _relu(hidden2[unit])
     hidden2[HIDDEN2 - 1] = 4.0  # larger, so that the class rates are learned first
-    out[0] = 0.0
-    for c in range(first_output(classes), classes):
+    out[0] = out[1] = 0.0
+    for c in range(work.first, work.outputs):
         total = np.float32(0.0)
         for unit in range(HIDDEN2):
             total += hidden2[unit] * net.layer3[copy, c, unit]
@@ -129,8 +131,8 @@ def _forward(net: Network, temp: NetworkScratch, copy: int, b: int, classes: int
 
 
 @vector_helper
-def _train(net: Network, temp: NetworkScratch, classes: int) -> None:
-    replay, inputs = net.replay, net.width + 1
+def _train(net: Network, temp: NetworkScratch, work: Workspace) -> None:
+    replay, inputs, outputs = net.replay, net.width + 1, work.outputs
     for unit in range(HIDDEN1):
         for other in range(HIDDEN2):
             temp.transposed[other, unit] = net.layer2[_WEIGHTS, unit, other]
@@ -139,18 +141,18 @@ def _train(net: Network, temp: NetworkScratch, classes: int) -> None:
         entry = (replay.head - 1 - back) % replay.count
         for k in range(inputs):
             temp.inputs[b, k] = net.inputs[entry, k]
-        _forward(net, temp, _WEIGHTS, b, classes, temp.logits)
-        for c in range(classes):
+        _forward(net, temp, _WEIGHTS, b, work, temp.logits)
+        for c in range(outputs):
             temp.before[c] = 1.0 - replay.ruled_out[entry, c]
         delta3, importance = temp.delta3[b], replay.importance[entry]
-        loss_gradient(temp.logits, temp.before, replay.after[entry], importance, classes, delta3)
-        if classes == 2:
+        loss_gradient(work, temp.logits, temp.before, replay.after[entry], importance, delta3)
+        if work.first > 0:
             delta3[0] = 0.0
-        combine(temp.delta2[b], delta3, net.layer3[_WEIGHTS], classes)
+        combine(temp.delta2[b], delta3, net.layer3[_WEIGHTS], outputs)
         _relu_backward(temp.delta2[b], temp.hidden2[b])
         combine(temp.delta1[b], temp.delta2[b], temp.transposed, HIDDEN2)
         _relu_backward(temp.delta1[b], temp.hidden1[b])
-    for c in range(classes):
+    for c in range(outputs):
         combine(net.layer3[_GRADIENT, c], temp.delta3[:, c], temp.hidden2, MINIBATCH)
     for unit in range(HIDDEN1):
         combine(net.layer2[_GRADIENT, unit], temp.hidden1[:, unit], temp.delta2, MINIBATCH)
@@ -164,7 +166,7 @@ def _train(net: Network, temp: NetworkScratch, classes: int) -> None:
     first_rate = rate * min(1.0, math.sqrt(32.0 / inputs))
     _adam(net.layer1.reshape(COPIES, -1), inputs * HIDDEN1, first_rate, decay, averaging)
     _adam(net.layer2.reshape(COPIES, -1), HIDDEN1 * HIDDEN2, rate, decay, averaging)
-    _adam(net.layer3.reshape(COPIES, -1), classes * HIDDEN2, rate, 0.0, averaging)
+    _adam(net.layer3.reshape(COPIES, -1), outputs * HIDDEN2, rate, 0.0, averaging)
 
 
 @inline_helper

@@ -64,9 +64,9 @@ def store(
         replay.head = entry + 1 if entry + 1 < replay.ordinal.size else 0
         replay.count = min(replay.count + 1, replay.ordinal.size)
         starts_afresh = is_correction(batch, work, i)
-        for c in range(work.classes):
+        for c in range(work.outputs):
             replay.ruled_out[entry, c] = 0.0 if starts_afresh else 1.0 - work.before[i, c]
-    for c in range(work.classes):
+    for c in range(work.outputs):
         replay.after[entry, c] = work.after[i, c]
     replay.importance[entry] = weight
     return entry

@@ -19,7 +19,6 @@ LEAVES = 1 << DEPTH
 SAMPLE = 2048  # entries that one tree is fitted to, at most
 _BINS = 16
 _CANDIDATES = 48  # columns that one tree may split on; each level looks at half of them
-_SHRINKAGE = 0.16
 _RIDGE = 20.0  # rows' worth, when splits are compared
 _COPIES = 4  # of a histogram, filled in turn so that like rows do not wait on one sum
 
@@ -52,10 +51,10 @@ class TreeScratch(State):
 
 
 @vector_helper
-def choose_class(temp: TreeScratch, random: Random, classes: int) -> None:
+def choose_class(temp: TreeScratch, random: Random, first: int, outputs: int) -> None:
     """Draw `split_class` in proportion to each class's sum of squared gradients."""
-    chosen, total, size = classes - 1, 0.0, temp.size
-    for c in range(classes if classes > 2 else 0):
+    chosen, total, size = outputs - 1, 0.0, temp.size
+    for c in range(first, outputs if outputs > 2 else 0):
         error = np.float32(0.0)
         for k in range(size):
             error += temp.gradient[c, k] ** 2
@@ -163,7 +162,7 @@ def _best_split(temp: TreeScratch, n: int, leaves: int, ridge: np.float32) -> tu
 
 
 @helper
-def fit_leaves(temp: TreeScratch, c: int, ridge: float, values: F32) -> float:
+def fit_leaves(temp: TreeScratch, c: int, ridge: float, shrinkage: float, values: F32) -> float:
     """Write each leaf's Newton step beyond that of the whole sample. Returns the bias's change."""
     g, h, size = temp.leaf_sums[0], temp.leaf_sums[1], temp.size
     for leaf in range(LEAVES):
@@ -177,5 +176,5 @@ def fit_leaves(temp: TreeScratch, c: int, ridge: float, values: F32) -> float:
     overall = min(max(-g_total / h_total, -1.0), 1.0)
     for leaf in range(LEAVES):
         newton = -(g[leaf] + overall * h[leaf]) / (h[leaf] + ridge * h_total / size + 0.1)
-        values[leaf] = _SHRINKAGE * min(max(newton, -2.0), 2.0)
+        values[leaf] = shrinkage * min(max(newton, -2.0), 2.0)
     return 0.3 * overall

@@ -12,8 +12,8 @@ from belated.core.random import Random, uniform, uniform_of
 from belated.core.steps import StepBatch
 from belated.learners.auto.experts.replay_buffer import ReplayBuffer, is_correction
 from belated.learners.auto.experts.tree_fitting import SAMPLE, TreeScratch
-from belated.learners.auto.loss import first_output, loss_gradient
-from belated.learners.auto.workspace import TREES, Workspace, uncommon_share
+from belated.learners.auto.loss import curvature, loss_gradient
+from belated.learners.auto.workspace import SCALE, TREES, Workspace, uncommon_share
 
 MOST_DRAWN = 8 * SAMPLE
 _SUBSAMPLE = 0.6  # of the buffer, at most, for one tree
@@ -35,11 +35,11 @@ def weight_if_kept(
 
 
 @inline_helper
-def error_of(logits: F32, before: F32, after: F32, classes: int, gradient: F32) -> float:
+def error_of(work: Workspace, logits: F32, before: F32, after: F32, gradient: F32) -> float:
     """The size of a target's gradient, which it writes."""
-    loss_gradient(logits, before, after, np.float32(1.0), classes, gradient)
+    loss_gradient(work, logits, before, after, np.float32(1.0), gradient)
     error = 0.0
-    for c in range(first_output(classes), classes):
+    for c in range(work.first, work.outputs):
         error = max(error, abs(gradient[c]))
     return error
 
@@ -55,17 +55,17 @@ def draw(
     surplus: float,
 ) -> None:
     """Draw `surplus` times a sample evenly, thin that, and write its gradients and Hessians."""
-    classes, gradient, size = work.classes, work.gradient[TREES], temp.entry.size
+    outputs, gradient, size = work.outputs, work.gradient[TREES], temp.entry.size
     drawn = min(int(size * surplus), temp.drawn.size, max(int(replay.count * _SUBSAMPLE), 8))
     stride = replay.count / drawn
     for k in range(drawn):
         entry = temp.drawn[k] = min(int((k + uniform(random)) * stride), replay.count - 1)
-        for c in range(classes):
+        for c in range(outputs):
             temp.logits[c] = margin[c, entry] + bias[c]
             temp.before[c] = 1.0 - replay.ruled_out[entry, c]
-        error = error_of(temp.logits, temp.before, replay.after[entry], classes, gradient)
+        error = error_of(work, temp.logits, temp.before, replay.after[entry], gradient)
         temp.worth[k] = replay.importance[entry] * (error + 1e-6)
-        for c in range(first_output(classes), classes):
+        for c in range(work.first, outputs):
             temp.errors[c, k] = gradient[c]
     gain, due = (_gain(temp, drawn), uniform(random)) if drawn > size else (1e30, 0.0)
     temp.size = 0
@@ -75,10 +75,11 @@ def draw(
         if due >= 1.0 and temp.size < size:
             at, weight = temp.size, np.float32(replay.importance[temp.drawn[k]] / chance)
             temp.entry[at], temp.size, due = temp.drawn[k], at + 1, due - 1.0
-            for c in range(first_output(classes), classes):
-                g = abs(temp.errors[c, k])  # for a plain label, g (1 - g) is p (1 - p)
-                temp.gradient[c, at] = weight * temp.errors[c, k]
-                temp.hessian[c, at] = weight * (g * max(np.float32(1.0) - g, np.float32(0.0)))
+            log_scale = margin[SCALE, temp.drawn[k]] + bias[SCALE] if work.has_amounts else 0.0
+            for c in range(work.first, outputs):
+                g, after = temp.errors[c, k], replay.after[temp.drawn[k]]
+                temp.gradient[c, at] = weight * g
+                temp.hessian[c, at] = weight * curvature(work, c, g, log_scale, after)
 
 
 @helper

@@ -16,10 +16,18 @@ from belated.learners.auto.experts import tree_fitting
 from belated.learners.auto.experts.replay_buffer import ReplayBuffer, find, is_correction, store
 from belated.learners.auto.experts.tree_fitting import DEPTH, LEAVES, TreeScratch
 from belated.learners.auto.experts.tree_sampling import draw, error_of, weight_if_kept
-from belated.learners.auto.loss import first_output
-from belated.learners.auto.workspace import PREDICT, RETRAIN, SKIP, TREES, Workspace, claim
+from belated.learners.auto.workspace import (
+    LOCATION,
+    PREDICT,
+    RETRAIN,
+    SKIP,
+    TREES,
+    Workspace,
+    claim,
+)
 
 _RIDGE = 60.0  # rows' worth of a value of 0 in each leaf, for a tree fitted to the whole buffer
+_SHRINKAGE = (0.16, 0.16, 0.3, 0.08)  # of a class's Newton step; then of a location's and a scale's
 _USUAL_ERROR = 0.25
 # The share of trees refitted for each new row: _REFIT_WORK over the rows so far, or at least this.
 _REFIT_WORK, _LEAST_REFIT = 2.5, 1 / 49_152
@@ -59,25 +67,27 @@ class Trees(State):
 def run_trees(
     trees: Trees, temp: TreeScratch, batch: StepBatch, work: Workspace, until: int
 ) -> None:
-    classes, replay, count = work.classes, trees.replay, trees.threshold.shape[0]
+    outputs, replay, count = work.outputs, trees.replay, trees.threshold.shape[0]
     lane = COLUMNS  # of this step in `temp.reached`; past the end when that is out of date
     for i in range(claim(work, TREES, until), until):
         if work.action[i] == SKIP:
             continue
         if work.reassigned[i] >= 0:
-            _drop_column(trees, temp, work.reassigned[i], classes)
+            _drop_column(trees, temp, work.reassigned[i], work)
         if lane == COLUMNS:
             _find_leaves(trees, temp, work, i, until)
             lane = 0
         logits, is_new = work.logits[TREES, i], False
-        _sum_leaves(trees, temp, lane, classes, logits)
+        _sum_leaves(trees, temp, lane, work, logits)
         lane += 1
+        if work.has_amounts:
+            logits[LOCATION] += work.slopes[i]
         if work.action[i] != PREDICT:
             is_new = _keep(trees, temp, batch, work, i)
-        for c in range(classes):
+        for c in range(outputs):
             logits[c] += trees.bias[c]
         is_news = is_new or work.action[i] == RETRAIN
-        if is_news and classes > 1 and replay.count >= 8:
+        if is_news and outputs > 1 and replay.count >= 8:
             least = (
                 _LEAST_REFIT * max(_ease(trees) * 3 / 8, 1.0) if trees.fits >= count else 1 / 256
             )
@@ -86,18 +96,18 @@ def run_trees(
             trees.fits_due += min(1.0, count * max(_REFIT_WORK / replay.added, least))
             if trees.fits_due >= 1.0:
                 trees.fits_due -= 1.0
-                _refit_one(trees, temp, work, work.width[i], classes)
+                _refit_one(trees, temp, work, work.width[i])
                 lane = COLUMNS
 
 
 @inline_helper
 def _keep(trees: Trees, temp: TreeScratch, batch: StepBatch, work: Workspace, i: int) -> bool:
     """Offer step i's target to the buffer. Returns whether it counts as a new row."""
-    replay, margins, classes, is_first = trees.replay, work.logits[TREES, i], work.classes, True
-    for c in range(classes):
+    replay, margins, outputs, is_first = trees.replay, work.logits[TREES, i], work.outputs, True
+    for c in range(outputs):
         temp.logits[c] = margins[c] + trees.bias[c]
         is_first &= work.before[i, c] == 1.0
-    error = error_of(temp.logits, work.before[i], work.after[i], classes, work.gradient[TREES])
+    error = error_of(work, temp.logits, work.before[i], work.after[i], work.gradient[TREES])
     trees.error += (error - is_first * trees.error) / 4096
     entry, weight = find(replay, batch, i), float(batch.importance[i])
     if entry >= 0 and trees.is_sample[entry] and not is_correction(batch, work, i):
@@ -110,7 +120,7 @@ def _keep(trees: Trees, temp: TreeScratch, batch: StepBatch, work: Workspace, i:
         trees.is_sample[entry] = weight > batch.importance[i]
         for j in range(work.width[i] if is_new else 0):
             trees.inputs[j, entry] = work.sortable[i, j]
-        for c in range(classes if is_new else 0):
+        for c in range(outputs if is_new else 0):
             trees.margin[c, entry] = margins[c]
     is_new &= is_first or weight > 0.0
     replay.added += is_new
@@ -138,9 +148,9 @@ def _find_leaves(trees: Trees, temp: TreeScratch, work: Workspace, first: int, u
 
 
 @inline_helper
-def _sum_leaves(trees: Trees, temp: TreeScratch, lane: int, classes: int, logits: F32) -> None:
-    logits[0] = 0.0
-    for c in range(first_output(classes), classes):
+def _sum_leaves(trees: Trees, temp: TreeScratch, lane: int, work: Workspace, logits: F32) -> None:
+    logits[0] = logits[1] = 0.0
+    for c in range(work.first, work.outputs):
         total = np.float32(0.0)
         for tree in range(min(trees.fits, trees.threshold.shape[0])):
             total += trees.leaves[c, tree, temp.reached[tree, lane]]
@@ -148,24 +158,27 @@ def _sum_leaves(trees: Trees, temp: TreeScratch, lane: int, classes: int, logits
 
 
 @helper
-def _refit_one(trees: Trees, temp: TreeScratch, work: Workspace, width: int, classes: int) -> None:
+def _refit_one(trees: Trees, temp: TreeScratch, work: Workspace, width: int) -> None:
     tree = trees.fits
     if tree >= trees.threshold.shape[0]:
         tree = below(trees.random, trees.threshold.shape[0])
-        _add_margins(trees, temp, tree, classes, np.float32(-1.0))
+        _add_margins(trees, temp, tree, work, np.float32(-1.0))
     trees.fits += 1
     draw(temp, trees.replay, trees.margin, trees.bias, trees.random, work, _ease(trees))
-    tree_fitting.choose_class(temp, trees.random, classes)
+    tree_fitting.choose_class(temp, trees.random, work.first, work.outputs)
     columns, thresholds = trees.split_column[tree], trees.threshold[tree]
     tree_fitting.choose_splits(temp, trees.random, trees.inputs, width, columns, thresholds)
     ridge = _RIDGE * (0.1 + temp.size / trees.replay.count)
-    for c in range(first_output(classes), classes):
-        trees.bias[c] += tree_fitting.fit_leaves(temp, c, ridge, trees.leaves[c, tree])
-    _add_margins(trees, temp, tree, classes, np.float32(1.0))
+    for c in range(work.first, work.outputs):
+        shrinkage = _SHRINKAGE[c if work.has_amounts else 0]
+        trees.bias[c] += tree_fitting.fit_leaves(temp, c, ridge, shrinkage, trees.leaves[c, tree])
+    _add_margins(trees, temp, tree, work, np.float32(1.0))
 
 
 @helper
-def _add_margins(trees: Trees, temp: TreeScratch, t: int, classes: int, sign: np.float32) -> None:
+def _add_margins(
+    trees: Trees, temp: TreeScratch, t: int, work: Workspace, sign: np.float32
+) -> None:
     """Add tree t to the margin of every entry, or take it off."""
     count, leaf, column = trees.replay.count, temp.entry_leaf, trees.split_column[t]
     for level in range(0, DEPTH, 2):
@@ -175,22 +188,22 @@ def _add_margins(trees: Trees, temp: TreeScratch, t: int, classes: int, sign: np
         for entry in range(count):
             turns = 2 * (one[entry] > above) + (other[entry] > above_other)
             leaf[entry] = leaf[entry] * shift + turns
-    for c in range(first_output(classes), classes):
+    for c in range(work.first, work.outputs):
         margin, values = trees.margin[c], trees.leaves[c, t]
         for entry in range(count):
             margin[entry] += sign * values[leaf[entry]]
 
 
 @rare_helper
-def _drop_column(trees: Trees, temp: TreeScratch, j: int, classes: int) -> None:
+def _drop_column(trees: Trees, temp: TreeScratch, j: int, work: Workspace) -> None:
     """Zero the trees that split on dense column j, and its values in the buffer."""
     for tree in range(min(trees.fits, trees.threshold.shape[0])):
         uses_it = False
         for level in range(DEPTH):
             uses_it |= trees.split_column[tree, level] == j
         if uses_it:
-            _add_margins(trees, temp, tree, classes, np.float32(-1.0))
-            for c in range(classes):
+            _add_margins(trees, temp, tree, work, np.float32(-1.0))
+            for c in range(work.outputs):
                 for leaf in range(LEAVES):
                     trees.leaves[c, tree, leaf] = 0.0
     for entry in range(trees.replay.count):

@@ -19,7 +19,7 @@ from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.learners.algebra import dot
 from belated.learners.auto.experts.linear import adagrad
-from belated.learners.auto.loss import first_output, loss_gradient
+from belated.learners.auto.loss import class_gradient, first_output
 from belated.learners.auto.workspace import WHITENED, Workspace, trains
 from belated.learners.recovery import mapping, moments
 from belated.learners.recovery.presence import GONE, PATIENCE, STEADY
@@ -117,7 +117,7 @@ def _run(model: Whitened, recovery: Recovery, batch: StepBatch, work: Workspace,
     work.votes[WHITENED, i] = model.is_needed
     if trains(work, i):
         gradient, importance = model.gradient, batch.importance[i]
-        loss_gradient(logits, work.before[i], work.after[i], importance, work.classes, gradient)
+        class_gradient(logits, work.before[i], work.after[i], importance, work.classes, gradient)
         for c in range(first_output(work.classes), work.classes):
             adagrad(model.curve[knot, c], (np.float32(1.0) - upper) * gradient[c], _CURVE_RATE)
             adagrad(model.curve[knot + 1, c], upper * gradient[c], _CURVE_RATE)

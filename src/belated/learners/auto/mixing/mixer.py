@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from belated.core.arrays import F32, F64
-from belated.core.jit.compiled import helper, vector_helper
+from belated.core.jit.compiled import helper, inline_helper, vector_helper
 from belated.core.state import State, scratch, stored
 
 _HORIZON = 20_000.0  # targets that it remembers; with fewer it would chase runs of like labels
@@ -81,6 +81,31 @@ def train(
                     mixer.hessian[e, f] += scaled * (inputs[c, f] - mean[f])
     for c in range(classes):
         p[c] *= 1.0 - after[c] / total_after * total_before / before[c] if before[c] > 0 else 0.0
+    _count(mixer)
+
+
+@vector_helper
+def dot(mixer: Mixer, inputs: F32) -> float:
+    """The mix of one output that is not a logit."""
+    total = 0.0
+    for e in range(mixer.weights.size):
+        total += mixer.weights[e] * inputs[e]
+    return total
+
+
+@vector_helper
+def descend(mixer: Mixer, inputs: F32, gradient: float, hessian: float) -> None:
+    """Learn from the derivatives of a loss in `dot`."""
+    for e in range(mixer.weights.size):
+        mixer.gradient[e] += gradient * inputs[e]
+        scaled = hessian * inputs[e]
+        for f in range(mixer.weights.size):
+            mixer.hessian[e, f] += scaled * inputs[f]
+    _count(mixer)
+
+
+@inline_helper
+def _count(mixer: Mixer) -> None:
     mixer.accumulated += 1
     mixer.count += 1
     if mixer.accumulated >= min(1 + mixer.count // 64, 32):

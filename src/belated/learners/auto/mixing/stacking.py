@@ -55,7 +55,7 @@ _ENOUGH_RARE = 300.0  # such rows, after which the pull towards the class rates 
 _WARM_UP = 12.0  # delays, after which the pull towards the class rates has halved
 # The calibrator's inputs: the residuals' shifts, `delayed`'s mix less the log prior, the context.
 _MIX, _INPUTS = SHIFTS, SHIFTS + 1 + CONTEXTS
-_UNIT = 1 / 1024  # of a logit, as a waiting row keeps them
+SHIFT_UNIT = 1 / 1024  # of a logit, as a waiting row keeps them
 
 
 class Stacking(State):
@@ -106,45 +106,58 @@ def run_stacking(
     work: Workspace,
     until: int,
 ) -> None:
-    first, batch.read, hints = batch.read, max(batch.read, until), stack.hints
+    for i in range(take_steps(batch, work, until), until):
+        mix_step(stack, experts.is_active, forecast, batch, work, i)
+
+
+@inline_helper
+def take_steps(batch: StepBatch, work: Workspace, until: int) -> int:
+    """Mark the steps before `until` as read, and return the first that was not."""
+    first, batch.read = batch.read, max(batch.read, until)
     if until == work.prepared:
         work.prepared = 0
-    for i in range(first, until):
-        kind, row = batch.kind[i], batch.row[i]
-        if work.action[i] == PREDICT:
-            if kind == steps.OPEN:
-                pending_hints.advance(hints, batch.time[i])
-            if work.is_replaced[i]:
-                shares.restart(stack.shares)
-            _answer(stack, experts.is_active, batch, work, i)
-            if kind == steps.OPEN:
-                _store_inputs(stack, batch, work, i)
-                pending_accuracy.note_answer(stack.accuracy, batch, work, i)
-                pending_hints.note_answer(hints, batch, work, i, stack.proba)
-            if forecast.reached.size > 0 or (kind == steps.QUERY and row >= 0):
-                _answer_when(stack, forecast, batch, work, i)
-        if work.polls[i] > 0:
-            pending_hints.note_polls(hints, work, i)
-        if work.trains_reporting[i] and hints.classes[row] > work.label[i]:
-            answer = stack.accuracy.proba[row, : hints.classes[row]]
-            elapsed = hints.latest_time - hints.first_time
-            reporting.train(stack.reporting, forecast, batch, work, i, answer, elapsed)
-        if trains(work, i):
-            if work.action[i] == RETRAIN:
-                _forget(stack, work.upheaval[i] / _CORRECTIONS, work.classes)
-            if work.trains_mixers[i]:
-                _train(stack, experts.is_active, batch, work, i)
-            pending_accuracy.note_target(stack.accuracy, batch, work, i, hints)
-            if steps.is_labelled(kind) and (kind != steps.DEFAULT or work.ends_wait[i]):
-                pending_hints.note_label(hints, batch, work, i)
-        elif kind == steps.LABEL_FIRST:
-            pending_hints.note_early_label(hints, work, i, row)
-        elif kind == steps.RECYCLE:
-            for k in range(batch.start[i], batch.stop[i]):
-                residuals.forget(hints.residuals, batch.recycled[k])
-                reporting.clear(stack.reporting.weights[batch.recycled[k]])
-        elif steps.is_labelled(kind) or steps.frees_row(kind) or kind == steps.HOLD:
-            row_set.discard(stack.accuracy.pending, row)
+    return first
+
+
+@inline_helper
+def mix_step(
+    stack: Stacking, active: BOOL, forecast: Forecast, batch: StepBatch, work: Workspace, i: int
+) -> None:
+    kind, row, hints = batch.kind[i], batch.row[i], stack.hints
+    if work.action[i] == PREDICT:
+        if kind == steps.OPEN:
+            pending_hints.advance(hints, batch.time[i])
+        if work.is_replaced[i]:
+            shares.restart(stack.shares)
+        _answer(stack, active, batch, work, i)
+        if kind == steps.OPEN:
+            _store_inputs(stack, batch, work, i)
+            pending_accuracy.note_answer(stack.accuracy, batch, work, i)
+            pending_hints.note_answer(hints, batch, work, i, stack.proba)
+        if forecast.reached.size > 0 or (kind == steps.QUERY and row >= 0):
+            _answer_when(stack, forecast, batch, work, i)
+    if work.polls[i] > 0:
+        pending_hints.note_polls(hints, work, i)
+    if work.trains_reporting[i] and hints.classes[row] > work.label[i]:
+        answer = stack.accuracy.proba[row, : hints.classes[row]]
+        elapsed = hints.latest_time - hints.first_time
+        reporting.train(stack.reporting, forecast, batch, work, i, answer, elapsed)
+    if trains(work, i):
+        if work.action[i] == RETRAIN:
+            _forget(stack, work.upheaval[i] / _CORRECTIONS, work.classes)
+        if work.trains_mixers[i]:
+            _train(stack, active, batch, work, i)
+        pending_accuracy.note_target(stack.accuracy, batch, work, i, hints)
+        if steps.is_labelled(kind) and (kind != steps.DEFAULT or work.ends_wait[i]):
+            pending_hints.note_label(hints, batch, work, i)
+    elif kind == steps.LABEL_FIRST:
+        pending_hints.note_early_label(hints, work, i, row)
+    elif kind == steps.RECYCLE:
+        for k in range(batch.start[i], batch.stop[i]):
+            residuals.forget(hints.residuals, batch.recycled[k])
+            reporting.clear(stack.reporting.weights[batch.recycled[k]])
+    elif steps.is_labelled(kind) or steps.frees_row(kind) or kind == steps.HOLD:
+        row_set.discard(stack.accuracy.pending, row)
 
 
 @rare_helper
@@ -166,7 +179,8 @@ def _answer_when(
     if work.reassigned[i] >= 0:
         reporting.forget_column(stack.reporting, work.reassigned[i])
     waited = batch.age[i] if is_pending else -1.0
-    reporting.answer(stack.reporting, forecast, batch, work, i, waited)
+    if forecast.horizons.size > 0:
+        reporting.answer(stack.reporting, forecast, batch, work, i, waited)
 
 
 @inline_helper
@@ -255,7 +269,7 @@ def _store_inputs(stack: Stacking, batch: StepBatch, work: Workspace, i: int) ->
         for expert in range(EXPERTS + 1):
             stack.row_logits[row, c, expert] = stack.logits[c, expert]
         for k in range(_INPUTS):
-            stack.row_shifts[row, c, k] = min(max(stack.shifts[c, k], -31.0), 31.0) / _UNIT
+            stack.row_shifts[row, c, k] = min(max(stack.shifts[c, k], -31.0), 31.0) / SHIFT_UNIT
 
 
 @helper
@@ -305,6 +319,6 @@ def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: 
         for c in range(known):
             stack.delayed_bias[c] -= rate * weight * error[c]
             for k in range(_INPUTS):
-                shifts[c, k] = _UNIT * stack.row_shifts[row, c, k]
+                shifts[c, k] = SHIFT_UNIT * stack.row_shifts[row, c, k]
             base[c] = log_prior[c] + shifts[c, _MIX]
         mixer.train(stack.calibrator, base, shifts, before, after, known, weight, error)

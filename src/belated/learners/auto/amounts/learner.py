@@ -1,0 +1,81 @@
+"""`auto` for a regression."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from belated.core.errors import require
+from belated.core.state import stored
+from belated.learners.auto import Auto
+from belated.learners.auto.amounts import warp
+from belated.learners.auto.amounts.prepare import FARTHEST, Amounts, prepare_amounts
+from belated.learners.auto.amounts.stacking import AmountStacking, mix_amounts
+from belated.learners.auto.learner import AutoLearner
+from belated.learners.auto.scheduler import Pass
+from belated.learners.auto.workspace import AMOUNT_OUTPUTS, LOCATION
+
+_EXPERT_NAMES = ("linear", "additive", "network", "trees")
+_OFTEN = 8  # replans at which the slopes are refitted, and then the interval between those
+
+
+class AmountLearner(AutoLearner):
+    """The three experts that vote for a class have no part in it."""
+
+    least_outputs = AMOUNT_OUTPUTS
+
+    amounts: Amounts = stored("amounts")
+    amount_stacking: AmountStacking = stored("amount_stacking")
+
+    def __init__(self, spec: Auto, seed: int) -> None:
+        super().__init__(replace(spec, neighbours=False, spreading=False, whitened=False), seed)
+        self.amount_stacking.start(sum(getattr(spec, name) for name in _EXPERT_NAMES))
+
+    def plan(self, share: int, classes: int) -> dict[str, int]:
+        return super().plan(share, classes) | {"amount": min(max(share // 1024, 64), 2048)}
+
+    def adopt(self, plan: Mapping[str, int]) -> None:
+        self.amounts.warp.set_capacity(plan["amount"])
+        super().adopt(plan)
+        self.amounts.slopes.start(self.experts.trees)
+
+    def verify(self) -> None:
+        super().verify()
+        require(self.amounts.warp.latest.size >= 64, "sample of amounts")
+
+    def stats(self, labels: list[str], now: float) -> dict[str, Any]:
+        found, mixers = super().stats(labels, now), self.amount_stacking
+        weights = mixers.delayed.weights[:-1] + mixers.delayed.weights[-1] * mixers.instant.weights
+        by_name = zip(_EXPERT_NAMES, weights.tolist(), strict=False)
+        return found | {"experts": {name: it for name, it in by_name if name in found["experts"]}}
+
+    def _passes(self) -> tuple[Pass, Pass]:
+        shared = self.stacking, self.experts, self.targets.delays.forecast
+        last = self.amount_stacking, self.amounts.warp, *shared
+        return (prepare_amounts, (self.targets, self.amounts)), (mix_amounts, last)
+
+    def _replan(self) -> None:
+        if warp.is_due(self.amounts.warp):
+            self._review_warp()
+        elif self.amounts.is_atom_new:
+            self.amounts.is_atom_new = False
+        else:
+            super()._replan()
+            if self.replans < _OFTEN or self.replans % _OFTEN == 0:
+                self.amounts.slopes.refit(self.experts.trees, self.targets.dense)
+
+    def _review_warp(self) -> None:
+        """Early on, the stored rows take the new warp. Later it is the amounts that have changed,
+        as with a new currency, and the old rows' z are as good as before."""
+        its, trees, support = self.amounts.warp, self.experts.trees, self.amount_stacking.support
+        version, old = its.version, its.shape()
+        its.review()
+        if its.version == version:
+            return
+        support.lowest, support.highest = its.ends()
+        if not its.is_settled():
+            for replay in (trees.replay, self.experts.network.replay):
+                z = replay.after[:, LOCATION]
+                z[:] = its.shape().warp(old.unwarp(z.astype(float))).clip(-FARTHEST, FARTHEST)
+            trees.reset()
+            self.amounts.slopes.column[:] = -1
+            self.amounts.slopes.refit(trees, self.targets.dense)
