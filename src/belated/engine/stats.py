@@ -99,4 +99,5 @@ def narrator(
         default_label=settings.default_label,
         is_auto=settings.learner.name == "auto",
         horizons=0 if task.questions.has_classes else len(task.questions.within),
+        has_amounts=task.questions.timing.has_amounts,
     )

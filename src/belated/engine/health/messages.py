@@ -32,6 +32,7 @@ class Narrator:
     default_label: object
     is_auto: bool  # no other learner draws evidence from silence
     horizons: int = 0  # of a duration, whose Brier scores the monitor adds up
+    has_amounts: bool = False
 
     def current(self) -> list[dict[str, Any]]:
         held = sorted(at for at in self.findings.episodes() if at < CURRENT)
@@ -97,7 +98,7 @@ class Narrator:
     def _label_rate_changed(self, since: str, feed: float, rate: float, usual: float) -> str:
         return (
             f"Since {since}, {self._labels(feed)} have come at {_rate(rate)} for 100 rows, against "
-            f"the usual {_rate(usual)}. The model learns them as they come, so its probabilities "
+            f"the usual {_rate(usual)}. The model learns them as they come, so its answers "
             "may follow. Check whether labels are being lost, delayed or given by another rule; "
             "send any that are missing, and correct any that are wrong."
         )
@@ -200,13 +201,17 @@ class Narrator:
     def _worse_than_baseline(self, since: str, loss: float, baseline: float, _: float) -> str:
         seen = "the majority baseline, which knows only the class rates: a log loss"
         advice = "for wrong labels, and backtest other learners"
-        if self.horizons:
+        figures = f"of {loss:.3g} against {baseline:.3g}"
+        if self.has_amounts:  # the monitor's losses have no unit that a user would know
+            seen = "the running mean of the amounts: with the largest errors capped, an MAE"
+            figures = f"{loss / baseline:.3g} times as large"
+        elif self.horizons:
             seen = "a baseline that knows only the share of rows that end in time: a Brier score"
             advice = "for wrong times, and backtest on recent rows"
-            loss, baseline = loss / self.horizons, baseline / self.horizons
+            figures = f"of {loss / self.horizons:.3g} against {baseline / self.horizons:.3g}"
         return (
-            f"On the rows judged since {since}, the model does worse than {seen} of {loss:.3g} "
-            f"against {baseline:.3g}. It goes on learning, and does not fall back on the baseline. "
+            f"On the rows judged since {since}, the model does worse than {seen} {figures}. "
+            "It goes on learning, and does not fall back on the baseline. "
             f"Look for another finding or {advice} before you rely on its answers."
         )
 

@@ -8,8 +8,9 @@ from belated.engine.inputs.labels import MAX_AMOUNT, plain_amount
 from belated.engine.inputs.questions import Questions
 from belated.engine.inputs.schema import Schema
 from belated.engine.join.state import Join
+from belated.engine.metrics.amount_figures import AmountTallies, MatureAmounts
 from belated.engine.metrics.amount_scores import AmountScores
-from belated.engine.tasks.task import Pool, Task
+from belated.engine.tasks.task import Task
 
 
 class Regression(Task):
@@ -32,11 +33,11 @@ class Regression(Task):
         return [*map(plain_amount, labels)]
 
     def metrics(self, join: Join) -> dict[str, Any]:
-        return {}
+        return MatureAmounts(self.scores, join).report()
 
-    def pool(self, join: Join) -> Pool:
-        raise NotImplementedError
+    def pool(self, join: Join) -> AmountTallies:
+        return MatureAmounts(self.scores, join).tallies()
 
     @classmethod
-    def read_pool(cls, content: bytes) -> Pool:
-        raise NotImplementedError
+    def read_pool(cls, content: bytes) -> AmountTallies:
+        return AmountTallies.from_bytes(content)
