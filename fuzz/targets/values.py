@@ -1,4 +1,4 @@
-"""A column of text, one cell a line, as a feature, a time, a label or an id.
+"""A column of text, one cell a line, as a feature, a time, a label, an id or an amount.
 
 It must mean the same however it is cut into chunks, and plain spellings what Python takes them for.
 """
@@ -14,6 +14,7 @@ import polars as pl
 from belated.core.errors import InputError
 from belated.core.values import IdRule
 from belated.io.table import Table, slices
+from belated.io.values.amounts import AmountReader
 from belated.io.values.conventions import Conventions
 from belated.io.values.dialect import Dialect
 from belated.io.values.features import FeatureReader
@@ -81,7 +82,7 @@ def _times(dialect: Dialect, chunks: Iterator[Table]) -> list[Any]:
 def _labels(dialect: Dialect, chunks: Iterator[Table]) -> list[Any]:
     reader = LabelReader(dialect.of("x").missing, 1024)
     spellings = np.concatenate([reader.read(chunk, "x") for chunk in chunks])
-    classes, codes, _, _ = reader.infer_classes()
+    classes, codes, *_ = reader.infer_classes()
     assert len(set(map(type, classes))) <= 1
     return [None if code < 0 else classes[code] for code in codes[spellings]]
 
@@ -93,7 +94,18 @@ def _ids(_: Dialect, chunks: Iterator[Table]) -> list[Any]:
     return pairs
 
 
-_ROLES = [_features, _times, _labels, _ids]
+def _amounts(dialect: Dialect, chunks: Iterator[Table]) -> list[Any]:
+    reader = AmountReader(dialect.of("x"), 1e100)
+    amounts = np.concatenate([reader.read(chunk, "x")[0] for chunk in chunks])
+    try:
+        reader.labels()
+    except InputError as refusal:  # it stands only if the column need not be read again
+        return [refusal]
+    assert not np.isinf(amounts).any()
+    return amounts.tolist()
+
+
+_ROLES = [_features, _times, _labels, _ids, _amounts]
 SEEDS = [bytes([role, 0]) + cells.encode() for role in range(len(_ROLES)) for cells in _COLUMNS]
 SEEDS += [b"\1\0041e8\n4e9"]
 
@@ -106,7 +118,7 @@ def check(data: bytes) -> None:
     if isinstance(whole, InputError) and isinstance(halves, InputError):
         raise whole
     assert repr(whole) == repr(halves), (whole, halves)
-    if role is _features and not conventions:
+    if role in (_features, _amounts) and not conventions:
         for cell, value in zip(cells, whole, strict=True):
             if re.fullmatch(r"-?[0-9]{1,30}", cell):
                 assert value == float(cell), (cell, value)
@@ -120,6 +132,7 @@ def _read(role: Callable[..., Any], cells: list[str], rows: int, conventions: An
     dialect = Dialect(Conventions(**conventions))
     try:
         values = role(dialect, slices(table, rows))
-        return role(dialect, slices(table, rows)) if dialect.commit() else values
+        values = role(dialect, slices(table, rows)) if dialect.commit() else values
+        return values[0] if isinstance(values[0], InputError) else values
     except InputError as refusal:
         return refusal

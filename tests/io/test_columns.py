@@ -65,7 +65,7 @@ def times(table, **conventions):
 def labels(table, known=(), missing=()):
     reader = LabelReader(Conventions(missing=missing).missing_in("x"), 10)
     spellings = np.concatenate([reader.read(chunk, "x") for chunk in slices(table, 2)])
-    classes, codes, _, _ = reader.infer_classes(known)
+    classes, codes, *_ = reader.infer_classes(known)
     return repr([None if code < 0 else classes[code] for code in codes[spellings]])  # 1 is not True
 
 

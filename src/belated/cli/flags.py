@@ -36,7 +36,7 @@ Memory = Annotated[str | None, option("SIZE", "Each model's budget. Default: 256
 Timeout = Annotated[
     str | None, option("DURATION", "How long a row waits, such as 30d. Default: for ever.")
 ]
-DefaultLabel = Annotated[str | None, option("Y", "The class learned for a row that times out.")]
+DefaultLabel = Annotated[str | None, option("Y", "The label of a row that times out.")]
 Classes = Annotated[
     str | None, option("A,B", "All the classes; any other label is refused. Default: as they come.")
 ]
@@ -51,13 +51,17 @@ Entity = Annotated[
     option("COL", "An id whose history is kept, such as card or card+terminal. Repeatable."),
 ]
 Task = Annotated[
-    str | None, option("NAME", "classification, or duration: the time until a row ends.")
+    str | None,
+    option(
+        "NAME", "classification; regression, for a number; or duration, the time until a row ends."
+    ),
 ]
 Within = Annotated[
     list[str] | None, option("DURATION", "Also give the chances by then, such as 7d. Repeatable.")
 ]
 Quantiles = Annotated[
-    str | None, option("P,Q", "The levels of a duration's quantiles. Default: 0.1,0.5,0.9.")
+    str | None,
+    option("P,Q", "The levels of a number's or a duration's quantiles. Default: 0.1,0.5,0.9."),
 ]
 
 # How a table is read

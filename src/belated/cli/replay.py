@@ -13,7 +13,7 @@ from belated.cli.terminal import print_json
 
 def replay(
     file: flags.File,
-    label: Annotated[str, option("COL", "The column of classes. Default: label.")] = "label",
+    label: Annotated[str, option("COL", "The column to predict. Default: label.")] = "label",
     labels: Annotated[str | None, option("FILE2", "A separate label log; needs --id.")] = None,
     id: Annotated[str | None, option("COL", "The column that identifies a row.")] = None,
     event_time: Annotated[

@@ -118,7 +118,7 @@ class Engine:
         with self._lock:
             if kind is not self.time_kind:
                 check_time_kind(kind, self.time_kind, self.settings)
-            if (target := self.task.target_of(label)) is None:
+            if (target := self.task.target_of(label)) is None or self.schema.missing_labels:
                 (label,) = self.task.read_labels([label], self.schema)
                 for name in self._afforded(self.task.new_outputs([label])):
                     self._add_output(name)

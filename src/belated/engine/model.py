@@ -151,10 +151,10 @@ class Model:
         self, table: Any, *, id: str = "id", label: str = "label", time: str | None = None
     ) -> None:
         """`label` each row of a table in turn, or on bad input none. Other columns play no part."""
-        reader = self._reader(table)
-        is_duration = self._engine.questions.timing.is_duration
+        reader, timing = self._reader(table), self._engine.questions.timing
+        read = reader.amounts if timing.has_amounts else reader.labels
         self._engine.apply(
-            reader.alike(id, None, time) if is_duration else reader.labels(id, label, time)
+            reader.alike(id, None, time) if timing.is_duration else read(id, label, time)
         )
 
     def censor_many(self, table: Any, *, id: str = "id", time: str | None = None) -> None:

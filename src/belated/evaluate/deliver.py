@@ -30,9 +30,10 @@ def deliver(
     longest = _EVENTS_A_CALL if advance is None else min(_EVENTS_A_CALL, _EVENTS_IN_SIGHT)
     if report is not None:
         longest = min(longest, report.segment_events)
-    horizons, levels = engine_of(next(iter(models.values()))).questions.timing[:2]
+    asked = engine_of(next(iter(models.values()))).questions
     for whole in segments:
-        numbers = max(len(whole.events.labels), 1) * (1 + len(horizons)) + len(levels)
+        outputs = max(len(whole.events.labels), 1) if asked.has_classes else 1
+        numbers = outputs * (1 + len(asked.within)) + len(asked.quantiles)
         for segment in _cut(whole, min(longest, _ANSWER_CELLS // numbers)):
             rows = report and report.before(segment)
             answers = {name: engine_of(its).apply(segment.events) for name, its in models.items()}

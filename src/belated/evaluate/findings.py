@@ -17,6 +17,7 @@ from belated.evaluate.reading.ends import EndReader
 from belated.evaluate.reading.event_log import EventLog
 from belated.evaluate.reading.logs import Log
 from belated.io.names import folded
+from belated.io.values.amounts import ZERO
 from belated.io.values.labels import Labels
 
 _NAMED_LEAKS = 10
@@ -30,7 +31,7 @@ def findings(
     labels: Labels,
     clock: Clock,
     schedule: Schedule,
-    default: Label | None,
+    default: Label | float | None,
     has_declared_classes: bool,
     known_ahead: Sequence[str],
 ) -> dict[str, Any]:
@@ -46,7 +47,10 @@ def findings(
     else:
         notes += _id_notes(logs, schedule.counts, int(labels.counts[:-1].sum()))
         notes += _time_notes(logs[0], schedule)
-    notes += _untimed_class_notes(labels, schedule.untimed, default)
+    if labels.has_amounts:
+        notes += _amount_notes(logs[-1], labels, schedule.untimed, default)
+    else:
+        notes += _untimed_class_notes(labels, schedule.untimed, default)
     notes += (note for log in logs for its in log.placeholders.values() for note in its.notes())
     notes += code_notes(logs[0].features, schedule.leaks.rows)
     notes += history_notes(
@@ -109,7 +113,26 @@ def _time_notes(log: Log, schedule: Schedule) -> list[str]:
     return notes
 
 
-def _untimed_class_notes(labels: Labels, untimed: I64, default: Label | None) -> list[str]:
+def _amount_notes(log: Log, labels: Labels, untimed: I64, default: object) -> list[str]:
+    """Logs often date only the purchases, and a model that sees no zeros predicts too much."""
+    notes = []
+    for kind, count, total in zip(labels.classes, untimed, labels.counts, strict=False):
+        if count > max(1, _MOSTLY * total) and not (kind == ZERO and default == 0):
+            which = "of 0" if kind == ZERO else "other than 0"
+            notes.append(
+                f"{count:,} of the {total:,} amounts {which} have no label time. They never "
+                "arrive, so they are neither learned nor scored. If silence means 0, add "
+                "--timeout with the longest wait, and --default-label 0."
+            )
+    if count := log.timed_gaps:
+        notes.append(
+            f"{log.name}: {count:,} of {log.height:,} rows {_have(count)} a label time but no "
+            "amount. Such a row gets no label. If nothing means 0, write 0."
+        )
+    return notes
+
+
+def _untimed_class_notes(labels: Labels, untimed: I64, default: object) -> list[str]:
     """Logs often date only the outcome that happens, such as a conversion."""
     return [
         f"The class {shown(label)} has no label time in {count:,} of its {total:,} rows. Those "
@@ -120,7 +143,7 @@ def _untimed_class_notes(labels: Labels, untimed: I64, default: Label | None) ->
     ][:_NAMED_CLASSES]
 
 
-def _default_notes(default: Label | None, classes: list[Label]) -> list[str]:
+def _default_notes(default: object, classes: list[Label]) -> list[str]:
     """A note if the default looks mistyped. Not beside one class: "fraud" and "not fraud"."""
     if not isinstance(default, str) or default in classes or len(classes) < 2:
         return []

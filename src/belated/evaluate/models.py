@@ -18,10 +18,11 @@ from belated.engine.inputs.questions import Questions
 from belated.engine.model import Model, engine_of, load
 from belated.engine.settings import StreamSpec, check_questions
 from belated.evaluate.reading.ends import EndReader
+from belated.io.values.amounts import AmountReader, as_amount
 from belated.io.values.labels import LabelReader, Labels, as_classes, as_label
 from belated.learners.registry import parse_learner
 
-# A name, an object from `belated.learners` or another library's classifier; or a list of them.
+# A name, an object from `belated.learners` or another library's estimator; or a list of them.
 Learners: TypeAlias = object
 
 
@@ -34,7 +35,7 @@ def named_learners(learner: Learners) -> dict[str, LearnerSpec]:
         if name in learners and spec.can_be_saved:
             raise ConfigError("--learner names the same learner twice. Keep one.")
         number = 1
-        while name in learners:  # two classifiers may print alike and yet differ
+        while name in learners:  # two estimators may print alike and yet differ
             number += 1
             name = f"{written} #{number}"
         learners[name] = spec
@@ -76,7 +77,7 @@ class ModelOptions:
 
     memory: str | int | None = None
     timeout: str | float | timedelta | None = None
-    default_label: Label | None = None
+    default_label: Label | float | None = None
     seed: int = 0
     classes: Sequence[Label] | None = None
     stream: Mapping[str, Any] = field(default_factory=dict)  # from `StreamSpec.asked`
@@ -96,10 +97,10 @@ class ModelOptions:
         return stream.questions
 
     def read_classes(
-        self, reader: LabelReader | EndReader, saved: Model | None
+        self, reader: LabelReader | AmountReader | EndReader, saved: Model | None
     ) -> tuple[Labels, Sequence[Label] | None]:
         """The input's labels, and the declared classes if there are any. It has no others."""
-        if isinstance(reader, EndReader):
+        if not isinstance(reader, LabelReader):
             return reader.labels(), None
         if saved is None:
             declared = (
@@ -120,7 +121,8 @@ class ModelOptions:
         self, learner: LearnerSpec, found: Sequence[Label], declared: Sequence[Label] | None
     ) -> Model:
         given: dict[str, Any] = {} if self.memory is None else {"memory": self.memory}
-        given |= {"default_label": self._default_among(declared or found), "classes": declared}
+        default = self._default(StreamSpec.of(self.stream).questions, declared or found)
+        given |= {"default_label": default, "classes": declared}
         return Model(learner, timeout=self.timeout, seed=self.seed, **given, **self.stream)
 
     def check_against(self, saved: Model, learners: Sequence[LearnerSpec], kind: TimeKind) -> None:
@@ -137,12 +139,15 @@ class ModelOptions:
         timeout = self.timeout
         if timeout is not None and parse_duration(timeout, "--timeout").amount != stats["timeout"]:
             raise _conflict("--timeout", shown(stats["timeout"]))
-        if self._default_among(saved.classes) not in (None, stats["default_label"]):
+        default = self._default(engine_of(saved).questions, saved.classes)
+        if default not in (None, stats["default_label"]):
             raise _conflict("--default-label", shown(stats["default_label"]))
 
-    def _default_among(self, classes: Sequence[Label]) -> Label | None:
+    def _default(self, questions: Questions, classes: Sequence[Label]) -> Label | float | None:
         if self.default_label is None:
             return None
+        if questions.timing.has_amounts:
+            return as_amount(self.default_label, "--default-label")
         return as_label(self.default_label, classes, "--default-label")
 
 

@@ -31,23 +31,26 @@ class Predictions:
         self._classes = list(dict.fromkeys([*classes, *known])) if questions.has_classes else []
         self._shares = [f"p_{label}" for label in sorted(self._classes)]
         self._codes = _CODES if questions.has_classes else {}
-        truth = [] if questions.has_classes else ["duration"]
+        self._has_amounts = questions.timing.has_amounts
+        truth = [] if questions.has_classes else ["label" if self._has_amounts else "duration"]
         self._numbers = [*truth, *self._shares, *questions.columns(sorted(self._classes))]
         self._by_row = {name: Sorter(space, "row") for name in models}
 
     def add(self, segment: Segment, answers: Mapping[str, Answers]) -> None:
         for name, its in answers.items():
-            head = self._of_classes(segment, its) if self._codes else _of_durations(segment)
+            truth = _of_amounts if self._has_amounts else _of_durations
+            head = self._of_classes(segment, its) if self._codes else truth(segment)
             columns = {"row": segment.rows, **head, **number_columns(its, sorted(self._classes))}
             self._by_row[name].add(pl.DataFrame(columns))
 
     def add_absent(self, frames: Iterable[pl.DataFrame]) -> None:
-        """Take the "row" and "outcome" of those whose features never came."""
+        """Take the "row", "outcome" and any "amount" of those whose features never came."""
         no_numbers = dict.fromkeys(self._numbers, pl.lit(None, pl.Float64))
         for frame in frames:
             lines = frame.with_columns(prediction=pl.lit(-1, pl.Int16)).select("row", *self._codes)
+            truth = {"label": frame["amount"].fill_nan(None)} if "amount" in frame else {}
             for sorter in self._by_row.values():
-                sorter.add(lines.with_columns(**no_numbers))
+                sorter.add(lines.with_columns(**no_numbers | truth))
 
     def drain(self) -> Iterator[pl.DataFrame]:
         """The lines, learner by learner, after a frame that has only their columns."""
@@ -73,6 +76,12 @@ class Predictions:
         }
         named = frame.select("row", learner=pl.lit(learner), **classes)
         return named.hstack(frame.select(self._numbers))
+
+
+def _of_amounts(segment: Segment) -> dict[str, Any]:
+    amounts = np.asarray(segment.events.labels)[segment.outcomes]
+    amounts[segment.outcomes < 0] = np.nan
+    return {"label": pl.Series(amounts, nan_to_null=True)}
 
 
 def _of_durations(segment: Segment) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def replay(
     swap: SwapSpec | None = None,
     memory: str | int | None = None,
     timeout: str | float | timedelta | None = None,
-    default_label: Label | None = None,
+    default_label: Label | float | None = None,
     classes: Iterable[Label] | None = None,
     categorical: str | Iterable[str] | None = None,
     text: str | Iterable[str] | None = None,
@@ -70,12 +70,12 @@ def replay(
 
     Args:
         frame_or_path: A file, glob or folder, or a polars, pandas or Arrow table.
-        label: The column of classes; a row where it is empty never gets a label.
+        label: The column of classes, or of amounts; a row where it is empty never gets a label.
         id: The column that identifies a row. Rows that share an id are parts of one.
         event_time: The column of times at which rows happened. Without it, the clock counts rows.
             Any time may be in two columns, as in `"Date+Time"`.
         label_time: The column of times at which labels came; empty means never.
-        learner: A learner, a River or scikit-learn classifier, or a list of them to compare.
+        learner: A learner, a River or scikit-learn estimator, or a list of them to compare.
         labels: A separate log of labels, joined by `id`.
         feature_time: The column of times at which features came; empty means never.
         censor_time: The column of times at which rows were censored, as by `Model.censor`; empty
@@ -92,7 +92,7 @@ def replay(
             or a pattern (`"%d/%m/%Y"`), or a dict of these by column.
         time_zone: The zone of times that have none, such as `"Europe/Berlin"`.
         delay: A simulated delay: `20`, `"2h"`, `"uniform:10,30"`, `"exp:2h"` or `"never"`, or a
-            dict of these by class, with `"*"` for the other classes.
+            dict of these by class, with `"*"` for the other classes. Among amounts, 0 is a class.
         label_rate: The share of labels that arrive.
         late_features: The share of rows whose label comes first, and features after the delay.
         swap: A simulated replacement of features, such as `"50%"`, `9000` (a row) or

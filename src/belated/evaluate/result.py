@@ -17,7 +17,8 @@ class ReplayResult:
     predictions: pl.DataFrame = field(repr=False)
     """A line for each row and learner: `row`, `learner`, `prediction`, `label`, `p_<class>`.
 
-    For a duration, `duration`, `value` and `q_<level>` follow `learner`. Horizons add `within_...`.
+    For a regression, `label`, `value` and `q_<level>` follow `learner`; a duration has `duration`
+    for `label`. Horizons add `within_...`.
     """
     metrics: dict[str, dict[str, Any]] = field(repr=False)
     """For each learner, its metrics and baselines, and under "stats" the join's counters."""

@@ -36,8 +36,10 @@ from belated.io.write import write_table
 def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
     saved = None if plan.resume is None else saved_model(plan.resume)
     questions = plan.settings.questions(saved)
-    if questions.timing.is_duration:
-        plan = replace(plan, columns=replace(plan.columns, has_label=False))
+    has_label, has_amounts = not questions.timing.is_duration, questions.timing.has_amounts
+    plan = replace(
+        plan, columns=replace(plan.columns, has_label=has_label, has_amounts=has_amounts)
+    )
     # A frame that is in memory already gains nothing by going to disk.
     with TempSpace(may_use_disk=not all(map(is_in_memory, plan.sources))) as space:
         with progress_bar("Reading", None, progress):

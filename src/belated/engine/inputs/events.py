@@ -47,7 +47,7 @@ class Events:
     time_kind: TimeKind
     table: FeatureTable
     # Those that no event uses stay unknown. Amounts that have passed `plain_amount`'s check may
-    # come as an array, in which NaN censors.
+    # come as a writable array, in which NaN censors.
     labels: Sequence[Label | float | Censored | None] | F64
     weights: F64 | None = None  # by row of `table`, as `weights.read_weight` gives them
     has_raw_labels: bool = False  # for the model's schema to read; a replay has read its own

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from belated.core.errors import InputError
 from belated.core.values import ColumnRule
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import integer_hashes
-from belated.engine.inputs.labels import Censored, plain_label
+from belated.engine.inputs.labels import MAX_AMOUNT, Censored, plain_amount, plain_label
 from belated.engine.inputs.schema import Schema, read_value
 from belated.engine.inputs.tables import answer_columns, feature_table, row_weights
 from belated.engine.inputs.times import read_time
@@ -22,6 +23,7 @@ from belated.engine.inputs.weights import read_weight
 from belated.io.layout import Layout
 from belated.io.read import open_table
 from belated.io.table import Table
+from belated.io.values.amounts import as_floats
 from belated.io.values.cells import blank_out, distinct, is_categorical, is_number
 from belated.io.values.features import Categories, Feature, is_unread
 from belated.io.values.times import seconds
@@ -83,6 +85,17 @@ class FrameReader:
             labels,
             has_raw_labels=True,
         )
+
+    def amounts(self, id: str, label: str, time: str | None) -> Events:
+        events, schema = self.alike(id, None, time), self._schema
+        column = self._table.column(label, "for the label")
+        amounts = as_floats(column).to_numpy() + 0.0 if is_number(column) else np.array([np.nan])
+        if (
+            not (np.abs(amounts) <= MAX_AMOUNT).all()
+            or np.isin(amounts, schema.missing_labels).any()
+        ):
+            amounts = np.array(self._table.each(label, lambda it: plain_amount(schema.amount(it))))
+        return replace(events, sources=np.arange(amounts.size), labels=amounts)
 
     def alike(self, id: str, label: Censored | None, time: str | None) -> Events:
         """The same label for every row: a censoring, or the end of a duration."""

@@ -24,8 +24,8 @@ class ManyEvents:
         inbox = self.inbox
         inbox.kind, inbox.id_hash = events.is_label.view(np.uint8), events.id_hashes
         inbox.time, inbox.source = events.times, events.sources
-        is_array = isinstance(events.labels, np.ndarray)
-        inbox.targets = np.array(events.labels) if is_array else np.full(len(events.labels), np.nan)
+        labels = events.labels
+        inbox.targets = labels if isinstance(labels, np.ndarray) else np.full(len(labels), np.nan)
         inbox.weight = self._blanks["weight"] if events.weights is None else events.weights
 
     def set_queries(self, table: FeatureTable, outputs: int) -> None:

@@ -58,6 +58,11 @@ class Schema:
         return bool(self.columns or self.others)
 
     @cached_property
+    def missing_labels(self) -> tuple[float, ...]:
+        """The numbers that stand for no label."""
+        return self.labels.missing_numbers if self.labels else ()
+
+    @cached_property
     def id_hash(self) -> Callable[[object], int]:
         return _typed_id_hash if self.ids is None else partial(_spellings().hash_id, self.ids)
 
@@ -78,6 +83,10 @@ class Schema:
         return (
             label if self.labels is None else _spellings().read_label(self.labels, label, classes)
         )
+
+    def amount(self, label: object) -> object:
+        """The number that it spells, if it does; None if it stands for no label."""
+        return label if self.labels is None else _spellings().read_amount(self.labels, label)
 
     def header(self) -> dict[str, Any]:
         """What a snapshot or a journal holds of it."""
@@ -112,7 +121,9 @@ class Schema:
         return {
             "features": {name: _described(self.columns[name]) for name in sorted(self.columns)},
             "ids": ids and {"width": ids.width or None},
-            "labels": labels and {"exact": not labels.is_text, "missing": [*labels.missing_words]},
+            "labels": labels
+            and {"exact": not labels.is_text, "missing": [*labels.missing_words]}
+            | ({"decimal": "comma"} if labels.decimal == "," else {}),
         }
 
 

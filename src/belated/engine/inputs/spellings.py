@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache
+from numbers import Real
 from typing import cast
 
 import numpy as np
@@ -21,6 +22,7 @@ from belated.core.label import Label
 from belated.core.values import ColumnRule, IdRule, plain_id
 from belated.engine.inputs.hashes import MAX_ID_LENGTH, id_hash
 from belated.engine.inputs.labels import MAX_LABEL_LENGTH
+from belated.engine.inputs.single import as_number
 from belated.io.values import cells, dates, features, ids, numbers, timestamps
 from belated.io.values.conventions import ORDERS, OwnMissing
 from belated.io.values.labels import read_spelling, unify
@@ -63,15 +65,19 @@ def read_cell(name: str, rule: ColumnRule, cell: str) -> float | str | None:
     except InputError as error:
         raise InputError(f"The feature {shown(name)} is {shown(cell)}, which {error}") from None
     if type(value) is _Stray:
-        warnings.warn(
-            f"Some values of {shown(name)} have another decimal mark or order of dates than the "
-            "model's. Those that allow both are read the model's way. Write them as in its "
-            "first file, or give belated predict --decimal or --time-format.",
-            InputWarning,
-            stacklevel=2,
-        )
+        _warn_of_stray(name)
         return float(value)
     return value
+
+
+def _warn_of_stray(name: str) -> None:
+    warnings.warn(
+        f"Some values of {shown(name)} have another decimal mark or order of dates than the "
+        "model's. Those that allow both are read the model's way. Write them as in its "
+        "first file, or give belated predict --decimal or --time-format.",
+        InputWarning,
+        stacklevel=3,
+    )
 
 
 def read_label(rule: ColumnRule, label: object, classes: Sequence[Label]) -> object:
@@ -86,6 +92,25 @@ def read_label(rule: ColumnRule, label: object, classes: Sequence[Label]) -> obj
         )
         is_usable = is_number and abs(cast(float, label)) < 2**64
     return _class_of(rule, label, tuple(classes), *map(type, classes[:1])) if is_usable else label
+
+
+def read_amount(rule: ColumnRule, label: object) -> object:
+    """What is no number comes back as it is, to be refused."""
+    amount = label
+    if isinstance(label, str) and len(word := _tidy(label)) <= _LONGEST_VALUE:
+        if (lower := word.lower()) in rule.missing_words or lower in cells.MISSING:
+            return None
+        try:
+            number = features.TRUTH.get(lower, _number(rule, word))
+        except InputError as error:
+            raise InputError(f"The label is {shown(label)}, which {error}") from None
+        if number is None and _PLAIN.fullmatch(word) and not rule.has_both_marks:  # such as "5."
+            number = float(word)
+        if type(number) is _Stray:
+            _warn_of_stray("label")
+        amount = label if number is None else float(number)
+    is_number = isinstance(amount, Real | Decimal)
+    return None if is_number and as_number("label", amount) in rule.missing_numbers else amount
 
 
 def hash_id(rule: IdRule, id: object) -> int:

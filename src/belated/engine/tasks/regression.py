@@ -30,7 +30,7 @@ class Regression(Task):
         return label + 0.0 if type(label) is float and abs(label) <= MAX_AMOUNT else None
 
     def read_labels(self, labels: Sequence[object], schema: Schema | None) -> list[Any]:
-        return [*map(plain_amount, labels)]
+        return [*map(plain_amount, map(schema.amount, labels) if schema else labels)]
 
     def metrics(self, join: Join) -> dict[str, Any]:
         return MatureAmounts(self.scores, join).report()

@@ -7,7 +7,7 @@ import polars as pl
 
 from belated.core.arrays import F64
 from belated.evaluate.arrival.interleave import Interleaved
-from belated.evaluate.arrival.pairing import Pairing
+from belated.evaluate.arrival.pairing import AMOUNT, Pairing
 from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.external_sort import Cursor, Sorter, Spool, TempSpace
 from belated.evaluate.reading.event_log import EventLog
@@ -36,11 +36,13 @@ class EventSchedule(Schedule):
             )
             self._add_labels(
                 labels.select(
-                    "id_hash", "stamp", code=code.cast(pl.Int16), time=pl.col("row") * 1.0
+                    "id_hash", "stamp", AMOUNT, code=code.cast(pl.Int16), time=pl.col("row") * 1.0
                 )
             )
             pairing.add_labels(
-                labels.select("id_hash", "row", "time", "code", "censor_time", "delay", "is_first")
+                labels.select(
+                    "id_hash", "row", "time", "code", AMOUNT, "censor_time", "delay", "is_first"
+                )
             )
         pairing.run(has_label_times=True)
         pairing.labels.clear()

@@ -17,6 +17,7 @@ _FEWEST = 15  # rows on each side of a pattern, which rules out chance
 _EXCEPTIONS = 0.02  # the share of rows that may break a pattern
 _STATUSES = 12  # words that a recoding of the label may have beyond the classes
 _GOLDEN = np.uint32(2_654_435_769)  # its multiples spread evenly, with no period
+_COPIES = "it is a copy or a recoding of the label"
 _FOLLOWS_DELAY = "it rises and falls with the label's delay"
 _FOLLOWS_TIME = "it follows the time at which the label came"
 
@@ -26,6 +27,7 @@ class LeakSample:
 
     def __init__(self, labels: Labels, width: int) -> None:
         self._room = 4 * (rows := max(min(_ROWS, _CELLS // max(width, 1)), 8 * _FEWEST))
+        self._has_amounts = labels.has_amounts
         counts = labels.counts.astype(np.float64)
         # Where only one class reports, silence is the other.
         self._has_silence = len(labels.classes) == 1
@@ -35,7 +37,7 @@ class LeakSample:
         self._frames: list[pl.DataFrame] = []
 
     def add(self, frame: pl.DataFrame) -> None:
-        """Rows with "row", "outcome", "event_time", and "label_time" as it was recorded."""
+        """Rows with "row", "outcome", "event_time", "label_time" as recorded, and any "amount"."""
         spread = frame["row"].to_numpy().astype(np.uint32) * _GOLDEN
         rows = np.flatnonzero(spread < self._thresholds.take(frame["outcome"].to_numpy()))
         if (rows := rows[: self._room]).size:
@@ -59,11 +61,17 @@ class LeakSample:
         timed = np.flatnonzero(np.isfinite(label_times))
         delays = label_times - row_times
         orders = [timed[np.argsort(its[timed], stable=True)] for its in (delays, label_times)]
+        amounts = frame["amount"].to_numpy() if "amount" in frame else None
         found: dict[str, str] = {}
         parts = Counter(table.names)
         for name, is_text, values in zip(table.names, table.is_text, table.values, strict=True):
             is_whole = parts[name] == 1  # with words too, a gap is not missing
             fault = _tells_class(values, classes, bool(is_text), is_whole)
+            if fault is not None and self._has_amounts:
+                rows = "have no amount" if self._has_silence else "have the amount 0"
+                fault = f"it tells which rows {rows}"
+            if amounts is not None and not is_text and _tells_amount(values, amounts):
+                fault = _COPIES
             if fault is None and not is_text:
                 fault = _tells_time(values, row_times, label_times, orders)
             if fault is not None:
@@ -96,7 +104,7 @@ def _tells_class(values: F64, classes: I64, is_text: bool, is_whole: bool) -> st
         exceptions = classes.size - pairs.reshape(-1, sizes.size).max(axis=1).sum()
         others = classes.size - sizes.max()
         if others >= max(_FEWEST, 2 * distinct.size) and exceptions <= _EXCEPTIONS * others:
-            return "it is a copy or a recoding of the label"
+            return _COPIES
     if is_whole and _is_by_class(is_missing, classes, sizes):
         return "whether it is missing tells the class"
     if sizes.size == 2 and _is_by_class(values == 0, classes, sizes):
@@ -109,6 +117,19 @@ def _is_by_class(mask: BOOL, classes: I64, sizes: I64) -> bool:
     smaller = min(inside.sum(), mask.size - inside.sum())
     exceptions = np.minimum(inside, sizes - inside).sum()
     return bool(smaller >= _FEWEST and exceptions <= _EXCEPTIONS * smaller)
+
+
+def _tells_amount(values: F64, amounts: F64) -> bool:
+    """Whether it is the amount, or rises or falls with it, as the same in cents would."""
+    rows = np.flatnonzero(np.isfinite(values) & np.isfinite(amounts))
+    rows = np.random.default_rng(0).permutation(rows)  # or a counter would rise through each tie
+    rows = rows[np.argsort(amounts[rows], stable=True)]
+    values, amounts = values[rows], amounts[rows]
+    if rows.size < 2 * _FEWEST:
+        return False
+    others = np.count_nonzero(amounts != amounts[rows.size // 2])
+    is_copy = others >= _FEWEST and np.count_nonzero(values != amounts) <= _EXCEPTIONS * others
+    return bool(is_copy) or _follows(values)
 
 
 def _tells_time(values: F64, row_times: F64, label_times: F64, orders: list[I64]) -> str | None:
@@ -127,7 +148,7 @@ def _tells_time(values: F64, row_times: F64, label_times: F64, orders: list[I64]
 
 
 def _follows(values: F64) -> bool:
-    """Whether values in order of delay go one way, in more than a few jumps."""
+    """Whether values in order of delay, or of amount, go one way, in more than a few jumps."""
     fewer, more = sorted((_falls(-values), _falls(values)))
     return more >= _FEWEST // 3 and fewer <= _EXCEPTIONS * more
 

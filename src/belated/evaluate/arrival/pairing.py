@@ -10,6 +10,8 @@ from belated.core.arrays import I64
 from belated.evaluate.external_sort import Sorter, TempSpace, joined
 from belated.evaluate.simulation.delays import arrivals
 
+AMOUNT = pl.col("^amount$")  # a pattern, since only a regression has it
+
 
 @dataclass
 class IdCounts:
@@ -34,7 +36,8 @@ class Pairing:
     def __init__(self, space: TempSpace) -> None:
         self._by_id = Sorter(space, "id_hash")
         # Rows get "outcome", its "label_time" as recorded, "label_arrival" and "feature_delay";
-        # and if rows and labels have a "censor_time", the earliest of their id.
+        # and if rows and labels have a "censor_time", the earliest of their id. Labels may have
+        # an "amount", which they keep, and rows then get that of their outcome.
         self.rows = Sorter(space, "row")
         self.labels = Sorter(space, "row")  # with "id_hash", "code" and "time"
         self.counts = IdCounts()
@@ -69,7 +72,8 @@ class Pairing:
             recorded = np.append(event_times, self._end if self._end > -np.inf else 0)[row_of_label]
         is_first = labels["is_first"].to_numpy() & has_row
         times, shifts = arrivals(recorded, codes, labels["delay"].to_numpy(), is_first)
-        self.labels.add(labels.select("row", "id_hash", "code", time=times).drop_nans("time"))
+        timed = labels.select("row", "id_hash", "code", AMOUNT, time=times)
+        self.labels.add(timed.drop_nans("time"))
 
         by_time = np.argsort(np.nan_to_num(recorded, nan=-np.inf), stable=True)
         last = _last_of_each(label_ids, by_time[codes[by_time] >= 0], count)[row_ids]
@@ -81,6 +85,8 @@ class Pairing:
             "label_time": np.append(recorded, np.nan)[last],
             "label_arrival": label_arrival[row_ids],
         }
+        if "amount" in frame:
+            facts["amount"] = np.append(labels["amount"].to_numpy(), np.nan)[last]
         if "censor_time" in frame:
             censored_at = np.full(count, np.nan)
             np.fmin.at(censored_at, frame["id"].to_numpy(), frame["censor_time"].to_numpy())

@@ -1,18 +1,19 @@
 """The order of arrival: by time, then features, labels and censorings, then file order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
 from belated.core.arrays import F64
+from belated.core.label import Label
 from belated.engine.inputs.events import Events, FeatureTable
 from belated.engine.inputs.hashes import position_hashes
-from belated.engine.inputs.labels import CENSORED
+from belated.engine.inputs.labels import CENSORED, Censored
 from belated.engine.inputs.tables import feature_table
 from belated.evaluate.arrival.interleave import Interleaved, interleave
 from belated.evaluate.arrival.leaks import LeakSample
-from belated.evaluate.arrival.pairing import IdCounts, Pairing, count_duplicates
+from belated.evaluate.arrival.pairing import AMOUNT, IdCounts, Pairing, count_duplicates
 from belated.evaluate.arrival.segment import Segment
 from belated.evaluate.external_sort import Cursor, Sorter, Spool, TempSpace
 from belated.evaluate.reading.clock import Clock
@@ -24,6 +25,7 @@ from belated.io.values.labels import Labels
 _NO_EVENTS = pl.DataFrame(
     schema={"id_hash": pl.UInt64, "time": pl.Float64, "label_arrival": pl.Float64, "row": pl.Int64}
     | {"code": pl.Int16, "outcome": pl.Int16, "is_censored": pl.Boolean, "stamp": pl.Float64}
+    | {"amount": pl.Float64}
 )
 _CENSOR_TIME = pl.col("^censor_time$")  # a pattern, since a log need not have it
 
@@ -34,7 +36,7 @@ class Schedule:
     `start` counts the rows that the model has seen; rows with no id are numbered on from there.
     Sorted rows have the "time" of their arrival, the "label_arrival" of their first label, the
     "outcome", their class in the end, and "is_censored". A censoring is a label event whose code
-    follows those of the classes.
+    follows those of the classes. In a regression, rows and labels also have an "amount".
     """
 
     def __init__(
@@ -96,10 +98,12 @@ class Schedule:
                 by_id.add(frame.select("id_hash"))
             else:
                 # A model counts only the rows that reach it, and a resumed run goes on from there.
-                seen = np.cumsum(np.isfinite([time, label_arrival, _censor_times(frame)]).any(0))
+                censor = _floats(frame, "censor_time")
+                seen = np.cumsum(np.isfinite([time, label_arrival, censor]).any(0))
                 frame = frame.with_columns(id_hash=position_hashes(seen + (self._position - 1)))
                 self._position += int(seen[-1])
-            self._add_labels(frame.select("id_hash", "code", time=label_arrival).drop_nans("time"))
+            labels = frame.select("id_hash", "code", AMOUNT, time=label_arrival)
+            self._add_labels(labels.drop_nans("time"))
             self._add_censorings(frame)
             frame = frame.with_columns(time=time, label_time=recorded, label_arrival=label_arrival)
             self._add_rows(frame.rename({"code": "outcome"}))
@@ -114,7 +118,7 @@ class Schedule:
         for frame in label_log.drain(self._clock, self._labels):
             recorded = "label_time" if "label_time" in frame else 0.0
             delay, is_first = self._draws.of(frame["code"].to_numpy(), frame["row"][0])
-            labels = frame.select("id_hash", "row", "code", _CENSOR_TIME, time=recorded)
+            labels = frame.select("id_hash", "row", "code", AMOUNT, _CENSOR_TIME, time=recorded)
             self._add_censorings(frame)
             pairing.add_labels(labels.with_columns(delay=delay, is_first=is_first))
         pairing.run(label_log.has_label_times)
@@ -145,12 +149,12 @@ class Schedule:
         untimed = outcomes[has_label & np.isnan(label) & ~np.isnan(event)]
         self.untimed += np.bincount(untimed, minlength=self.untimed.size)
         self.counts.labels_before_row += int(np.count_nonzero((label < event) & has_label))
-        censor, arrival = _censor_times(frame), frame["label_arrival"].to_numpy()
+        censor, arrival = _floats(frame, "censor_time"), frame["label_arrival"].to_numpy()
         self.censored_before_row += int(np.count_nonzero(censor < event))
         frame = frame.with_columns(is_censored=np.isfinite(censor) & ~(arrival <= censor))
         frame = frame.drop("event_time", "feature_time", "label_time", "censor_time", strict=False)
         if (never := frame["time"].is_nan()).any():
-            self.absent.add(frame.select("row", "outcome").filter(never))
+            self.absent.add(frame.select("row", "outcome", AMOUNT).filter(never))
             frame = frame.filter(~never)
         self._rows.add(frame)
         self.events += frame.height
@@ -167,6 +171,12 @@ class Schedule:
         weights: F64 | None,
     ) -> Segment:
         merged = interleave(rows, labels, first_row)
+        outcomes = rows["outcome"].to_numpy().astype(np.int64)
+        values: Sequence[Label | Censored] | F64 = [*self._labels.classes, CENSORED]
+        if self._labels.has_amounts:  # each label event has a place of its own, and then each row
+            values = np.concatenate([_floats(labels, "amount"), _floats(rows, "amount")])
+            merged.sources[merged.is_label] = np.arange(labels.height)
+            outcomes = np.where(outcomes < 0, -1, np.arange(labels.height, values.size))
         events = Events(
             is_label=merged.is_label,
             id_hashes=merged.id_hashes,
@@ -174,18 +184,15 @@ class Schedule:
             sources=merged.sources,
             time_kind=self._clock.kind,
             table=table,
-            labels=[*self._labels.classes, CENSORED],
+            labels=values,
             weights=weights,
         )
-        outcomes = rows["outcome"].to_numpy().astype(np.int64)
         label_times, is_censored = rows["label_arrival"].to_numpy(), rows["is_censored"].to_numpy()
         return Segment(events, rows["row"].to_numpy(), outcomes, label_times, is_censored)
 
 
-def _censor_times(frame: pl.DataFrame) -> F64:
-    return (
-        frame["censor_time"].to_numpy() if "censor_time" in frame else np.full(len(frame), np.nan)
-    )
+def _floats(frame: pl.DataFrame, name: str) -> F64:
+    return frame[name].to_numpy() if name in frame else np.full(len(frame), np.nan)
 
 
 def _feature_arrival(frame: pl.DataFrame, delays: F64) -> F64:

@@ -12,6 +12,6 @@ class Segment:
 
     events: Events
     rows: I64  # the position in the input
-    outcomes: I64  # the row's class in the end, as a place in `events.labels`; -1 if it has none
+    outcomes: I64  # the row's label in the end, as a place in `events.labels`; -1 if it has none
     label_times: F64  # when its first label arrives, on the events' clock; NaN for never
     is_censored: BOOL  # whether it is censored before any label of its has come

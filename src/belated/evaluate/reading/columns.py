@@ -26,6 +26,7 @@ class Columns:
     has_label: bool = True  # or else that column is not read, if it is there at all
     known_ahead: Sequence[str] = ()  # features that are no leaks
     skips_untimed: bool = False  # whether a row with no event time is skipped, or refused
+    has_amounts: bool = False  # whether the labels are numbers, and not classes
 
     def __post_init__(self) -> None:
         if self.label_time is not None and self.clock is None:

@@ -79,7 +79,7 @@ class EventLog(Log):
         columns = Columns(
             "$.label", "$.id", weight="$.weight", ignore=ignore, known_ahead=named.known_ahead
         )
-        columns = replace(columns, has_label=named.has_label)
+        columns = replace(columns, has_label=named.has_label, has_amounts=named.has_amounts)
         events = replace(source, read=lambda: self._events(source))
         super().__init__(events, columns, conventions, known, space, has_rows=True, has_labels=True)
 
@@ -139,7 +139,11 @@ class EventLog(Log):
         keys = fields["$.key"].cast(pl.Binary).to_list()
         key_hashes = text_hashes(keys) if any(keys) else text_hashes([b""]).repeat(table.height)
         ignored = set(map(table.resolve, self._ignore))
-        identity = _hashes({name: its for name, its in fields.items() if name not in ignored})
+        compared = {name: its for name, its in fields.items() if name not in ignored}
+        if self._columns.has_amounts and (labels := fields["$.label"]).dtype == pl.String:
+            numbers = labels.cast(pl.Float64, strict=False)  # 12 is 12.0
+            compared["$.label"] = numbers.cast(pl.String).fill_null(labels)
+        identity = _hashes(compared)
         named = _hashes({name: fields[name] for name in ("$.key", "$.event_id")})
         return read | {
             "has_features": fields["$.features"],

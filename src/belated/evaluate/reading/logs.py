@@ -11,7 +11,7 @@ from belated.core.arrays import F64
 from belated.core.values import ColumnRule, IdRule
 from belated.engine.engine import Engine
 from belated.engine.inputs.events import TimeKind
-from belated.engine.inputs.labels import MAX_CLASSES
+from belated.engine.inputs.labels import MAX_AMOUNT, MAX_CLASSES
 from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.tables import WEIGHT_REMEDY, row_hashes, row_weights
 from belated.engine.settings import StreamSpec
@@ -23,6 +23,7 @@ from belated.evaluate.reading.placeholders import Placeholders
 from belated.evaluate.reading.real_numbers import cell_in_doubt
 from belated.io.read import TableSource
 from belated.io.table import Table, first_true
+from belated.io.values.amounts import AmountReader
 from belated.io.values.cells import Cell, is_categorical, is_number, nulls
 from belated.io.values.conventions import Conventions
 from belated.io.values.dialect import Dialect
@@ -58,7 +59,8 @@ class Log:
 
     - "row", the position in the input, "id_hash" and "weight";
     - "event_time", "feature_time", "label_time" and "censor_time";
-    - "code", the label's place among the classes, or -1. Until `drain`, it is among the spellings.
+    - "code", the label's place among the classes, or -1. Until `drain`, it is among the spellings;
+    - "amount", a regression's label, or NaN.
     """
 
     is_nested = False  # its features then keep their types, even in a text file
@@ -90,14 +92,17 @@ class Log:
         declared = [*stream.codes, *self.known.categories, *self.source.categorical]
         self.features = FeatureReader(self.dialect, schema.columns, declared, stream.text)
         is_text = bool(schema.labels and schema.labels.is_text)
-        self.labels: LabelReader | EndReader = EndReader()
-        if self._columns.has_label:
+        self.labels: LabelReader | AmountReader | EndReader = EndReader()
+        if self._columns.has_amounts:
+            self.labels = AmountReader(self.dialect.of(self._columns.label), MAX_AMOUNT)
+        elif self._columns.has_label:
             missing = self.dialect.of(self._columns.label).missing
             self.labels = LabelReader(missing, MAX_CLASSES, is_text)
         self.times: dict[str, TimeReader] = {}
         self.placeholders: dict[str, Placeholders] = {}
         self._doubts: dict[str, Cell] = {}
         self.skipped = 0  # rows with no event time
+        self.timed_gaps = 0  # rows with a label time, but no amount
         self._ends: list[float] = []  # each chunk's first and last event time, as read
         for name in self._columns.known_ahead if self._has_rows else ():
             self.finder.want(name, "for --known-ahead")
@@ -144,6 +149,11 @@ class Log:
                 read["code"] = labels.codes.take(frame["code"].to_numpy())
                 if isinstance(self.labels, EndReader) and self.has_label_times:
                     read["code"][np.isnan(read["label_time"])] = -1  # a placeholder is no end
+                if isinstance(self.labels, AmountReader) and self.has_label_times:
+                    is_due = ~np.isnan(read["label_time"]) & np.isnan(
+                        read.get("censor_time", np.nan)
+                    )
+                    self.timed_gaps += int(np.count_nonzero(is_due & (read["code"] < 0)))
             yield frame.with_columns(row=pl.int_range(at, at + frame.height), **read)
             at += frame.height
 
@@ -194,6 +204,10 @@ class Log:
             return read | {"code": self.labels.read(~np.isnan(times))}
         name = self._columns.label
         chunk = self.finder.find(table, name, "for the label")
+        if isinstance(self.labels, AmountReader):
+            self._note_doubt(chunk, name)
+            amounts, codes = self.labels.read(chunk, name)
+            return {"code": codes, "amount": amounts} | self._label_times(table)
         self.has_string_labels |= is_categorical(chunk.columns[name])
         return {"code": self.labels.read(chunk, name)} | self._label_times(table)
 
@@ -231,9 +245,12 @@ class Log:
             read["weight"] = self._weights(chunk, columns.weight)
         for name in columns.features_of(table):
             read |= self.features.read(table, name)
-            if cell := cell_in_doubt(table, name, self._saved_rule(name), self.dialect.conventions):
-                self._doubts.setdefault(name, cell)
+            self._note_doubt(table, name)
         return read
+
+    def _note_doubt(self, table: Table, name: str) -> None:
+        if cell := cell_in_doubt(table, name, self._saved_rule(name), self.dialect.conventions):
+            self._doubts.setdefault(name, cell)
 
     def _time(self, part: str, chunk: Table) -> F64:
         (name,) = chunk.columns

@@ -6,6 +6,7 @@ from belated.core.values import ColumnRule, IdRule
 from belated.engine.inputs.schema import Schema
 from belated.evaluate.reading.ends import EndReader
 from belated.evaluate.reading.logs import Log
+from belated.io.values.amounts import AmountReader
 from belated.io.values.dates import NO_ORDER
 from belated.io.values.dialect import ColumnDialect
 from belated.io.values.features import FeatureReader
@@ -96,6 +97,8 @@ def _labels(log: Log) -> ColumnRule:
     """Typed strings are classes as they are. Any other label may come in another spelling."""
     if isinstance(log.labels, EndReader):
         return ColumnRule("category")
+    if isinstance(log.labels, AmountReader):
+        return _spelling(log.labels.dialect)._replace(date_order=None, date_pattern=None)
     saved, missing = log.known.schema.labels, log.labels.missing
     is_text = saved.is_text if saved else log.labels.is_text or not log.has_string_labels
     return ColumnRule(

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import NamedTuple, cast
 
 import numpy as np
+import polars as pl
 
 from belated.core.arrays import I16, I64
 from belated.core.errors import ConfigError, InputError, shown
@@ -24,6 +25,7 @@ from belated.io.values.cells import (
     is_number,
 )
 from belated.io.values.conventions import OwnMissing
+from belated.io.values.numbers import are_numbers
 
 _NUMBER = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})(e[+-]?\d{1,2})?", re.ASCII | re.I)
 _DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(?=\d\d?$)")
@@ -33,9 +35,10 @@ _ANSWERS = {"yes": 1, "no": 0}
 _INITIALS = ({"y": 1, "n": 0}, {"t": 1, "f": 0})
 _TYPE_NAMES = {str: "strings", int: "integers", bool: "booleans"}
 _CONTINUOUS = (
-    "This looks like a continuous column, and belated classifies. Choose another column as the "
-    "label, or cut this one into classes."
+    "This looks like a continuous column. To predict a number, add --task regression "
+    '(task="regression"). Or choose another column as the label.'
 )
+_MANY_NUMERALS = 50  # classes that are numbers, beyond which they are more likely amounts
 
 
 class Labels(NamedTuple):
@@ -43,6 +46,7 @@ class Labels(NamedTuple):
     codes: I16  # each spelling's place in `classes`; -1 for one that is no label
     counts: I64  # the rows of each class, and last those with no label
     notes: list[str]
+    has_amounts: bool = False  # the classes are then only kinds of amounts
 
 
 class LabelReader:
@@ -109,11 +113,14 @@ class LabelReader:
                     f"{self._where}: {shown(first)} and {shown(label)} are two classes. "
                     "If they are one, spell them alike."
                 )
-        if self._blanked:
+        is_many = not known and len(classes) > _MANY_NUMERALS
+        if is_many and are_numbers(pl.Series([*map(str, classes)])):
             notes.append(
-                f"{self._where}: --missing leaves {self._blanked:,} of the rows without a label. "
-                "To keep it to one column, write --missing COLUMN=VALUE."
+                f"{self._where}: each of its {len(classes):,} different numbers is a class. If "
+                "they are counts or amounts, add --task regression. If not, list them in --classes."
             )
+        if self._blanked:
+            notes.append(blanked_note(self._where, self._blanked))
         return Labels(classes, codes, counts, notes)
 
     def declared_classes(self, names: Sequence[object]) -> list[Label]:
@@ -137,6 +144,13 @@ class LabelReader:
         if count > per_class * self._limit:
             problem = f"{count:,} different values, over the limit of {self._limit:,} classes."
             raise InputError(f"{self._where}: it has {roughly}{problem} {_CONTINUOUS}")
+
+
+def blanked_note(where: str, count: int) -> str:
+    return (
+        f"{where}: --missing leaves {count:,} of the rows without a label. "
+        "To keep it to one column, write --missing COLUMN=VALUE."
+    )
 
 
 def as_label(value: object, classes: Sequence[Label], option: str) -> Label:

@@ -123,6 +123,10 @@ class NumberReader:
         return {mark for its in readers if its._numbers > its._others for mark in its.clues}
 
 
+def are_numbers(words: pl.Series) -> bool:
+    return not _parts(words)["digits"].has_nulls()
+
+
 def _parts(words: pl.Series) -> pl.DataFrame:
     # NFKC makes plain spaces of the others, and plain digits of full-width ones.
     words = words.str.normalize("NFKC").str.replace_many(PLAIN_SIGNS)
