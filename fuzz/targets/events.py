@@ -32,4 +32,6 @@ def check(data: bytes) -> None:
     for name, value in msgspec.structs.asdict(event).items():
         given = None if value is msgspec.UNSET else value
         assert name in ("key", "event_id") or given == plain.get(name), name
+    amount = read_event(data, has_amounts=True) if type(event.label) in (int, float) else None
+    assert amount is None or read_event(canonical(amount)).label == float(event.label)
     assert json.loads(answer(event, None))["id"] == event.id

@@ -68,7 +68,7 @@ def test_the_openapi_document_is_valid_and_describes_real_events(service):
         {"id": 1, "features": None},
         {"id": 1, "features": {"a": [1]}},
         {"id": 1, "features": {}, "weight": -1},
-        {"id": 1, "label": 0.5},
+        {"id": 1, "label": [0.5]},
         {"id": 1, "label": "a", "weight": 1},
         {"id": 1, "label": "a", "key": "k" * 257},
         {"id": "i" * 1025, "label": "a"},

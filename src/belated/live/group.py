@@ -63,11 +63,12 @@ class Group:
         """Key by key, so that each is brought into memory once."""
         self._envelopes = envelopes
         by_key: defaultdict[str, list[int]] = defaultdict(list)
+        has_amounts = self._cache.settings.has_amounts
         for at, message in enumerate(messages):
             try:
                 if envelopes and envelopes[at].refusal:
                     raise InputError(envelopes[at].refusal)
-                self._events[at] = event = read_event(message)
+                self._events[at] = event = read_event(message, has_amounts)
                 self._texts[at] = text = canonical(event)
                 self._identities[at], self._contents[at] = digests(event, text)
                 by_key[event.key or ""].append(at)

@@ -20,7 +20,7 @@ class Options:
     drop_challengers: Sequence[str] = ()
     memory: int | str | None = None
     timeout: float | str | None = None
-    default_label: str | int | bool | None = None
+    default_label: str | int | float | bool | None = None
     classes: Sequence[str | int | bool] | None = None
     stream: Mapping[str, object] = field(default_factory=dict)  # see `StreamSpec`
     seed: int | None = None

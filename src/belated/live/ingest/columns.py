@@ -25,7 +25,7 @@ from belated.live.ingest.events import Event
 from belated.live.ingest.times import Moment
 
 _NUMBERS, _TEXTS = {float, int, bool, NoneType}, {str, Tags, NoneType}
-_LABELS: tuple[set[type], ...] = ({str}, {int}, {bool}, {NoneType}, set())
+_LABELS: tuple[set[type], ...] = ({str}, {int}, {bool}, {float}, {NoneType}, set())
 _MAX_CELLS_PER_VALUE = 4  # a sparser table is not worth making
 _WORTH_COLUMNS = 32  # events
 

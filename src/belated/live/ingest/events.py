@@ -11,7 +11,7 @@ from belated.core.errors import InputError, shown
 from belated.core.label import Label
 from belated.core.values import plain_id
 from belated.engine.inputs.hashes import MAX_ID_LENGTH
-from belated.engine.inputs.labels import MAX_LABEL_LENGTH
+from belated.engine.inputs.labels import MAX_LABEL_LENGTH, plain_amount
 
 MAX_EVENT_BYTES = 2**20
 MAX_NAME_LENGTH = 256  # of a key or an event_id
@@ -32,7 +32,11 @@ def documented(kind: object = Any, **keywords: object) -> Meta:
 
 RowId = Annotated[int | str, documented(maxLength=MAX_ID_LENGTH)]
 FeatureValues = dict[str, Annotated[Any, documented(float | bool | str | list[str] | None)]]
-LabelValue = Annotated[Any, documented(Label, maxLength=MAX_LABEL_LENGTH)]
+LabelValue = Annotated[
+    Any,
+    documented(Label | float, maxLength=MAX_LABEL_LENGTH),
+    Meta(description="A class, or for a regression a number"),
+]
 _TIME = Meta(description="A number or ISO 8601. Default: now")
 
 
@@ -73,8 +77,12 @@ _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 
 
-def read_event(raw: bytes) -> Event:
+def read_event(raw: bytes, has_amounts: bool = False) -> Event:
     event = _read(raw, _events)
+    if has_amounts and type(event.label) is bool:
+        raise InputError("The label is a boolean. A regression needs a number.")
+    if has_amounts and type(event.label) in (int, float):
+        event.label = plain_amount(event.label)  # so that 12 is a retry of 12.0
     event.censored = event.censored or None  # false says nothing, so it is no part of the content
     if event.label is None and (event.censored or event.features is not None):
         event.label = UNSET  # likewise

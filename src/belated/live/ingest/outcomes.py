@@ -41,7 +41,7 @@ class Reply(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
 
 
 class Answer(Reply):
-    """The reply to features. `value` and `quantiles` are a duration's: null while unknown."""
+    """The reply to features. Without classes it has `value` and `quantiles`, null while unknown."""
 
     id: int | str | None
     label: Label | None
@@ -88,7 +88,7 @@ def answer(query: Query, prediction: Prediction | None) -> bytes:
     reply = Answer(query.id, prediction.label, proba, query.key, query.event_id)
     if type(prediction) is FullPrediction:
         reply.within = within = prediction.within
-        if prediction.quantiles:
+        if prediction.quantiles or not within:  # some learners give only a value
             reply.value, reply.quantiles = prediction.value, prediction.quantiles
         elif type(prediction.label) is bool:
             reply.within = {horizon: _with_text_keys(its) for horizon, its in within.items()}

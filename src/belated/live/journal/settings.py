@@ -61,7 +61,7 @@ class FolderSettings(Struct, frozen=True):
     members_made: int = 1  # dropped ones too, so that no number is used twice
     memory: int = 256_000_000
     timeout: Duration | None = None
-    default_label: Label | None = None
+    default_label: Label | float | None = None
     seed: int = 0
     count_rows: bool = False
     started_from: tuple[str, ...] = ()  # the digests of the saved models
@@ -73,6 +73,10 @@ class FolderSettings(Struct, frozen=True):
     schema: dict[str, Any] | None = None  # of the first saved model, for every model made later
     changes: tuple[Change, ...] = ()  # the latest
     flags: dict[str, Flag] = field(default_factory=dict)  # by the member's name
+
+    @property
+    def has_amounts(self) -> bool:
+        return self.stream.get("task") == "regression"
 
     def member(self, name: str) -> Member | None:
         return next((it for it in self.members if it.name == name), None)

@@ -65,6 +65,10 @@ def reconcile(
     settings: FolderSettings, options: Options, has_models: bool, last: int
 ) -> FolderSettings:
     """`settings` with `options` applied. `last` is the journal's latest entry."""
+    stream = StreamSpec.asked(options.stream)
+    if has_models and (conflict := StreamSpec.of(settings.stream).conflict(stream)):
+        raise _conflict(options, *conflict)
+    settings = replace(settings, stream=StreamSpec.of(settings.stream | stream).as_json())
     classes = _classes(options, settings)
     asked: dict[str, object] = {
         "classes": classes,
@@ -80,10 +84,6 @@ def reconcile(
             told = kept.amount if isinstance(kept, Duration) else kept
             told = [*settings.classes] if name == "classes" and settings.classes else told
             raise _conflict(options, flag, shown(told))
-    stream = StreamSpec.asked(options.stream)
-    if has_models and (conflict := StreamSpec.of(settings.stream).conflict(stream)):
-        raise _conflict(options, *conflict)
-    changes["stream"] = StreamSpec.of(settings.stream | stream).as_json()
     changes["retention"] = _retention(options, settings.retention)
     if options.memory is not None:
         changes["memory"] = parse_memory(options.memory)
@@ -128,20 +128,24 @@ def _classes(options: Options, settings: FolderSettings) -> tuple[Label, ...] | 
     from belated.io.values.labels import as_classes  # needs polars, as `as_label` does
 
     kept = settings.classes or ()
-    known = kept or ([] if settings.default_label is None else [settings.default_label])
-    classes = parse_classes(as_classes(options.classes, known))
+    classes = parse_classes(as_classes(options.classes, kept or _default_class(settings)))
     return kept if {*kept} == {*classes} else classes
 
 
 def _default_label(
     options: Options, settings: FolderSettings, classes: Sequence[Label] | None
-) -> Label | None:
+) -> Label | float | None:
     """A flag is always text, so it is typed as `replay` types it."""
     if not isinstance(options.default_label, str):
         return options.default_label
-    from belated.io.values.labels import (
-        as_label,  # needs polars, which the service otherwise does not
-    )
+    # These need polars, which the service otherwise does not.
+    from belated.io.values.amounts import as_amount
+    from belated.io.values.labels import as_label
 
-    known = classes or ([] if settings.default_label is None else [settings.default_label])
-    return as_label(options.default_label, known, "--default-label")
+    if settings.has_amounts:
+        return as_amount(options.default_label, "--default-label")
+    return as_label(options.default_label, classes or _default_class(settings), "--default-label")
+
+
+def _default_class(settings: FolderSettings) -> list[Label]:
+    return [settings.default_label] if isinstance(settings.default_label, str | int) else []

@@ -105,8 +105,10 @@ def _default_key(settings: FolderSettings, folder: StateFolder, saved: list[byte
 def _warm_up(engine: Engine) -> None:
     """Compile all that the learner runs, so that no event has to wait for it."""
     classes = engine.task.classes
-    labels: Sequence[Label | None] = [None]
-    if engine.questions.has_classes:
+    labels: Sequence[Label | float | None] = [None]
+    if engine.questions.timing.has_amounts:
+        labels = [0.0, 1.5, 40.0]
+    elif engine.questions.has_classes:
         kind = type(classes[0]) if classes else str
         labels = engine.settings.classes or [*classes, *_LABELS[kind]]
     with warnings.catch_warnings():
