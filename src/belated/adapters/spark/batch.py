@@ -11,7 +11,7 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame, functions
 
 from belated.adapters.spark import prepare
-from belated.adapters.spark.events import ARRIVAL, ARRIVAL_WITHOUT_TIMES, Logs, Roles
+from belated.adapters.spark.events import ARRIVAL, ARRIVAL_WITHOUT_TIMES, FOR_AMOUNTS, Logs, Roles
 from belated.adapters.spark.fleet import Fleet
 from belated.adapters.spark.partition import replay_partition
 from belated.adapters.spark.recipe import Recipe, from_text
@@ -47,7 +47,7 @@ def replay(
     ignore: str | Sequence[str] = (),
     memory: int | str = "256MB",
     timeout: float | str | timedelta | None = None,
-    default_label: Label | None = None,
+    default_label: Label | float | None = None,
     seed: int = 0,
     categorical: str | Sequence[str] | None = None,
     text: str | Sequence[str] | None = None,
@@ -149,19 +149,18 @@ def _checked_classes(events: DataFrame, logs: Logs, given: Sequence[Label] | Non
     if named:
         events = prepare.only_classes(events, logs, named)
     problem = functions.col("problem")
-    label = functions.when(problem.isNull(), functions.col("label")).alias("label")
+    is_class = problem.isNull() & functions.lit(logs.questions.has_classes)
+    label = functions.when(is_class, functions.col("label")).alias("label")
     kinds = events.groupBy(problem, label).agg(functions.min(functions.struct("key", "id")))
     found = kinds.orderBy(problem.asc_nulls_last()).take(MAX_CLASSES + 2)
     if found and found[0].problem is not None:
         key, id = found[0][-1]
         raise InputError(f"{found[0].problem} The row has key {shown(key)} and id {shown(id)}.")
-    if not logs.has_label:
-        return []
     texts = [row.label for row in found if row.label is not None]
     if len(texts) > MAX_CLASSES:
         raise InputError(
-            f"{logs.label}: it has more values than the limit of {MAX_CLASSES:,} classes. Choose "
-            "another column as the label, or cut this one into classes."
+            f"{logs.label}: it has more values than the limit of {MAX_CLASSES:,} classes. "
+            f"{FOR_AMOUNTS} Or choose another column as the label."
         )
     return named or [from_text(text, logs.label.label_type()) for text in texts]
 

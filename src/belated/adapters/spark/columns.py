@@ -156,6 +156,12 @@ class Field(NamedTuple):
         text = functions.when(is_whole, whole.cast("string")).otherwise(self.text())
         return functions.when(self.as_number().isNotNull(), text), ~is_whole
 
+    def as_amount(self) -> Column:
+        """A double; null for NaN."""
+        if self.is_time:
+            raise self.refusal("amounts", "Cast the column to numbers")
+        return self.as_number("amounts")
+
     def _microseconds(self) -> Column:
         """Since 1970, whatever the session's time zone."""
         if isinstance(self.type, types.TimestampType):

@@ -6,7 +6,8 @@ time      seconds; null for features that never came
 is_label  true also for a censoring, whose label is null
 order     the user's tie-break
 digest    of the contents: the last tie-break, so that no order is left to Spark
-label     as text; on a feature event, its row's label in the end, for the output alone
+label     as text, which for an amount reads back as the same double;
+          on a feature event, its row's label in the end, for the output alone
 weight
 numbers   the numeric features, NaN where missing
 texts     the categories
@@ -24,7 +25,7 @@ from belated.adapters.spark.columns import Field, Source
 from belated.core.errors import ConfigError, InputError
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.hashes import MAX_ID_LENGTH
-from belated.engine.inputs.labels import MAX_LABEL_LENGTH
+from belated.engine.inputs.labels import MAX_AMOUNT, MAX_LABEL_LENGTH
 from belated.engine.inputs.tables import WEIGHT_REMEDY
 from belated.engine.inputs.weights import HEAVIEST, LIGHTEST
 from belated.engine.settings import StreamSpec
@@ -33,6 +34,7 @@ from belated.evaluate.reading.placeholders import YEAR_9999
 # "is_censoring" is derived for the sort, since a checkpoint's events have no such column.
 ARRIVAL = ("time", "is_label", "is_censoring", "order", "id", "digest")
 ARRIVAL_WITHOUT_TIMES = ("order", "id", "is_label", "digest")  # each label right after its row
+FOR_AMOUNTS = 'To predict a number, set task="regression" (--task regression).'
 _SHOWN_CHARACTERS = 60
 
 
@@ -79,7 +81,7 @@ class Logs:
         self.are_streams = {source.frame.isStreaming for source in (self._rows, self._labels)}
         self.key = self._rows.field(roles.key, "for the key")
         self.id = self._rows.field(roles.id, "for the id")
-        self.has_label = has_label
+        self.has_label, self.questions = has_label, stream.questions
         self.label = self._labels.field(roles.label, "for the label") if has_label else _ended()
         if not has_label and labels is None and roles.label_time is None:
             raise ConfigError(
@@ -219,9 +221,14 @@ class Logs:
         return time, [*problems, _missing(field, time.isNull(), role)] if is_needed else problems
 
     def _label(self) -> tuple[Column, list[Column]]:
+        if self.questions.timing.has_amounts:
+            amount = self.label.as_amount()
+            beyond = f"is not a finite number within ±{MAX_AMOUNT:g}. Correct it, or make it null."
+            is_beyond = functions.abs(amount) > MAX_AMOUNT
+            return amount.cast("string"), [_bad(self.label, is_beyond, beyond)]
         label, is_odd = self.label.as_label()
         too_long = f"is longer than {MAX_LABEL_LENGTH:,} characters. Use a short name."
-        continuous = "is not a whole number of 64 bits. Cut the column into classes."
+        continuous = f"is not a whole number of 64 bits. {FOR_AMOUNTS}"
         return label, [
             _bad(self.label, label.isNotNull() & is_odd, continuous),
             _bad(self.label, functions.length(label) > MAX_LABEL_LENGTH, too_long),

@@ -61,8 +61,9 @@ def named_classes(classes: Sequence[Label] | None, logs: Logs) -> list[Label]:
 
 
 def make_recipe(logs: Logs, classes: list[Label], settings: dict[str, Any], saves: bool) -> Recipe:
-    label_type = logs.label.label_type()
-    if settings["default_label"] is not None:
+    has_classes = logs.questions.has_classes
+    label_type = logs.label.label_type() if has_classes else str
+    if has_classes and settings["default_label"] is not None:
         default = as_label(settings["default_label"], classes or [label_type()], "default_label")
         settings, classes = settings | {"default_label": default}, [*classes, default]
     numbers, texts = ([field.name for field in fields] for fields in (logs.numbers, logs.texts))
@@ -80,7 +81,8 @@ def _schema(logs: Logs) -> Schema:
     columns |= {it.name: columns[it.name]._replace(kind="text") for it in words}
     # A checkpoint's models may hold rows under the very text of their ids.
     ids = None if logs.id.is_text and logs.are_streams == {True} else IdRule()
-    return Schema(columns, ids=ids, labels=ColumnRule("category", is_text=not logs.label.is_text))
+    kind = "number" if logs.questions.timing.has_amounts else "category"
+    return Schema(columns, ids=ids, labels=ColumnRule(kind, is_text=not logs.label.is_text))
 
 
 def only_classes(events: DataFrame, logs: Logs, classes: Sequence[Label]) -> DataFrame:
@@ -91,7 +93,9 @@ def only_classes(events: DataFrame, logs: Logs, classes: Sequence[Label]) -> Dat
 
 
 def label_columns(recipe: Recipe, *names: str) -> list[tuple[str, Column]]:
-    """None of them for a task without classes."""
+    """A regression has only "label" of them, and a duration has none."""
+    if recipe.questions.timing.has_amounts:
+        return [(it, functions.col(it).cast("double")) for it in names if it == "label"]
     kind = _SPARK_TYPES[recipe.label_type]
     return [(it, functions.col(it).cast(kind)) for it in names if recipe.questions.has_classes]
 

@@ -57,7 +57,7 @@ class Recipe:
 
     def check_questions(self, model: Model) -> None:
         """A model from a checkpoint would answer its own, under the names of these."""
-        if (kept := engine_of(model).questions) != self.questions:
+        if (kept := engine_of(model).settings.stream.questions) != self.questions:
             raise ConfigError(
                 f"The checkpoint's models have task={kept.task!r}, within={[*kept.within]} and "
                 f"quantiles={[*kept.quantiles]}. Ask for those, or start from a new checkpoint."
@@ -72,7 +72,8 @@ class Recipe:
     def precompiled(self, saves: bool) -> "Recipe":
         """A copy with the compiled code that its models need. Raises what they would refuse."""
         model, ids = self.new_model(), np.arange(max(len(self.classes), _WARM_UP_ROWS))
-        labels: Sequence[Label | None] = self.classes if self.questions.has_classes else [None]
+        outcomes = [0.0, 1.5, 40.0] if self.questions.timing.has_amounts else [None]
+        labels: Sequence[Any] = self.classes if self.questions.has_classes else outcomes
         is_label = np.tile([False, bool(labels)], ids.size)
         rows = ids.repeat(2)
         table = FeatureTable(["x"], np.zeros(1, bool), ids[None].astype(float))
@@ -114,8 +115,6 @@ class Recipe:
                 values[width + at] = _set_codes(name, rule, places[at], categories)
         is_text = np.arange(len(values)) >= width
         is_whole = (ids := batch["id"]).type == "int64"
-        has_classes, written = self.questions.has_classes, labels.dictionary.to_pylist()
-        classes = [from_text(text, self.label_type) if has_classes else None for text in written]
         return Events(
             is_label=is_label,
             id_hashes=integer_hashes(ids.to_numpy()) if is_whole else self._hashes(ids),
@@ -123,9 +122,17 @@ class Recipe:
             sources=np.where(is_label, _places(labels) + 1, np.cumsum(~is_label) - 1),
             time_kind=self.time_kind,
             table=FeatureTable(self.numbers + self.texts, is_text, values, categories),
-            labels=[CENSORED, *classes],
+            labels=self._labels(labels.dictionary),
             weights=batch["weight"].to_numpy(zero_copy_only=False)[~is_label],
         )
+
+    def _labels(self, written: pa.Array) -> list[Any] | F64:
+        """A censoring, and then what each text stands for."""
+        if self.questions.timing.has_amounts:
+            return np.append(math.nan, written.cast(pa.float64()).to_numpy() + 0.0)  # -0.0 is 0.0
+        if self.questions.has_classes:
+            return [CENSORED, *(from_text(text, self.label_type) for text in written.to_pylist())]
+        return [CENSORED, *[None] * len(written)]
 
     def _hashes(self, ids: pa.Array) -> U64:
         return np.fromiter(map(self.schema.id_hash, ids.to_pylist()), np.uint64)

@@ -47,7 +47,7 @@ def stream(
     ignore: str | Sequence[str] = (),
     memory: int | str = "256MB",
     timeout: Span | None = None,
-    default_label: Label | None = None,
+    default_label: Label | float | None = None,
     seed: int = 0,
     categorical: str | Sequence[str] | None = None,
     text: str | Sequence[str] | None = None,
@@ -65,7 +65,8 @@ def stream(
         features: A streaming frame. Every column that no argument names is a feature.
         labels: A streaming frame with the key, the id, the label and a time.
         label_time: The labels' time column, if it is not named like `event_time`.
-        classes: All the classes. A label that is not among them is rejected. None for a duration.
+        classes: All the classes. A label that is not among them is rejected. None for the
+            other tasks.
         watermark: How far out of order events may come. Each waits until features that are this
             much later have come, for any key.
         idle: How long a key may go without events before its model is dropped; never by default.
@@ -83,10 +84,11 @@ def stream(
     if labels is None or logs.are_streams != {True}:
         raise InputError("stream takes two streaming frames. Use readStream, or else replay.")
     check_streams_work()
-    named = prepare.named_classes(classes, logs) if has_label else []
+    has_classes = logs.questions.has_classes
+    named = prepare.named_classes(classes, logs) if has_classes else []
     recipe = prepare.make_recipe(logs, named, settings, saves=True)
     events = logs.feature_events().unionByName(logs.label_events())
-    events = prepare.only_classes(events, logs, recipe.classes) if has_label else events
+    events = prepare.only_classes(events, logs, recipe.classes) if has_classes else events
     problem = "The label is missing." if has_label else "The label time is missing."
     events = with_problem(events, (events.is_label & events.label.isNull(), problem))
     events = logs.with_censorings(events)
