@@ -8,9 +8,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 import belated
 from belated import BelatedError, InputWarning
+from belated.cli import app
 
 PLAIN = {"task": "regression", "learner": "dogd"}
 TIMED = {"event_time": "seen", "label_time": "known", **PLAIN}
@@ -116,6 +118,20 @@ def test_a_resumed_model_goes_on_and_keeps_its_default(orders):
         belated.replay(log, resume=first, default_label=1)
     with pytest.raises(BelatedError, match="--default-label is 'none'"):
         belated.replay(log, **options | {"default_label": "none"})
+
+
+def test_the_commands_save_and_predict(orders, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    orders["x", "label"].write_csv("orders.csv")
+    flags = "--task regression --learner dogd --timeout 5 --default-label=-1.5 --save model --json"
+    assert CliRunner().invoke(app, f"replay orders.csv {flags}").exit_code == 0
+    printed, model = (
+        CliRunner().invoke(app, "predict model orders.csv").stdout,
+        belated.load("model"),
+    )
+    assert model.stats()["default_label"] == -1.5
+    lines = pl.read_csv(printed.encode()).drop("row")
+    assert_frame_equal(lines, model.predict_many(orders[["x"]]), check_dtypes=False)
 
 
 def test_simulated_delays_tell_zeros_from_other_amounts(orders):
