@@ -23,6 +23,15 @@ groups:
           summary: "{{ $labels.code }} on {{ $value }} of the keys of {{ $labels.instance }}"
           description: The service's log names the keys. The live page says what was seen and what to do.
 
+      # For a regression with quantiles. Ties can only raise coverage, so too much is no alarm.
+      - alert: BelatedIntervalsTooNarrow
+        expr: belated_model_recent_coverage{role="champion"} < belated_model_nominal_coverage - 0.1 and belated_model_mature > 2000
+        for: 1h
+        labels:
+          severity: ticket
+        annotations:
+          summary: "The interval of {{ $labels.learner }} on {{ $labels.instance }} covers only {{ $value }} of the amounts"
+
   - name: belated-service
     rules:
       # A model judges its stream by the events that it gets, so it cannot report that none come.

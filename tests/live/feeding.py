@@ -39,6 +39,17 @@ def labelled(rows, seed=0, signal=3, waits=None, **extra):
     return sorted((it for it in events if it["time"] < rows), key=lambda it: it["time"])
 
 
+def spending(rows, **extra):
+    """Amounts that grow with a feature, and take longer the larger they are. A third are 0."""
+    rng, events = np.random.default_rng(0), []
+    for row in range(rows):
+        x = rng.normal()
+        amount = float(rng.lognormal(4 + 0.7 * x, 0.4) * (rng.logistic() < 1 + x))
+        events.append({"id": row, "features": {"x": x}, "time": row, **extra})
+        events.append({"id": row, "label": amount, "time": row + 20 + min(amount, 200), **extra})
+    return sorted((it for it in events if it["time"] < rows), key=lambda it: it["time"])
+
+
 def raw(events):
     return [json.dumps(event).encode() for event in events]
 

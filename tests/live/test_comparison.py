@@ -13,7 +13,7 @@ from belated.live.journal.settings import Member
 from belated.live.models import answer_sample, comparison
 from belated.live.models.paired_losses import Paired, pair
 from tests.engine.test_durations import events as timed_events
-from tests.live.feeding import SMALL, crash, labelled, open_store, send
+from tests.live.feeding import SMALL, crash, labelled, open_store, send, spending
 from tests.live.test_durations import as_json
 
 SLOW = "dogd:step=0.0001"
@@ -152,6 +152,18 @@ def test_regressions_are_compared_by_absolute_error(tmp_path):
     for losses, learner, seen in zip(paired.losses, ("dogd", SLOW), (0, 590), strict=True):
         answers = first_answers(events[seen:], learner, task="regression")
         assert losses == pytest.approx([abs(answers[row].value - row % 5 - 0.5) for row in rows])
+
+
+def test_two_regressions_reach_a_verdict(tmp_path):
+    options = {"learner": SLOW, "challengers": ["quick=dogd"], "stream": {"task": "regression"}}
+    with open_store(tmp_path, **options) as store:
+        send(store, spending(3000), 500)
+        result, stats = store.compare("")["quick"], store.stats()
+    assert (result.verdict, result.loss) == ("better", "mae")
+    assert 2500 < result.rows <= stats["metrics"]["mature"]
+    assert result.challenger == pytest.approx(
+        stats["challengers"]["quick"]["metrics"]["mae"], rel=0.1
+    )
 
 
 def verdict_on(gaps, outcome=None):

@@ -27,7 +27,7 @@ def inspect(
     print_table(["setting", "value"], _settings(stats).items(), prose=True)
     write("\n")
     if stats["schema"]:
-        schema = stats["schema"] | ({"labels": None} if stats["task"] == "duration" else {})
+        schema = stats["schema"] | ({} if stats["task"] == "classification" else {"labels": None})
         print_table(["input", "read as"], _schema(schema), prose=True)
         write("\n")
     metrics = {stats["learner"]: {**stats["metrics"], "stats": stats}}
@@ -44,12 +44,14 @@ def _settings(stats: dict[str, Any]) -> dict[str, str]:
         "memory": format_size(stats["memory"]),
         "clock": "not started" if clock is None else str(clock),
         "timeout": "none" if timeout is None else str(timeout),
-        **({"default label": default} if stats["task"] == "classification" else {}),
+        **({"default label": default} if stats["task"] != "duration" else {}),
     } | dict(_flat(stats["learner_stats"]))
 
 
 def _questions(stats: dict[str, Any]) -> dict[str, str]:
     asked = {name: ", ".join(map(str, stats[name])) for name in ("within", "quantiles", "entities")}
+    if stats["metrics"].get("levels") == {}:
+        asked["quantiles"] = "none from this learner"
     head = {"task": stats["task"]}
     if stats["task"] == "classification":
         head = {"classes": shown(stats["classes"], 400) + ", declared" * stats["classes_declared"]}

@@ -20,10 +20,20 @@ _OF_CLASSES = {
     "auc": "AUC",
     "average_precision": "avg prec",
 }
-_SCORES = {"classification": _OF_CLASSES, "duration": _OF_DURATIONS}
+_OF_AMOUNTS = {
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "pinball": "pinball",
+    "coverage": "coverage",
+    "width": "width",
+    "predicted": "mean",
+}
+_SCORES = {"classification": _OF_CLASSES, "regression": _OF_AMOUNTS, "duration": _OF_DURATIONS}
 _BASELINES = {
     "majority": "(majority class)",
     "last_label": "(last label)",
+    "running_mean": "(running mean)",
+    "last_value": "(last value)",
     "kaplan_meier": "(Kaplan-Meier)",
 }
 _WHEN = {
@@ -73,12 +83,16 @@ def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
     first = next(iter(metrics.values()))
     task, scores = first["stats"]["task"], dict(metrics)
     scores |= {_BASELINES[name]: its for name, its in first["baselines"].items()}
+    keys, has_amounts = _SCORES[task], task == "regression"
+    writers = {key: _amount if has_amounts and key != "coverage" else _score for key in keys}
     print_table(
-        ["learner", *_SCORES[task].values()],
-        ([name, *(_score(its.get(key)) for key in _SCORES[task])] for name, its in scores.items()),
+        ["learner", *keys.values()],
+        ([name, *(writers[key](its.get(key)) for key in keys)] for name, its in scores.items()),
     )
     _print_when(metrics)
-    for line in _reach_in_words(metrics) if task == "classification" else _when_in_words(first):
+    if has_amounts:
+        _print_amounts(metrics)
+    for line in _when_in_words(first) if task == "duration" else _reach_in_words(metrics):
         write(f"\n{inert(line)}\n")
     write("\n")
     counts = [_counts(its) for its in metrics.values()]
@@ -113,6 +127,29 @@ def _print_when(metrics: Mapping[str, Mapping[str, Any]]) -> None:
                 write("\nPredicted and observed are the share of rows reported as any class.\n")
 
 
+def _print_amounts(metrics: Mapping[str, Mapping[str, Any]]) -> None:
+    first = next(iter(metrics.values()))
+    words = [] if first["mae"] is None else [f"The true mean is {_amount(first['observed'])}."]
+    if nominal := max(its["nominal_coverage"] or 0 for its in metrics.values()):
+        words.append(f"Coverage and width are of the {100 * nominal:.6g}% interval.")
+    if plain := [name for name, its in metrics.items() if not its["levels"]]:
+        words.append(f"No quantiles from {', '.join(plain)}.")
+    write(f"\n{inert(' '.join(words))}\n" if words else "")
+    lines = [
+        [
+            level if len(metrics) == 1 else f"{level}, {name}",
+            _score(figures["below"]),
+            _score(figures["coverage"]),
+            _amount(figures["pinball"]),
+        ]
+        for name, its in metrics.items()
+        for level, figures in its["levels"].items()
+    ]
+    if lines:
+        write("\n")
+        print_table(["quantile", "below it", "at or below", "pinball"], lines)
+
+
 def _total(figure: float | dict[str, float] | None) -> float | None:
     """With classes, the chance of any of them."""
     return sum(figure.values()) if isinstance(figure, dict) else figure
@@ -136,7 +173,7 @@ def _when_in_words(metrics: Mapping[str, Any]) -> list[str]:
 def _reach_in_words(metrics: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """Which rows the figures describe, unless that is all the scored ones."""
     first = next(iter(metrics.values()))
-    if first["only_class"] is not None:
+    if first.get("only_class") is not None:
         return [
             f"No figures: every label is {shown(first['only_class'])}, so any answer would look "
             "perfect. If one class stays silent, name it with --default-label and set --timeout."
@@ -147,11 +184,12 @@ def _reach_in_words(metrics: Mapping[str, Mapping[str, Any]]) -> list[str]:
     if first["mature"]:
         until = _time(first["mature_until"], first["stats"]["time_kind"])
         line = f"The figures are those of the mature rows, up to {until}."
-    lines = [f"{line} Newer rows still lack the labels of a slower class."]
+    slower = "labels of a slower class" if first["stats"]["classes"] else "amounts that come late"
+    lines = [f"{line} Newer rows still lack the {slower}."]
     if estimates := [
         f"{_score(its['estimate']['log_loss'])} for {name} on {its['estimate']['rows']:,} rows"
         for name, its in metrics.items()
-        if its["estimate"]
+        if its.get("estimate")
     ]:
         lines.append(f"Estimate only, of the newer rows' log loss: {'; '.join(estimates)}.")
     return lines
@@ -188,6 +226,12 @@ def _counts(metrics: Mapping[str, Any]) -> dict[str, int]:
 
 def _score(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
+
+
+def _amount(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def _count(key: str, value: int) -> str:

@@ -1,6 +1,7 @@
 """A store's figures for Prometheus. No label takes values without bound."""
 
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
@@ -52,7 +53,22 @@ _MODEL_SCORES = (
     "concordance",
     "calibration_error",
     "recent_brier",
+    "mae",
+    "rmse",
+    "pinball",
+    "coverage",
+    "nominal_coverage",
+    "width",
+    "baseline_mae",
+    "recent_mae",
+    "recent_coverage",
+    "recent_predicted",
+    "recent_observed",
 )
+_OF_LEVELS = {
+    "below": "The share of amounts below this quantile",
+    "coverage": "The share of amounts at or below it",
+}
 _OF_HORIZONS = {
     "brier": "The Brier score of its chances by this horizon",
     "baseline_brier": "That of the Kaplan-Meier baseline",
@@ -118,6 +134,7 @@ class _StoreCollector(Collector):
                 health.add_metric([*labels, code], code in found)
         yield health
         yield from _of_horizons(models)
+        yield from _of_levels(models)
 
 
 def _of_horizons(models: list[tuple[list[str], dict[str, Any]]]) -> Iterator[Metric]:
@@ -133,6 +150,28 @@ def _of_horizons(models: list[tuple[list[str], dict[str, Any]]]) -> Iterator[Met
         yield family
 
 
+def _of_levels(models: list[tuple[list[str], dict[str, Any]]]) -> Iterator[Metric]:
+    for name, text in _OF_LEVELS.items():
+        names = [*_MODEL_LABELS, "level"]
+        family = GaugeMetricFamily(f"belated_model_quantile_{name}", text, labels=names)
+        for labels, figures in models:
+            for level, its in figures["metrics"].get("levels", {}).items():
+                if its[name] is not None:
+                    family.add_metric([*labels, level], its[name])
+        yield family
+
+
+def _of_amounts(metrics: dict[str, Any]) -> dict[str, float | None]:
+    """Recent is the last two mature windows, since the very last may have only a few rows."""
+    found = {"baseline_mae": metrics["baselines"].get("running_mean", {}).get("mae")}
+    for name in ("mae", "coverage", "predicted", "observed"):
+        if windows := [it for it in metrics["over_time"] if it.get(name) is not None][-2:]:
+            found[f"recent_{name}"] = fmean(
+                *([it[key] for it in windows] for key in (name, "weight"))
+            )
+    return found
+
+
 def _flat(stats: dict[str, Any]) -> dict[str, Any]:
     metrics: dict[str, Any] = stats["metrics"]
 
@@ -143,6 +182,7 @@ def _flat(stats: dict[str, Any]) -> dict[str, Any]:
     return (
         stats
         | metrics
+        | _of_amounts(metrics)
         | {
             "classes": len(stats["classes"]),
             "used_bytes": stats["bytes"],

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import belated
-from belated.evaluate.report.wording import SCORES
+from belated.evaluate.report.scoring import OF_CLASSES
 from tests.evaluate.report.pages import drifting, planted, report_on
 
 SLUGGISH, RASH = "dogd:step=0.0005", "dogd:step=30"
@@ -46,7 +46,9 @@ def test_the_figures_are_those_of_the_metrics(page):
     majority = metrics["dogd"]["baselines"]["majority"]
     for name, figures in {**metrics, "(majority class)": majority}.items():
         shown = [cell.partition(" | ")[0] for cell in page["learner"].line(name)]
-        assert shown == [f"{figures[key]:.4f}" if key in figures else "-" for key in SCORES]
+        assert shown == [
+            f"{figures[key]:.4f}" if key in figures else "-" for key in OF_CLASSES.figures
+        ]
     low, high = map(float, page["learner"].line("dogd")[0].partition(" | ")[2].split(" to "))
     assert (low + high) / 2 == pytest.approx(metrics["dogd"]["log_loss"], abs=1e-4)
     assert page["cost"].line("dogd")[0] == f"{metrics['dogd']['log_loss']:.4f}"

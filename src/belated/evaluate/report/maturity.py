@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from belated.core.arrays import I64
+from belated.evaluate.report.scoring import OF_AMOUNTS, scoring_of
 from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import NOTHING_SCORED, counted, named, score
 
@@ -32,8 +33,8 @@ class Blocks:
 
     def mature(self, metrics: Mapping[str, Any]) -> int:
         """How many blocks are mature, by one learner's metrics."""
-        windows = metrics["over_time"]
-        ends = [window["last_row"] for window in windows if window["log_loss"] is not None]
+        windows, key = metrics["over_time"], scoring_of(metrics).key
+        ends = [window["last_row"] for window in windows if window[key] is not None]
         if not ends:
             return 0
         if ends[-1] == windows[-1]["last_row"]:
@@ -45,14 +46,14 @@ def why_no_figures(metrics: Mapping[str, Any]) -> str:
     """For one learner's metrics that have none, or none of this input's rows."""
     if not metrics["scored"]:
         return NOTHING_SCORED
-    if metrics["only_class"] is not None:
+    if metrics.get("only_class") is not None:
         return f"every label so far is {named(metrics['only_class'])}"
     return "no row is mature yet"
 
 
 def reach(metrics: Mapping[str, Any], timeline: Timeline) -> list[str]:
     """A caution, if the figures leave out any scored rows."""
-    if metrics["only_class"] is not None:
+    if metrics.get("only_class") is not None:
         return [
             "With one class, any answer would look perfect, so none is scored. If the other class "
             "is never reported, name it with --default-label, and set --timeout."
@@ -60,7 +61,9 @@ def reach(metrics: Mapping[str, Any], timeline: Timeline) -> list[str]:
     newer = metrics["scored"] - metrics["mature"]
     if not newer:
         return []
-    caution = "The newest rows still lack the labels of a slower class. "
+    has_amounts = scoring_of(metrics) is OF_AMOUNTS
+    slower = "the amounts that come late" if has_amounts else "the labels of a slower class"
+    caution = f"The newest rows still lack {slower}. "
     if metrics["mature"]:
         until = f", up to {timeline.time(metrics['mature_until'])}"
         caution += (
@@ -68,8 +71,9 @@ def reach(metrics: Mapping[str, Any], timeline: Timeline) -> list[str]:
             f"{until}, and leave out {counted(newer, 'newer labelled row')}."
         )
     else:
-        caution += "No row is old enough yet to have had its label whatever its class."
-    if estimate := metrics["estimate"]:
+        caution += "No row is old enough yet to have had its label whatever its "
+        caution += "size." if has_amounts else "class."
+    if estimate := metrics.get("estimate"):
         caution += (
             f" As an estimate only, {estimate['rows']:,} newer rows will end with a log loss "
             f"near {score(estimate['log_loss'])}."

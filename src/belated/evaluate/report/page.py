@@ -14,6 +14,8 @@ QUESTIONS = {  # a word for the list of contents, and the heading
     "learner": ("Learner", "Which learner should I use?"),
     "health": ("Health", "Did anything go wrong with the stream?"),
     "history": ("Over time", "How did it do over time?"),
+    "fit": ("Predicted and true", "Are its amounts right?"),
+    "intervals": ("Intervals", "Do its intervals hold?"),
     "curves": ("When", "Does it know when?"),
     "waits": ("Labels", "How late are my labels?"),
     "cost": ("Cost of delay", "What does the delay cost me?"),

@@ -30,23 +30,27 @@ class Probe:
     truth: I64
     weights: F64  # they add up to 1
     positions: I64
+    amounts: F64 | None
 
     def shuffle(self, model: Model, groups: list[I64]) -> tuple[F64, F64]:
-        """For each group of features: the rise in log loss, and how far the answers moved."""
+        """For each group of features: the rise in the loss, and how far the answers moved."""
         trials = [np.empty(0, np.int64), *groups]
         cells = self.truth.size * (self.features.size + len(model.classes))
-        proba = np.concatenate([self._ask(model, trials[s]) for s in spans(len(trials), cells)])
-        loss = -np.log(np.maximum(proba, FLOOR))
-        return (loss[1:] - loss[0]) @ self.weights, (proba[1:] - proba[0]) ** 2 @ self.weights
+        said = np.concatenate([self._ask(model, trials[s]) for s in spans(len(trials), cells)])
+        amounts = self.amounts
+        loss = -np.log(np.maximum(said, FLOOR)) if amounts is None else abs(said - amounts)
+        return (loss[1:] - loss[0]) @ self.weights, (said[1:] - said[0]) ** 2 @ self.weights
 
     def _ask(self, model: Model, groups: list[I64]) -> F64:
-        """The true class's probability, by group and row."""
+        """The true class's probability, or the predicted amount, by group and row."""
         values = np.repeat(self.table.values[:, None], len(groups), 1)
         for trial, group in enumerate(groups):
             columns = np.isin(self.features, group)
             values[columns, trial] = self.replacements[columns]
         table = replace(self.table, values=values.reshape(len(values), -1))
         answers, truth = engine_of(model).predict_table(table), np.tile(self.truth, len(groups))
+        if self.amounts is not None:
+            return answers.proba[:, 0].reshape(len(groups), -1)
         return class_probabilities(answers, self.classes, truth).reshape(len(groups), -1)
 
 
@@ -99,6 +103,7 @@ class Sampler:
             rows.targets[chosen],
             weights / weights.sum(),
             rows.positions[chosen],
+            None if rows.amounts is None else rows.amounts[chosen],
         )
 
     def _balanced(self, truth: I64, size: int) -> tuple[I64, F64]:

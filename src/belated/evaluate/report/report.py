@@ -2,9 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar
 
 from belated.core.errors import ConfigError
 from belated.core.files import replacing
@@ -12,9 +12,10 @@ from belated.engine.inputs.events import Answers
 from belated.engine.model import Model, engine_of
 from belated.evaluate.arrival.segment import Segment
 from belated.evaluate.report.maturity import Blocks, why_no_figures
-from belated.evaluate.report.page import render
+from belated.evaluate.report.page import QUESTIONS, render
 from belated.evaluate.report.probes import PROBES, Sampler
 from belated.evaluate.report.questions import durations
+from belated.evaluate.report.questions.amounts import AmountSample, fit_section, interval_section
 from belated.evaluate.report.questions.calibration import Calibration, calibration_section
 from belated.evaluate.report.questions.cost import DelayCost, cost_section
 from belated.evaluate.report.questions.curves import curves_section
@@ -22,17 +23,19 @@ from belated.evaluate.report.questions.health import health_section
 from belated.evaluate.report.questions.history import history_section
 from belated.evaluate.report.questions.importance import Importance, importance_section
 from belated.evaluate.report.questions.presence import Presence, presence_section
-from belated.evaluate.report.questions.ranking import rank, ranking_section
+from belated.evaluate.report.questions.ranking import Candidate, rank, ranking_section
 from belated.evaluate.report.questions.waits import Waits, waits_section
 from belated.evaluate.report.rows import RowReader, Rows
+from belated.evaluate.report.scoring import OF_AMOUNTS, OF_CLASSES, Scoring
 from belated.evaluate.report.section import Metrics, Section
 from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import counted
 
+_Fit = TypeVar("_Fit", Calibration, AmountSample)
+
 
 def report_for(models: Mapping[str, Model], rows: int, title: str) -> "Report":
-    has_classes = engine_of(next(iter(models.values()))).questions.has_classes
-    return (_OfClasses if has_classes else _OfDurations)(models, rows, title)
+    return _REPORTS[engine_of(next(iter(models.values()))).task.name](models, rows, title)
 
 
 class Report(ABC):
@@ -45,7 +48,8 @@ class Report(ABC):
         stats = next(iter(models.values())).stats()
         self.segment_events = min(max(rows // PROBES, 32), 1 << 16)  # so that each probe finds one
         self._input_rows, self._earlier_rows, self._title = rows, stats["rows"], title
-        self._reader = RowReader(rows, stats["timeout"], stats["default_label"])
+        has_amounts = stats["task"] == "regression"
+        self._reader = RowReader(rows, stats["timeout"], stats["default_label"], has_amounts)
         self._models, self._timeline, self._presence = models, Timeline(rows), Presence(rows)
 
     def before(self, segment: Segment) -> Rows:
@@ -102,13 +106,17 @@ class Report(ABC):
         return facts
 
 
-class _OfClasses(Report):
+class _OfLabels(Report, Generic[_Fit]):
+    """For the tasks whose rows each have a loss once their label is known."""
+
+    scoring: ClassVar[Scoring]
+
     def __init__(self, models: Mapping[str, Model], rows: int, title: str) -> None:
         super().__init__(models, rows, title)
         self._blocks = {name: Blocks(rows, self._earlier_rows) for name in models}
         self._waits, self._sampler = Waits(), Sampler(rows)
-        self._costs = {name: DelayCost(its, rows) for name, its in models.items()}
-        self._calibrations = {name: Calibration() for name in models}
+        self._costs = {name: DelayCost(its, rows, self.scoring) for name, its in models.items()}
+        self._fits: dict[str, _Fit] = {name: self._new_fit() for name in models}
         self._importances = {name: Importance(its) for name, its in models.items()}
 
     def before(self, segment: Segment) -> Rows:
@@ -123,19 +131,21 @@ class _OfClasses(Report):
         for name, its in answers.items():
             blocks = self._blocks[name].of(rows.positions)
             self._blocks[name].mark(engine_of(self._models[name]).rows, self._timeline.count)
-            self._calibrations[name].add(rows, its, blocks)
+            self._fits[name].add(rows, its, blocks)
             self._costs[name].add(rows, its, blocks, self._timeline)
 
     def _sections(
         self, metrics: Metrics, health: Sequence[Mapping[str, Any]]
     ) -> dict[str, Section]:
-        ranked, timeline, classes = rank(metrics), self._timeline, self._reader.classes
+        ranked: list[Candidate] = rank(metrics)
+        timeline, classes = self._timeline, self._reader.classes
         best = ranked[0].name if ranked else next(iter(metrics))
-        scored, positive = metrics[best]["mature"], metrics[best]["positive_class"]
-        mature = self._blocks[best].mature(metrics[best])
-        for tallies in (self._costs, self._calibrations, self._importances):
+        scored, mature = metrics[best]["mature"], self._blocks[best].mature(metrics[best])
+        for tallies in (self._costs, self._fits, self._importances):
             for tally in tallies.values():
                 tally.keep_blocks(mature)
+        fits: dict[str, Section] = self._fit_sections(metrics, best)
+        names = self._sampler.features.names
         sections = {
             "learner": ranking_section(ranked, metrics, timeline),
             "health": health_section(health, len(metrics), timeline),
@@ -143,15 +153,46 @@ class _OfClasses(Report):
             "waits": waits_section(self._waits, classes, timeline.clock, metrics, best),
             **self._curves(best),
             "cost": cost_section(self._costs, best, scored, self._waits.any_wait, timeline),
-            "calibration": calibration_section(self._calibrations, best, positive, classes),
+            **fits,
             "presence": presence_section(self._presence, timeline, metrics),
-            "importance": importance_section(self._importances, best, self._sampler.features.names),
+            "importance": importance_section(self._importances, best, names, self.scoring),
         }
         if metrics[best]["scored"] and not mature:
             blank = Section(f"It cannot be told: {why_no_figures(metrics[best])}.")
-            blanks = ("cost", "calibration", "importance", *([] if ranked else ["history"]))
+            blanks = ("cost", *fits, "importance", *([] if ranked else ["history"]))
             sections |= dict.fromkeys(blanks, blank)
-        return sections
+        return {name: sections[name] for name in QUESTIONS if name in sections}
+
+    @abstractmethod
+    def _new_fit(self) -> _Fit:
+        """What compares one learner's answers with the truth."""
+
+    @abstractmethod
+    def _fit_sections(self, metrics: Metrics, best: str) -> dict[str, Section]: ...
+
+
+class _OfClasses(_OfLabels[Calibration]):
+    scoring = OF_CLASSES
+
+    def _new_fit(self) -> Calibration:
+        return Calibration()
+
+    def _fit_sections(self, metrics: Metrics, best: str) -> dict[str, Section]:
+        positive, classes = metrics[best]["positive_class"], self._reader.classes
+        return {"calibration": calibration_section(self._fits, best, positive, classes)}
+
+
+class _OfAmounts(_OfLabels[AmountSample]):
+    scoring = OF_AMOUNTS
+
+    def _new_fit(self) -> AmountSample:
+        return AmountSample(self._input_rows)
+
+    def _fit_sections(self, metrics: Metrics, best: str) -> dict[str, Section]:
+        return {
+            "fit": fit_section(self._fits, metrics, best),
+            "intervals": interval_section(self._fits, metrics, self._timeline),
+        }
 
 
 class _OfDurations(Report):
@@ -169,3 +210,10 @@ class _OfDurations(Report):
             "calibration": durations.calibration_section(metrics, best),
             "presence": presence_section(self._presence, timeline, metrics),
         }
+
+
+_REPORTS: dict[str, Callable[[Mapping[str, Model], int, str], Report]] = {
+    "classification": _OfClasses,
+    "regression": _OfAmounts,
+    "duration": _OfDurations,
+}

@@ -2,21 +2,45 @@
 
 from collections import deque
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from belated.core.arrays import BOOL, F64, I64, U64
 from belated.core.label import Label
 from belated.engine.inputs.events import Answers, Events, TimeKind
+from belated.engine.inputs.labels import MAX_AMOUNT
 from belated.engine.metrics.scores import FLOOR
 from belated.evaluate.arrival.segment import Segment
+from belated.evaluate.report.wording import amount
 
 _REMEMBERED_IDS, _RUNS = 1 << 20, 16
+_DECADES = 24  # on each side of 1, beyond which amounts are not told apart
+
+
+def _size_names() -> list[Label]:
+    edges = [amount(10.0**power) for power in range(-_DECADES, _DECADES + 1)]
+    edges[0], edges[-1] = "0", amount(MAX_AMOUNT)
+    negative = [
+        f"-{high} to -{low}".replace("to -0", "to 0", low == "0") for low, high in pairwise(edges)
+    ]
+    return [*negative[::-1], "0", *map(" to ".join, pairwise(edges))]
+
+
+def _sizes(amounts: F64) -> I64:
+    """Each amount's place among `_size_names`, or -1 for NaN."""
+    powers = np.floor(np.log10(np.fmax(abs(amounts), 10.0**-_DECADES))) + _DECADES
+    places = 2 * _DECADES + np.sign(amounts) * (1 + powers.clip(0, 2 * _DECADES - 1))
+    return np.asarray(np.nan_to_num(places, nan=-1), np.int64)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Each array has an entry for each feature event. Classes are places in `classes`."""
+    """Each array has an entry for each feature event. Classes are places in `classes`.
+
+    A regression's classes are the sizes of its amounts, by powers of ten.
+    """
 
     events: Events
     classes: list[Label]
@@ -31,30 +55,46 @@ class Rows:
     is_censored: BOOL  # such a row has no outcome and no target
     is_scored: BOOL
     is_stray: BOOL  # for each event: whether it is a label of no row so far
+    amounts: F64 | None  # a regression's targets; NaN for none
+
+    def losses(self, answers: Answers) -> F64:
+        """NaN for an answer that was given before any label was known."""
+        if self.amounts is not None:
+            return abs(answers.proba[:, 0] - self.amounts)
+        loss = -np.log(np.maximum(class_probabilities(answers, self.classes, self.targets), FLOOR))
+        return np.where(answers.proba.any(1), loss, np.nan)
 
 
 class RowReader:
     """Reads segments in order, and follows the engine's rules on which rows are scored."""
 
-    def __init__(self, rows: int, timeout: float | None, default_label: Label | None) -> None:
-        self.classes: list[Label] = []
+    def __init__(
+        self, rows: int, timeout: float | None, default_label: Any, has_amounts: bool
+    ) -> None:
+        self.classes: list[Label] = _size_names() if has_amounts else []
         self._numbers: dict[Label, int] = {}
         self._rows, self._count = rows, 0
         self._ids = _RecentIds()
-        self._default = -1 if default_label is None else self._number(default_label)
+        self._has_amounts, self._default_label, self._default = has_amounts, default_label, -1
+        if default_label is not None:
+            self._default = (
+                int(_sizes(np.array(default_label))) if has_amounts else self._number(default_label)
+            )
         self._timeout = np.inf if timeout is None or default_label is not None else timeout
 
     def read(self, segment: Segment) -> Rows:
         events, is_row = segment.events, ~segment.events.is_label
         sources, times = events.sources[is_row], events.times[is_row]
-        numbers = np.full(len(events.labels) + 1, -1)
-        for place in np.unique(segment.outcomes[segment.outcomes >= 0]):
-            numbers[place] = self._number(events.labels[place])
-        outcomes = np.where(segment.is_censored, -1, numbers[segment.outcomes])
+        amounts = _amounts(segment) if self._has_amounts else None
+        outcomes = self._classes_of(segment) if amounts is None else _sizes(amounts)
+        outcomes[segment.is_censored] = -1
         waits = np.where(outcomes < 0, np.nan, segment.label_times - times)
         is_first = self._ids.add(events.id_hashes[is_row])
         targets = np.where(is_first, np.where(np.isnan(waits), self._default, outcomes), -1)
         targets[segment.is_censored] = -1
+        if amounts is not None:
+            amounts[np.isnan(waits)] = self._default_label or 0.0
+            amounts[targets < 0] = np.nan
         weights = np.ones(sources.size) if events.weights is None else events.weights[sources]
         weights = np.nan_to_num(weights, nan=1.0)
         is_stray = events.is_label & self._ids.is_complete
@@ -78,13 +118,27 @@ class RowReader:
             is_censored=segment.is_censored,
             is_scored=(targets >= 0) & (weights > 0) & ~(waits < 0) & ~(ages > self._timeout),
             is_stray=is_stray,
+            amounts=amounts,
         )
+
+    def _classes_of(self, segment: Segment) -> I64:
+        labels: Any = segment.events.labels
+        numbers = np.full(len(labels) + 1, -1)
+        for place in np.unique(segment.outcomes[segment.outcomes >= 0]):
+            numbers[place] = self._number(labels[place])
+        return numbers[segment.outcomes]
 
     def _number(self, label: Label) -> int:
         if label not in self._numbers:
             self._numbers[label] = len(self.classes)
             self.classes.append(label)
         return self._numbers[label]
+
+
+def _amounts(segment: Segment) -> F64:
+    return np.where(
+        segment.outcomes < 0, np.nan, np.asarray(segment.events.labels)[segment.outcomes]
+    )
 
 
 def class_probabilities(answers: Answers, classes: list[Label], wanted: I64) -> F64:
@@ -95,12 +149,6 @@ def class_probabilities(answers: Answers, classes: list[Label], wanted: I64) -> 
     result = np.zeros(wanted.size)
     result[known] = answers.proba[known, columns[known]]
     return result
-
-
-def log_losses(answers: Answers, classes: list[Label], truth: I64) -> F64:
-    """NaN for an answer that was given before any class was known."""
-    loss = -np.log(np.maximum(class_probabilities(answers, classes, truth), FLOOR))
-    return np.where(answers.proba.any(1), loss, np.nan)
 
 
 class _RecentIds:

@@ -2,19 +2,20 @@
 
 from html import escape
 
+from belated.evaluate.report.scoring import scoring_of
 from belated.evaluate.report.section import Metrics
-from belated.evaluate.report.wording import BASELINES, DURATION_SCORES, KAPLAN_MEIER, SCORES, score
+from belated.evaluate.report.wording import DURATION_SCORES, KAPLAN_MEIER
 
 
 def summary_html(rows: int, metrics: Metrics) -> str:
     first = next(iter(metrics.values()))
-    figures = SCORES if first["stats"]["task"] == "classification" else DURATION_SCORES
-    baselines = {BASELINES.get(name, KAPLAN_MEIER): its for name, its in first["baselines"].items()}
-    scores = {**metrics, **baselines}
+    scoring, baselines = scoring_of(first), first["baselines"].items()
+    figures = DURATION_SCORES if first["stats"]["task"] == "duration" else scoring.figures
+    scores = {**metrics, **{scoring.baselines.get(it, KAPLAN_MEIER): its for it, its in baselines}}
     header = "".join(f"<th>{title}</th>" for title in ("Learner", *figures.values()))
     body = "".join(
         f"<tr><th>{escape(name)}</th>"
-        + "".join(f"<td>{score(its.get(key))}</td>" for key in figures)
+        + "".join(f"<td>{scoring.cell(its, key)}</td>" for key in figures)
         + "</tr>"
         for name, its in scores.items()
     )

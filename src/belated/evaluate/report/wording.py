@@ -5,20 +5,11 @@ from collections.abc import Sequence
 
 from belated.evaluate.report.intervals import Interval
 
-SCORES = {
-    "log_loss": "Log loss",
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "brier": "Brier",
-    "auc": "AUC",
-    "average_precision": "Average precision",
-}
 DURATION_SCORES = {
     "brier": "Brier",
     "concordance": "Concordance",
     "calibration_error": "Calibration error",
 }
-BASELINES = {"majority": "(majority class)", "last_label": "(last label)"}
 KAPLAN_MEIER = "(Kaplan-Meier)"
 NOTHING_SCORED = "no row was both answered and labelled"
 
@@ -68,17 +59,16 @@ def score(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 
 
+def amount(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
 def percent(share: float) -> str:
     size = abs(share)
     digits = 0 if size == 0 or size >= 0.9995 else 1 if size >= 0.00995 else 2
     return f"{share:,.{digits}%}".replace("-", "\u2212")
-
-
-def score_range(interval: Interval, least: float = -1e300, most: float = 1e300) -> str:
-    if interval.margin is None:
-        return ""
-    ends = f"{max(interval.low, least):.4f} to {min(interval.high, most):.4f}"
-    return ends.replace("-", "\u2212")
 
 
 def percent_range(interval: Interval, whole: float) -> str:
@@ -86,19 +76,6 @@ def percent_range(interval: Interval, whole: float) -> str:
     whole = whole or 1.0  # nothing can be saved of nothing
     low, high = interval.low / whole, min(interval.high / whole, 1.0)
     return f"95% interval {percent(low)} to {percent(high)}"
-
-
-def cold_start(gap: Interval, one: str, other: str) -> list[str]:
-    """A caution, if the first stretches change a gap in log loss by much."""
-    later = gap.warm
-    if later is None or abs(later.gap.estimate - gap.estimate) < abs(gap.estimate) / 4:
-        return []
-    first = "stretch" if later.skipped == 1 else f"{later.skipped} stretches"
-    noise = "" if later.gap.is_clear else ", a gap within the noise"
-    return [
-        f"The cold start weighs on these figures. After the first {first}, the log loss is "
-        f"{score(later.one)} {one} and {score(later.other)} {other}{noise}."
-    ]
 
 
 def duration(amount: float, clock: str) -> str:

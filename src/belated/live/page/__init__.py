@@ -16,7 +16,16 @@ from belated.engine.budget import SHARES
 from belated.evaluate.report.assets import SHARED_SCRIPTS, asset
 
 _SHARED = (*SHARED_SCRIPTS, "style.css")
-_OWN = ("live.css", "comparison.js", "quality.js", "when.js", "panels.js", "view.js", "live.js")
+_OWN = (
+    "live.css",
+    "comparison.js",
+    "quality.js",
+    "when.js",
+    "amounts.js",
+    "panels.js",
+    "view.js",
+    "live.js",
+)
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
     # Plotly writes its own styles.

@@ -14,18 +14,16 @@ from belated.engine.inputs.labels import CENSORED
 from belated.engine.model import Model, engine_of
 from belated.evaluate.report.intervals import Interval, Runs
 from belated.evaluate.report.maturity import BLOCKS
-from belated.evaluate.report.rows import Rows, log_losses
+from belated.evaluate.report.rows import Rows
+from belated.evaluate.report.scoring import Scoring
 from belated.evaluate.report.section import Cell, Chart, Section, Table, Tile
 from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import (
     NOTHING_SCORED,
-    cold_start,
     legible,
     named,
     percent,
     percent_range,
-    score,
-    score_range,
 )
 
 _WINDOWS = 24
@@ -33,13 +31,13 @@ _SHORTEST_WINDOW = 32  # rows, as in the engine's metrics
 
 
 class DelayCost:
-    """Runs a second model with instant labels, and tallies the log losses of both by window."""
+    """Runs a second model with instant labels, and tallies the losses of both by window."""
 
-    def __init__(self, model: Model, rows: int) -> None:
-        real = engine_of(model)
+    def __init__(self, model: Model, rows: int, scoring: Scoring) -> None:
+        real, self.scoring = engine_of(model), scoring
         self._engine = engine_of(copy.deepcopy(model)) if real.rows else Engine(real.settings)
         self._windows = min(max(rows // _SHORTEST_WINDOW, 1), _WINDOWS)
-        # Rows, their weights, and their real and instant log losses.
+        # Rows, their weights, and their real and instant losses.
         self._sums = np.zeros((4, BLOCKS, self._windows))
 
     def keep_blocks(self, count: int) -> None:
@@ -49,7 +47,7 @@ class DelayCost:
         with warnings.catch_warnings(action="ignore", category=BudgetWarning):
             warnings.simplefilter("ignore", HealthWarning)  # this stream is not the user's
             own = self._engine.apply(_instant_labels(rows))
-        real, instant = (log_losses(its, rows.classes, rows.targets) for its in (answers, own))
+        real, instant = rows.losses(answers), rows.losses(own)
         both = rows.is_scored & ~np.isnan(real + instant)
         windows = timeline.window_of(rows.positions[both], self._windows)
         weights = rows.weights[both]
@@ -63,7 +61,7 @@ class DelayCost:
 
     @property
     def runs(self) -> tuple[Runs, Runs]:
-        """The log loss with the real delays, and with none."""
+        """The loss with the real delays, and with none."""
         weights, real, instant = self._sums[1:].sum(1)
         divisor = np.where(weights > 0, weights, 1.0)
         return Runs(real / divisor, weights), Runs(instant / divisor, weights)
@@ -83,6 +81,12 @@ def _instant_labels(rows: Rows) -> Events:
     )
     is_added = np.diff(origins, prepend=-1) == 0
     copied = events.take(origins)
+    if rows.amounts is not None:  # each label event has a place of its own
+        amounts, is_label = np.full(is_row.size, np.nan), copied.is_label | is_added
+        amounts[is_row] = rows.amounts
+        amounts[~is_row] = np.asarray(events.labels)[events.sources[~is_row]]
+        sources = np.where(is_label, origins, copied.sources)
+        return replace(copied, is_label=is_label, sources=sources, labels=amounts)
     return replace(
         copied,
         is_label=copied.is_label | is_added,
@@ -95,7 +99,7 @@ def cost_section(
     tallies: dict[str, DelayCost], best: str, scored: int, any_wait: bool, timeline: Timeline
 ) -> Section:
     """`scored` counts the rows behind the best learner's metrics."""
-    tally = tallies[best]
+    tally, scoring = tallies[best], tallies[best].scoring
     if not tally.scored:
         return Section(f"It cannot be measured: {NOTHING_SCORED}.")
     if not any_wait and tally.cost.estimate == 0:
@@ -115,43 +119,44 @@ def cost_section(
     lines: list[list[str | Cell]] = []
     for name, its in tallies.items():
         if its.scored:
-            real, instant = its.runs
-            cost = Cell(f"{its.cost.estimate:+.4f}".replace("-", "\u2212"), score_range(its.cost))
-            lines.append([named(name), score(real.mean), score(instant.mean), cost])
-    table = Table(["Learner", "Log loss", "With instant labels", "Cost of the delay"], lines)
+            (real, instant), sign = its.runs, "\u2212" if its.cost.estimate < 0 else "+"
+            cost = Cell(sign + scoring.write(abs(its.cost.estimate)), scoring.range(its.cost))
+            lines.append([named(name), scoring.write(real.mean), scoring.write(instant.mean), cost])
+    table = Table(["Learner", scoring.title, "With instant labels", "Cost of the delay"], lines)
     names = [best, *(name for name in tallies if name != best and tallies[name].scored)]
     views = [_view(name, [*tallies].index(name), tallies[name], timeline) for name in names]
     charts: list[Chart] = (
         [{"kind": "views", "views": views}] if tally.cost.margin is not None else []
     )
-    cautions = cold_start(tally.cost, "with the real delays", "with instant labels")
+    cautions = scoring.cold_start(tally.cost, "with the real delays", "with instant labels")
     return Section(answer, [*charts, table], method, cautions, [tile])
 
 
 def _verdict(name: str, tally: DelayCost) -> tuple[str, Tile]:
-    real, instant = (runs.mean for runs in tally.runs)
+    (real, instant), scoring = (runs.mean for runs in tally.runs), tally.scoring
     cost, saving = tally.cost, 1 - instant / real if real > 0 else 0.0
-    change = f"from {score(real)} to {score(instant)}"
+    change = f"from {scoring.write(real)} to {scoring.write(instant)}"
     if cost.low > 0 and not cost.is_clear:
         answer = (
-            f"Only a slow start: instant labels would cut the log loss of {name} {change}, but "
-            "later on they gain nothing that stands out."
+            f"Only a slow start: instant labels would cut the {scoring.name} of {name} {change}, "
+            "but later on they gain nothing that stands out."
         )
         return answer, Tile("Cost of the delay", percent(saving), "mostly at the start")
     if not cost.is_clear and cost.high >= 0:
         why = "too few rows" if cost.margin is None else "within the noise"
         answer = (
-            f"No cost can be shown ({why}): instant labels take the log loss of {name} {change}."
+            f"No cost can be shown ({why}): instant labels take the {scoring.name} of {name} "
+            f"{change}."
         )
         return answer, Tile("Cost of the delay", "None shown", why)
     if saving <= 0:
-        answer = f"Nothing: with instant labels the log loss of {name} even rises, {change}."
+        answer = f"Nothing: with instant labels the {scoring.name} of {name} even rises, {change}."
         return answer, Tile("Cost of the delay", "None", "instant labels do no better")
     answer = (
-        f"Instant labels would cut the log loss of {name} by {percent(saving)}, {change} "
+        f"Instant labels would cut the {scoring.name} of {name} by {percent(saving)}, {change} "
         f"({percent_range(cost, real)})."
     )
-    return answer, Tile("Cost of the delay", percent(saving), "of the log loss")
+    return answer, Tile("Cost of the delay", percent(saving), f"of the {scoring.name}")
 
 
 def _view(name: str, colour: int, tally: DelayCost, timeline: Timeline) -> Chart:
@@ -164,9 +169,9 @@ def _view(name: str, colour: int, tally: DelayCost, timeline: Timeline) -> Chart
     return {
         "kind": "lines",
         "name": legible(name),
-        "title": f"Log loss of {legible(name)}",
+        "title": f"{tally.scoring.title} of {legible(name)}",
         "x": timeline.axis(),
-        "y": {"unit": "score", "skips_warm_up": True},
+        "y": {"unit": tally.scoring.unit, "skips_warm_up": True},
         "series": [
             {"name": "Real delays", "colour": colour, "x": x, "y": real.means[used].tolist()},
             {

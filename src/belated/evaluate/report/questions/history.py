@@ -9,15 +9,15 @@ from belated.evaluate.report.intervals import Runs
 from belated.evaluate.report.questions.ranking import Candidate
 from belated.evaluate.report.section import Chart, Section
 from belated.evaluate.report.timeline import Timeline
-from belated.evaluate.report.wording import NOTHING_SCORED, legible, score
+from belated.evaluate.report.wording import NOTHING_SCORED, legible
 
-_FIGURES = ("first_row", "last_row", "log_loss", "accuracy", "brier", "auc", "estimate")
+_FIGURES = ("log_loss", "accuracy", "brier", "auc", "estimate", "mae", "rmse", "pinball")
 
 
 def history_section(ranked: list[Candidate], timeline: Timeline, is_resumed: bool) -> Section:
     if not ranked:
         return Section(f"There is nothing to follow: {NOTHING_SCORED}.")
-    best = ranked[0]
+    best, scoring = ranked[0], ranked[0].scoring
     runs = best.runs()
     used = np.flatnonzero(runs.weights)
     if used.size < 2:
@@ -29,7 +29,10 @@ def history_section(ranked: list[Candidate], timeline: Timeline, is_resumed: boo
 
     def point(window: Mapping[str, Any]) -> dict[str, Any]:
         middle = (window["first_row"] + window["last_row"]) / 2
-        return {"x": timeline.place(pace * middle), **{key: window[key] for key in _FIGURES}}
+        figures = {
+            key: window[key] for key in ("first_row", "last_row", *_FIGURES) if key in window
+        }
+        return {"x": timeline.place(pace * middle), **figures}
 
     chart: Chart = {
         "kind": "quality",
@@ -49,9 +52,9 @@ def history_section(ranked: list[Candidate], timeline: Timeline, is_resumed: boo
     if worst is not best.windows[used[0]]:
         start = f"from {timeline.words(round(pace * worst['first_row']))}"
     answer = (
-        f"{best.words} had the lowest log loss in {_wins(ranked)} of {used.size} stretches, going "
-        f"from {score(first)} early on to {score(last)} lately, and did worst, at "
-        f"{score(worst['log_loss'])}, {start}."
+        f"{best.words} had the lowest {scoring.name} in {_wins(ranked)} of {used.size} stretches, "
+        f"going from {scoring.write(first)} early on to {scoring.write(last)} lately, and did "
+        f"worst, at {scoring.write(worst[scoring.key])}, {start}."
     )
     length = best.windows[0]["last_row"] + 1
     method = (
@@ -60,7 +63,7 @@ def history_section(ranked: list[Candidate], timeline: Timeline, is_resumed: boo
     )
     if best.figures["mature"] < best.figures["scored"]:
         method += " The lines end with the last mature stretch."
-    if best.figures["estimate"]:
+    if best.figures.get("estimate"):
         method += " Hollow points are only estimates, which allow for the labels still to come."
     return Section(answer, [chart], method)
 
@@ -68,9 +71,10 @@ def history_section(ranked: list[Candidate], timeline: Timeline, is_resumed: boo
 def _wins(ranked: list[Candidate]) -> int:
     """The stretches in which no other learner or baseline did better than the first."""
     lowest: dict[int, float] = {}
+    key = ranked[0].scoring.key
     for one in ranked:
         for window in one.windows:
-            if window["log_loss"] is not None:
+            if window[key] is not None:
                 start = window["first_row"]
-                lowest[start] = min(lowest.get(start, np.inf), window["log_loss"])
-    return sum(w["log_loss"] == lowest.get(w["first_row"], np.inf) for w in ranked[0].windows)
+                lowest[start] = min(lowest.get(start, np.inf), window[key])
+    return sum(w[key] == lowest.get(w["first_row"], np.inf) for w in ranked[0].windows)

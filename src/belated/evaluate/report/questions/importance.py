@@ -9,8 +9,9 @@ from belated.engine.model import Model
 from belated.evaluate.report.features import lengthened
 from belated.evaluate.report.intervals import Interval, Runs
 from belated.evaluate.report.probes import TRIALS, Probe
+from belated.evaluate.report.scoring import OF_CLASSES, Scoring
 from belated.evaluate.report.section import Chart, Section
-from belated.evaluate.report.wording import counted, legible, listed, named, score
+from belated.evaluate.report.wording import counted, legible, listed, named
 
 _SHORTLIST = 24  # features of a wide table that are shuffled alone
 _DRAWN = 15
@@ -36,15 +37,17 @@ class Importance:
         self.probes = sum(block < count for block in self._blocks)
 
     def add(self, probe: Probe, block: int) -> None:
-        if len(self._model.classes) < 2:
+        if probe.amounts is None and len(self._model.classes) < 2:
             return
-        self.probes += 1
-        self._blocks.append(block)
         self._screening = lengthened(self._screening, probe.features.max() + 1, 0)
         # Replacements for a feature that has gone would bring it back.
         present = np.unique(probe.features[np.isfinite(probe.table.values).any(1)])
         alone, groups = self._plan(present)
         rises, moves = probe.shuffle(self._model, [*alone[:, None], *groups])
+        if np.isnan(rises).any():  # it has had no amount yet
+            return
+        self.probes += 1
+        self._blocks.append(block)
         for feature, rise in zip(alone.tolist(), rises.tolist(), strict=False):
             self._rises[feature][self.probes] = rise
         if groups:
@@ -63,7 +66,7 @@ class Importance:
         return order[:_SHORTLIST], np.array_split(rest, TRIALS - _SHORTLIST)
 
     def ranked(self) -> list[tuple[int, Interval]]:
-        """Features with their mean rise in log loss, the highest first."""
+        """Features with their mean rise in the loss, the highest first."""
         means = {}
         for feature, by_probe in self._rises.items():
             if rises := [rise for probe, rise in by_probe.items() if probe <= self.probes]:
@@ -72,10 +75,13 @@ class Importance:
         return sorted(sure, key=lambda pair: -pair[1].estimate)
 
 
-def importance_section(tallies: dict[str, Importance], best: str, names: list[str]) -> Section:
+def importance_section(
+    tallies: dict[str, Importance], best: str, names: list[str], scoring: Scoring
+) -> Section:
     ranked = {name: tallies[name].ranked() for name in [best, *tallies]}
     if not ranked[best]:
-        return Section("It cannot be told: that takes features, two classes and more scored rows.")
+        needs = "features, two classes" if scoring is OF_CLASSES else "features"
+        return Section(f"It cannot be told: that takes {needs} and more scored rows.")
     clear = [(feature, its) for feature, its in ranked[best] if its.low > 0]
     answer = f"No single feature's effect on {named(best)} stands out from the noise."
     if clear:
@@ -84,14 +90,14 @@ def importance_section(tallies: dict[str, Importance], best: str, names: list[st
         how = "most" if top == ranked[best][0][0] else "most clearly"
         answer = (
             f"{named(best)} relies {how} on {named(names[top])}, whose shuffling adds "
-            f"{score(rise.estimate)} to its log loss{then}."
+            f"{scoring.write(rise.estimate)} to its {scoring.name}{then}."
         )
     views: list[Chart] = [
         {
             "kind": "bars",
             "name": legible(name),
-            "title": f"Extra log loss of {legible(name)} when a feature is shuffled",
-            "unit": "score",
+            "title": f"Extra {scoring.name} of {legible(name)} when a feature is shuffled",
+            "unit": scoring.unit,
             "bars": [
                 {
                     "name": legible(names[feature]),

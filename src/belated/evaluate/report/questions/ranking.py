@@ -11,23 +11,20 @@ import numpy as np
 
 from belated.evaluate.report.intervals import Interval, Runs
 from belated.evaluate.report.maturity import reach, why_no_figures
+from belated.evaluate.report.scoring import OF_AMOUNTS, Scoring, scoring_of
 from belated.evaluate.report.section import Cell, Chart, Metrics, Part, Section, Table, Tile
 from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import (
-    BASELINES,
-    SCORES,
-    cold_start,
     counted,
     joined,
     legible,
     named,
     percent,
     percent_range,
-    score,
-    score_range,
 )
 
-_NEGLIGIBLE = 0.005  # of the log loss
+_NEGLIGIBLE = 0.005  # of the loss
+_FEW, _MOST = 3, 0.9  # stretches, and the share of the loss that one of more may have
 
 
 @dataclass(frozen=True)
@@ -44,15 +41,19 @@ class Candidate:
         return isinstance(self.colour, str)
 
     @property
+    def scoring(self) -> Scoring:
+        return scoring_of(self.figures)
+
+    @property
     def loss(self) -> float:
-        return float(self.figures["log_loss"])
+        return float(self.figures[self.scoring.key])
 
     @property
     def words(self) -> str:
         return f"the {self.name.strip('()')} baseline" if self.is_baseline else named(self.name)
 
-    def runs(self, figure: str = "log_loss") -> Runs:
-        means = [window[figure] or 0.0 for window in self.windows]
+    def runs(self, figure: str | None = None) -> Runs:
+        means = [window[figure or self.scoring.key] or 0.0 for window in self.windows]
         weights = [window["weight"] if window["mature"] else 0.0 for window in self.windows]
         return Runs(np.array(means), np.array(weights))
 
@@ -71,22 +72,20 @@ def rank(metrics: Metrics) -> list[Candidate]:
     learners = [
         Candidate(name, place, its, its["over_time"])
         for place, (name, its) in enumerate(metrics.items())
-        if its["log_loss"] is not None
+        if its[scoring_of(its).key] is not None
     ]
     if not learners:
         return []
     best = min(learners, key=lambda one: one.loss)
+    blank = dict.fromkeys([*best.scoring.figures, "estimate"])
     baselines = [
         Candidate(
             title,
             key,
             best.figures["baselines"][key],
-            [
-                {**window, "auc": None, "estimate": None, **window["baselines"][key]}
-                for window in best.windows
-            ],
+            [{**window, **blank, **window["baselines"][key]} for window in best.windows],
         )
-        for key, title in BASELINES.items()
+        for key, title in best.scoring.baselines.items()
     ]
     return sorted(learners + baselines, key=lambda one: (one.is_baseline, one.loss))
 
@@ -95,28 +94,28 @@ def ranking_section(ranked: list[Candidate], metrics: Metrics, timeline: Timelin
     if not ranked:
         first = next(iter(metrics.values()))
         start = (
-            "None can be chosen" if first["only_class"] is None else "There is nothing to choose"
+            "None can be chosen"
+            if first.get("only_class") is None
+            else "There is nothing to choose"
         )
         return Section(f"{start}: {why_no_figures(first)}.", cautions=reach(first, timeline))
-    best = ranked[0]
+    best, scoring = ranked[0], ranked[0].scoring
     baseline = next(one for one in ranked if one.is_baseline)
     runs = int(np.count_nonzero(best.runs().weights))
     method = (
         f"Scored on {counted(best.figures['mature'], 'row')}, each by the answer given at the "
-        "time. Lower log loss and Brier are better, and higher is better for the rest. The "
-        "baselines know only the class rates so far, or the label that came last. Intervals are "
+        f"time. {scoring.about} Intervals are "
         f"95%, and come from comparing {counted(runs, 'stretch', 'stretches')} of the stream, not "
         "single rows, because neighbouring rows tend to go wrong together. Gaps can be surer than "
         "the figures themselves, since a hard stretch is hard for all."
     )
     answer, verdict = _verdict(ranked, baseline)
-    tiles = [Tile("Lowest log loss", named(best.name), verdict)]
+    tiles = [Tile(f"Lowest {scoring.name}", named(best.name), verdict)]
     if baseline.loss > 0:
         change = best.loss / baseline.loss - 1
         way = "above" if change > 0 else "below"
-        tiles += [
-            Tile("Log loss", score(best.loss), f"{percent(abs(change))} {way} the best baseline")
-        ]
+        below = f"{percent(abs(change))} {way} the best baseline"
+        tiles.append(Tile(scoring.title, scoring.write(best.loss), below))
     body: list[Part] = [_chart(ranked), _table(ranked)]
     cautions = reach(best.figures, timeline) + _cautions(ranked, metrics)
     return Section(answer, body, method, cautions, tiles)
@@ -125,6 +124,7 @@ def ranking_section(ranked: list[Candidate], metrics: Metrics, timeline: Timelin
 def _verdict(ranked: list[Candidate], baseline: Candidate) -> tuple[str, str]:
     """The verdict in a sentence, and in a few words."""
     best, rival = ranked[:2]
+    loss, write = best.scoring.name, best.scoring.write
     if any(one.behind(best).margin is None for one in ranked[1:]):
         scored = counted(best.figures["mature"], "scored row is", "scored rows are")
         return (
@@ -135,13 +135,22 @@ def _verdict(ranked: list[Candidate], baseline: Candidate) -> tuple[str, str]:
         gap = best.behind(baseline)
         noise = ", a gap within the noise" if gap.low <= 0 else ""
         return (
-            f"No learner beats {baseline.words}: its log loss is {score(baseline.loss)}, and "
-            f"{best.words} has {score(best.loss)}{noise}.",
+            f"No learner beats {baseline.words}: its {loss} is {write(baseline.loss)}, and "
+            f"{best.words} has {write(best.loss)}{noise}.",
             "does not beat the baseline",
         )
+    if best.scoring is OF_AMOUNTS:
+        closest = min(ranked, key=lambda one: one.figures["rmse"])
+        if closest.figures["rmse"] < (1 - _NEGLIGIBLE) * best.figures["rmse"]:
+            return (
+                f"It depends: {best.words} has the lowest MAE, and {closest.words} the lowest "
+                f"RMSE ({write(closest.figures['rmse'])} against {write(best.figures['rmse'])}). "
+                "MAE favours answers near the median, so go by RMSE if means or totals matter.",
+                "but not the lowest RMSE",
+            )
     for other in ranked[1 : ranked.index(baseline) + 1]:  # the worse baseline is no rival
         if not (lead := other.behind(best)).is_clear:
-            start = f"{best.words} has the lowest log loss, but its lead of {_lead(best, other)}"
+            start = f"{best.words} has the lowest {loss}, but its lead of {_lead(best, other)}"
             start += f" over {other.words}"
             if lead.low > 0:
                 return f"{start} is owed to the cold start.", "thanks to its start"
@@ -149,12 +158,12 @@ def _verdict(ranked: list[Candidate], baseline: Candidate) -> tuple[str, str]:
             return f"{start} is within the noise ({interval}).", "its lead is within the noise"
     if best.loss > (1 - _NEGLIGIBLE) * rival.loss:
         return (
-            f"It hardly matters: the log loss of {best.words} is only {_lead(best, rival)} below "
+            f"It hardly matters: the {loss} of {best.words} is only {_lead(best, rival)} below "
             f"that of {rival.words} ({percent_range(rival.behind(best), rival.loss)}).",
             f"level with {rival.words}",
         )
     answer = (
-        f"Use {best.words}: its log loss is {_lead(best, rival)} below that of {rival.words} "
+        f"Use {best.words}: its {loss} is {_lead(best, rival)} below that of {rival.words} "
         f"({percent_range(rival.behind(best), rival.loss)})"
     )
     if rival is not baseline:
@@ -168,7 +177,16 @@ def _lead(best: Candidate, other: Candidate) -> str:
 
 def _cautions(ranked: list[Candidate], metrics: Metrics) -> list[str]:
     best, rival = ranked[:2]
-    cautions = cold_start(best.behind(rival), f"for {best.words}", f"for {rival.words}")
+    gap = best.behind(rival)
+    cautions = best.scoring.cold_start(gap, f"for {best.words}", f"for {rival.words}")
+    runs, is_of_amounts = best.runs(), best.scoring is OF_AMOUNTS
+    totals = runs.means * runs.weights
+    if is_of_amounts and np.count_nonzero(totals) > _FEW and totals.max() > _MOST * totals.sum():
+        window = best.windows[totals.argmax()]
+        cautions.append(
+            f"Nearly all of the error is in rows {window['first_row']:,} to "
+            f"{window['last_row']:,}, and hides the rest. Look there for a wrong amount."
+        )
     if len({its["scored"] for its in metrics.values()}) > 1:
         counts = [f"{named(name)} on {its['scored']:,}" for name, its in metrics.items()]
         cautions.append(
@@ -187,8 +205,8 @@ def _chart(ranked: list[Candidate]) -> Chart:
     gaps = [(one, one.behind(ranked[0])) for one in ranked[1:]]
     return {
         "kind": "bars",
-        "title": f"Extra log loss, compared with {legible(ranked[0].name)}",
-        "unit": "score",
+        "title": f"Extra {ranked[0].scoring.name}, compared with {legible(ranked[0].name)}",
+        "unit": ranked[0].scoring.unit,
         "bars": [
             {
                 "name": legible(one.name),
@@ -202,14 +220,17 @@ def _chart(ranked: list[Candidate]) -> Chart:
 
 
 def _table(ranked: list[Candidate]) -> Table:
+    scoring = ranked[0].scoring
+
     def cell(one: Candidate, key: str) -> Cell:
-        if key not in ("log_loss", "accuracy"):
-            return Cell(score(one.figures.get(key)))
+        text = scoring.cell(one.figures, key)
+        if key not in (scoring.key, "accuracy"):
+            return Cell(text)
         most = 1.0 if key == "accuracy" else np.inf
-        return Cell(score(one.figures[key]), score_range(one.runs(key).after_cold_start(), 0, most))
+        return Cell(text, scoring.range(one.runs(key).after_cold_start(), 0, most))
 
     lines: list[list[str | Cell]] = [
-        [one.name if one.is_baseline else one.words, *(cell(one, key) for key in SCORES)]
+        [one.name if one.is_baseline else one.words, *(cell(one, key) for key in scoring.figures)]
         for one in ranked
     ]
-    return Table(["Learner", *SCORES.values()], lines, best=0)
+    return Table(["Learner", *scoring.figures.values()], lines, best=0)

@@ -1,4 +1,4 @@
-"""How late are my labels, per class, and how many are pending or lost?"""
+"""How late are my labels, per class or size, and how many are pending or lost?"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -74,6 +74,11 @@ def waits_section(
     rows = labels + tally.never[: len(classes)]
     order = np.argsort(-rows, stable=True)[: np.count_nonzero(rows)]
     stats = metrics[best]["stats"]
+    has_sizes, drawn = stats["task"] == "regression", order[labels[order] > 0][:_DRAWN]
+    noun = "amounts of" if has_sizes else "class"
+    if has_sizes:  # the commonest, from the least up
+        order[:_LISTED].sort()
+        drawn.sort()
     pending, lost = stats["pending"], stats["expired"] + stats["evicted"]
     fates = f"{counted(pending, 'row is', 'rows are') if pending else 'no row is'} pending"
     fates += f" and {counted(lost, 'was', 'were') if lost else 'none was'} lost"
@@ -86,15 +91,15 @@ def waits_section(
         answer = f"{'All' if is_all else 'Nine in ten'} labels come within {slow}"
     if not tally.any_wait:
         answer = "No label comes later than its row"
-    body: list[Part] = [_table(tally, classes, order, clock), _fates(metrics)]
+    body: list[Part] = [_table(tally, classes, order, clock, has_sizes), _fates(metrics)]
     if tally.any_wait:
-        body.insert(0, _chart(tally, classes, order[labels[order] > 0][:_DRAWN], clock))
+        body.insert(0, _chart(tally, classes, drawn, clock, noun))
     method = (
         "A wait runs from a row's features to its first label, and is 0 if the label came "
         "first; medians are exact to within 5%. Only labels that came are timed, so if the log "
         "ends before the slowest have come, true waits are longer."
     )
-    contrast = _contrast(tally, classes, np.flatnonzero(labels >= _ENOUGH), clock)
+    contrast = _contrast(tally, classes, np.flatnonzero(labels >= _ENOUGH), clock, noun)
     return Section(
         f"{answer}{contrast}; {fates}.",
         body,
@@ -104,7 +109,7 @@ def waits_section(
     )
 
 
-def _contrast(tally: Waits, classes: list[Label], common: I64, clock: str) -> str:
+def _contrast(tally: Waits, classes: list[Label], common: I64, clock: str, noun: str) -> str:
     """Names the slowest and quickest class, if they differ enough to bias a learner."""
     medians = {classes[c]: tally.quantile(np.array([c]), 0.5) for c in common}
     order = sorted(medians, key=medians.__getitem__)
@@ -112,16 +117,16 @@ def _contrast(tally: Waits, classes: list[Label], common: I64, clock: str) -> st
         return ""
     quick, slow = (duration(medians[order[end]], clock) for end in (0, -1))
     return (
-        f", with a median of {slow} for class {named(order[-1])} against {quick} for class "
+        f", with a median of {slow} for {noun} {named(order[-1])} against {quick} for {noun} "
         f"{named(order[0])}"
     )
 
 
-def _chart(tally: Waits, classes: list[Label], drawn: I64, clock: str) -> Chart:
+def _chart(tally: Waits, classes: list[Label], drawn: I64, clock: str, noun: str) -> Chart:
     series = []
     for colour, c in enumerate(drawn):
         waits, shares = tally.curve(np.array([c]))
-        name = f"Class {legible(classes[c])}"
+        name = f"{noun.capitalize()} {legible(classes[c])}"
         series.append({"name": name, "colour": colour, "x": waits.tolist(), "y": shares.tolist()})
     return {
         "kind": "waits",
@@ -131,10 +136,11 @@ def _chart(tally: Waits, classes: list[Label], drawn: I64, clock: str) -> Chart:
     }
 
 
-def _table(tally: Waits, classes: list[Label], order: I64, clock: str) -> Table:
+def _table(tally: Waits, classes: list[Label], order: I64, clock: str, has_sizes: bool) -> Table:
     groups = {named(classes[c]): np.array([c]) for c in order[:_LISTED]}
     if order.size > _LISTED:
-        groups[counted(order.size - _LISTED, "rarer class", "rarer classes")] = order[_LISTED:]
+        rarer = ("rarer size", "rarer sizes") if has_sizes else ("rarer class", "rarer classes")
+        groups[counted(order.size - _LISTED, *rarer)] = order[_LISTED:]
     lines = []
     for title, group in groups.items():
         labels, never = tally.counts[group].sum(), tally.never[group].sum()
@@ -146,7 +152,8 @@ def _table(tally: Waits, classes: list[Label], order: I64, clock: str) -> Table:
             ]
             waits = [duration(wait, clock) for wait in ends]
         lines.append([title, f"{labels:,}", *waits, f"{never:,}"])
-    header = ["Class", "Labels", "Median wait", "Nine in ten", "Longest", "Never came"]
+    first = "Amount" if has_sizes else "Class"
+    header = [first, "Labels", "Median wait", "Nine in ten", "Longest", "Never came"]
     columns = len(header) - (not tally.never.any())
     return Table(header[:columns], [line[:columns] for line in lines])
 

@@ -12,7 +12,12 @@ const Charts = (() => {
     auc: "AUC",
     brier: "Brier",
     concordance: "Concordance",
+    mae: "MAE",
+    rmse: "RMSE",
+    pinball: "Pinball",
   };
+  const UNITS = { accuracy: "share", mae: "amount", rmse: "amount", pinball: "amount" };
+  const GAINS = ["accuracy", "auc", "concordance"];
   const shown = new Map(); // figure -> {chart, view, width}
 
   function qualityViews({ x, series }) {
@@ -25,12 +30,13 @@ const Charts = (() => {
       spans: windows.map(span),
     });
     return Object.entries(QUALITY)
+      .filter(([key]) => series[0].windows.some((window) => key in window))
       .map(([key, name]) => ({
         kind: "lines",
         name,
-        title: `${name}, ${["log_loss", "brier"].includes(key) ? "lower" : "higher"} is better`,
+        title: `${name}, ${GAINS.includes(key) ? "higher" : "lower"} is better`,
         x,
-        y: { unit: key === "accuracy" ? "share" : "score", skips_warm_up: key === "log_loss" },
+        y: { unit: UNITS[key] ?? "score", skips_warm_up: ["log_loss", "mae"].includes(key) },
         series: [
           ...series.map((one) => points(one, (window) => window[key])),
           ...series.map((one) => ({

@@ -2,6 +2,7 @@
 
 // Each kind of chart as plotly's traces and layout. Every chart has a `title`, and:
 //   lines        x: {title, unit}, y: {unit, skips_warm_up}, series: [{name, colour, x, y, isEstimate}]
+//   band         x, series of amounts, band: {name, colour, x, low, high}
 //   calibration  x, series
 //   waits        clock, series, whose x are waits and whose y are cumulative shares
 //   curves       as waits, and each series has `predicted`: [[wait, share]]
@@ -10,7 +11,14 @@
 // A unit names a function of Format. A colour is a number, or the name of a reference line.
 const Figures = (() => {
   const COLOURS = 8;
-  const DASHES = { majority: "dash", last_label: "dot", kaplan_meier: "dash", ideal: "dash" };
+  const DASHES = {
+    majority: "dash",
+    last_label: "dot",
+    running_mean: "dash",
+    last_value: "dot",
+    kaplan_meier: "dash",
+    ideal: "dash",
+  };
   const TICKS = { share: "~%", count: "," };
   const DURATIONS = [
     1e-3, 0.01, 0.1, 1, 10, 60, 600, 1800, 3600, 7200, 14400, 28800, 86400, 172800,
@@ -33,6 +41,7 @@ const Figures = (() => {
       zeroline: false,
       automargin: true,
       fixedrange: true,
+      exponentformat: "e",
       ticks: "",
       tickangle: 0,
       ticklabelstandoff: 4,
@@ -96,6 +105,54 @@ const Figures = (() => {
       xaxis: axis(x, { showgrid: false, nticks: Math.floor(width / 90) }),
       yaxis: axis(y, { range: y.skips_warm_up ? rangeAfterWarmUp(series) : undefined }),
       height: 300,
+    };
+  }
+
+  // Where amounts lie on an axis. With a heavy tail it is linear near 0 and logarithmic beyond,
+  // and leaves out any that are absurd.
+  function amountScale(values, most) {
+    const sizes = values.filter(Boolean).map(Math.abs).sort((a, b) => a - b);
+    const [small, usual, large] = [0.1, 0.5, 0.9].map((at) => sizes[Math.floor(at * sizes.length)]);
+    if (!(sizes.at(-1) > 10 * usual)) return { place: (value) => value, ticks: { nticks: most } };
+    const unit = 10 ** Math.floor(Math.log10(Math.max(small, usual / 30)));
+    const place = (value) => (value === null ? null : Math.asinh(value / unit));
+    const shown = values.filter((value) => value !== null && Math.abs(value) <= 1000 * large);
+    const range = [place(Math.min(...shown)) - 0.2, place(Math.max(...shown)) + 0.2];
+    const step = Math.ceil((range[1] - range[0]) / Math.LN10 / most);
+    const powers = Array.from({ length: 12 }, (_, at) => unit * 10 ** (step * (at + 1) - 1));
+    const marks = [0, ...powers, ...powers.map((power) => -power)];
+    return { place, ticks: { range, tickvals: marks.map(place), ticktext: marks.map(Format.amount) } };
+  }
+
+  function band({ x, series, band: area }, width) {
+    const ends = area ? [area.low, area.high] : [];
+    const across = Math.floor(width / 90);
+    const up = amountScale([...series.flatMap((one) => one.y), ...ends.flat()], 7);
+    // Both axes bend alike, so that the diagonal stays straight.
+    const isSquare = x.unit === "amount";
+    const along = isSquare ? up.place : (at) => at;
+    const trace = (one, more) => {
+      const words = (_, __, at) => [
+        Format.amount(one.y[at]),
+        `${isSquare ? "predicted " : ""}${Format[x.unit](one.x[at])}`,
+      ];
+      return line({ ...one, x: one.x.map(along), y: one.y.map(up.place) }, words, more);
+    };
+    const swatch = area && `${paint(area.colour)}38`;
+    const edge = { mode: "lines", line: { width: 0 }, fillcolor: swatch };
+    return {
+      traces: [
+        ...ends.map((y, at) => trace({ ...area, y }, { ...edge, fill: at ? "tonexty" : "none" })),
+        ...series.map((one) => trace(one, !isSquare && !one.isEstimate && { mode: "lines" })),
+      ],
+      legend: area ? [...series, { name: area.name, swatch }] : series,
+      xaxis: axis(x, {
+        showgrid: isSquare,
+        ...(isSquare && { ...up.ticks, range: undefined }),
+        nticks: across,
+      }),
+      yaxis: axis({}, up.ticks),
+      height: 340,
     };
   }
 
@@ -273,5 +330,5 @@ const Figures = (() => {
     };
   }
 
-  return { kinds: { lines, calibration, waits, curves, bars, strips }, style, paint, dash };
+  return { kinds: { lines, band, calibration, waits, curves, bars, strips }, style, paint, dash };
 })();

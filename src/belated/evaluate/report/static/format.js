@@ -38,6 +38,11 @@ const Format = (() => {
     count,
     counted: (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`,
     score: orDash((value) => value.toFixed(4).replace("-", "\u2212")),
+    amount: orDash((value) => {
+      const size = Math.abs(value);
+      if (size >= 1e12 || (size && size < 1e-4)) return Number(value.toPrecision(4)).toExponential();
+      return size >= 1000 ? count(value) : String(Number(value.toPrecision(4)));
+    }),
     share: orDash((value) => `${(100 * value).toFixed(value > 0 && value < 0.01 ? 2 : 1)}%`),
     date: (value) => value.slice(0, 16),
 

@@ -2,7 +2,7 @@
 
 // The panel that compares each challenger with the champion. The service gives the verdicts.
 const Comparison = (() => {
-  const { count, score, name } = Format;
+  const { count, name } = Format;
   const LOSSES = { log_loss: "Log loss", mae: "MAE", brier: "Brier score", pinball: "Pinball loss" };
   // The most promising first.
   const VERDICTS = {
@@ -12,6 +12,7 @@ const Comparison = (() => {
     worse: "Worse",
     too_early: "Too early to tell",
   };
+  const unit = ({ loss }) => (loss === "mae" ? "amount" : "score");
   const rank = ({ comparison }) => Object.keys(VERDICTS).indexOf(comparison.verdict);
 
   // One model's loss on each stretch of the rows that both answered, as a window of its metrics.
@@ -38,7 +39,7 @@ const Comparison = (() => {
       name: challenger,
       title: `${LOSSES[comparison.loss]} on the same rows, lower is better`,
       x: { title: "Row", unit: "count" },
-      y: { unit: "score", skips_warm_up: true },
+      y: { unit: unit(comparison), skips_warm_up: true },
       series: [line("champion", champion, 0), line("challenger", challenger, colour)],
     };
   }
@@ -58,9 +59,8 @@ const Comparison = (() => {
           name(challenger, 40),
           VERDICTS[its.verdict],
           count(its.rows - its.warm_up_rows),
-          score(its.challenger),
-          score(its.champion),
-          its.low === null ? "-" : `${score(its.low)} to ${score(its.high)}`,
+          ...[its.challenger, its.champion].map((loss) => Format[unit(its)](loss)),
+          its.low === null ? "-" : [its.low, its.high].map((end) => Format[unit(its)](end)).join(" to "),
         ]),
       ],
       method:

@@ -146,7 +146,7 @@
       name(picked.name) + (picked.name === picked.learner ? "" : ` (${name(picked.learner)})`),
       ...(picked.comparison ? ["a challenger"] : []),
       counted(stats.rows, "row"),
-      stats.task === "duration" ? stats.task : counted(stats.classes.length, "class", "classes"),
+      stats.task === "classification" ? counted(stats.classes.length, "class", "classes") : stats.task,
     ];
     find("#facts").textContent = facts.join(" · ");
     find("main").classList.remove("stale");
@@ -162,7 +162,12 @@
       return;
     }
     View.showTiles(find(".tiles"), Panels.tiles(stats));
-    const panels = { ...Quality.panels, ...Panels.panels, ...When.panels(stats.task) };
+    const panels = {
+      ...Quality.panels,
+      ...Panels.panels,
+      ...When.panels(stats.task),
+      ...Amounts.panels(stats.task),
+    };
     panels.challengers = () => Comparison.panel(listing, all.service.keys);
     for (const [id, panel] of Object.entries(panels)) {
       const content = panel(stats);

@@ -26,7 +26,7 @@ const Panels = (() => {
     const isDuration = stats.task === "duration";
     const gone = `${count(stats.expired + stats.evicted)} ${isDuration ? "let go" : "lost"} so far`;
     return [
-      ...(isDuration ? When.tiles(stats) : classTiles(stats)),
+      ...({ duration: When.tiles, regression: Amounts.tiles }[stats.task] ?? classTiles)(stats),
       ["Pending rows", count(stats.pending), gone],
       ["Memory", bytes(stats.bytes), `of ${bytes(stats.memory)}`],
     ];
@@ -60,7 +60,7 @@ const Panels = (() => {
     ]
       .filter(([, number]) => number)
       .map(([title, number]) => [title, count(number)]);
-    if (stats.task === "duration") return { answer: `${waiting}.`, counts };
+    if (stats.task !== "classification") return { answer: `${waiting}.`, counts };
     const rates = Object.entries(outlook?.class_rates ?? {}).sort(
       ([, a], [, b]) => b.estimate - a.estimate,
     );
@@ -121,8 +121,9 @@ const Panels = (() => {
     const lost = Math.min(learned.never_reported, silent / stats.rows);
     const never =
       stats.completed >= ENOUGH_LABELS && lost >= 0.005 ? ` About ${share(lost)} of labels never come.` : "";
+    const hasAmounts = stats.task === "regression";
     const bars = classes.map(([label, its]) => ({
-      name: label,
+      name: hasAmounts ? `other than ${Format.amount(stats.default_label ?? 0)}` : label,
       colour: 0,
       value: its.median / size,
       low: its.p10 / size,
@@ -130,7 +131,12 @@ const Panels = (() => {
     }));
     return {
       answer: `The median wait is ${quick === slow ? quick : `${quick} to ${slow}, by class`}.${never}`,
-      chart: { kind: "bars", title: `Median wait of each class (${unit})`, unit: "number", bars },
+      chart: {
+        kind: "bars",
+        title: `Median wait of ${hasAmounts ? "the amounts" : "each class"} (${unit})`,
+        unit: "number",
+        bars,
+      },
       method: `Lines span the middle eight in ten. The estimate allows for rows that are still waiting.`,
     };
   }

@@ -82,5 +82,5 @@ const Quality = (() => {
     };
   }
 
-  return { modelsOf, panels: { quality } };
+  return { modelsOf, reach, panels: { quality } };
 })();

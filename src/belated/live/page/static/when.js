@@ -74,27 +74,8 @@ const When = (() => {
     };
   }
 
-  function challengers(stats) {
-    const models = Quality.modelsOf(stats);
-    if (models.length < 2) return { answer: `${models[0].name} answers, and has no challenger.` };
-    return {
-      answer: `${models[0].name} answers, beside ${counted(models.length - 1, "challenger")}.`,
-      table: [
-        ["Learner", "Mature rows", "Brier", "Concordance", "Calibration error"],
-        ...models.map(({ name: learner, stats: { metrics } }) => [
-          learner,
-          count(metrics.mature),
-          ...[metrics.brier, metrics.concordance, metrics.calibration_error].map((it) => score(it)),
-        ]),
-      ],
-      method:
-        models.some((model) => model.start !== models[0].start) &&
-        "These learners started at different times, and the figures cover each one's whole life. Compare their lines above.",
-    };
-  }
-
   // In place of the panels about classes.
-  const ofDurations = { quality, challengers, delays: () => null };
+  const ofDurations = { quality, delays: () => null };
 
   return { tiles, panels: (task) => ({ when, ...(task === "duration" && ofDurations) }) };
 })();
