@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 from weakref import proxy
 
 import numpy as np
@@ -31,6 +31,8 @@ from belated.engine.snapshot.migration import Contents
 from belated.engine.stats import describe, feature_name, narrator
 from belated.engine.tasks import TASKS
 from belated.engine.time_checks import check_time_kind
+
+_Result = TypeVar("_Result")
 
 
 class Engine:
@@ -182,6 +184,11 @@ class Engine:
             self.pipeline.flush()
             self._many.set_queries(table, len(self.task.outputs))
             return self._finish()
+
+    def read(self, reader: Callable[["Engine"], _Result]) -> _Result:
+        """Call `reader` under the lock, with the engine that would answer `predict`."""
+        with self._lock:
+            return reader(self._with_held_labels() if self.pipeline.join.bursts.held else self)
 
     def adopt(self, schema: Schema) -> None:
         """Read values from now on as a replay's reader has."""

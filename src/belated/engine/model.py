@@ -10,6 +10,7 @@ import numpy as np
 from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.engine.engine import Engine
+from belated.engine.explain import api
 from belated.engine.inputs.labels import CENSORED
 from belated.engine.inputs.questions import Prediction
 from belated.engine.settings import Settings, StreamSpec
@@ -131,6 +132,26 @@ class Model:
         durations still count from when the row opened.
         """
         return self._engine.predict_pending(id, time)
+
+    def explain(
+        self, features: Mapping[str, Any], top: int | None = 5, *, of: Label | float | None = None
+    ) -> list[tuple[str, float]]:
+        """Why `predict` answers as it does: (name, contribution), the largest in size first.
+
+        All of them, which `top=None` gives, sum to this row's score less a typical row's. The score
+        is the log odds of the positive class, or among more than two, of the predicted one. For a
+        regression it is the mean; for a duration, the log odds of ending within the first horizon,
+        or without one the median. `of` names another class or horizon, or "value" for the median.
+        The list is empty until labels have come. It changes nothing.
+        """
+        return api.explain(self._engine, features, top, of).reasons
+
+    def explain_pending(
+        self, id: str | int, top: int | None = 5, *, of: Label | float | None = None
+    ) -> list[tuple[str, float]] | None:
+        """`explain` a row with the history that it had then; None unless it awaits its label."""
+        found = api.explain_pending(self._engine, id, top, of)
+        return None if found is None else found.reasons
 
     def observe_many(
         self, table: Any, *, id: str = "id", time: str | None = None, weight: str | None = None

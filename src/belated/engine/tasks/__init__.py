@@ -7,4 +7,4 @@ from belated.engine.tasks.task import Pool, Task
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Duration)}
 
-__all__ = ["TASKS", "Pool", "Task"]
+__all__ = ["TASKS", "Classification", "Duration", "Pool", "Regression", "Task"]

@@ -1,0 +1,1 @@
+"""Why a row got its answer. It only ever asks the learner, so it serves every one."""
