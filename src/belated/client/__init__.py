@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from belated.engine.model import Time
 
 _BATCH_EVENTS, _BATCH_BYTES = 1000, 2**22
-_EVENTS, _PREDICT = "/v1/events", "/v1/predict"
+_EVENTS, _PREDICT, _EXPLAIN = "/v1/events", "/v1/predict", "/v1/explain"
 
 
 class Client:
@@ -81,6 +81,19 @@ class Client:
         """A row's present chances, given its wait so far; None unless it awaits its label."""
         reply = self._one("/v1/pending", {"id": id, "time": time})
         return None if reply.get("pending") is False else self._prediction(reply)
+
+    def explain(
+        self, features: Mapping[str, Any], top: int | None = 5, *, of: Label | float | None = None
+    ) -> list[tuple[str, float]]:
+        """Why `predict` answers as it does, as `Model.explain` tells it."""
+        return wire.reasons(self._one(_EXPLAIN, {"features": features, "top": top, "of": of}))
+
+    def explain_pending(
+        self, id: str | int, top: int | None = 5, *, of: Label | float | None = None
+    ) -> list[tuple[str, float]] | None:
+        """`explain` a row with the history that it had then; None unless it awaits its label."""
+        reply = self._one(_EXPLAIN, {"id": id, "top": top, "of": of})
+        return None if reply.get("pending") is False else wire.reasons(reply)
 
     def advance(self, time: "Time") -> None:
         """Move the clock to `time`, so that time-outs fire on a quiet stream."""

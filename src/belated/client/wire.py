@@ -12,6 +12,7 @@ from belated.core.errors import InputError, shown
 from belated.core.prediction import FullPrediction, Horizon, Prediction
 
 _MAX_EVENT_BYTES = 2**20  # the service's limit
+_NULLABLE = ("label", "top")
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
@@ -22,10 +23,10 @@ def key(key: object) -> str | None:
 
 
 def event(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Only a label is sent when it is None, since that ends a duration."""
+    """None is sent only as a label, which ends a duration, and as `top`, which asks for all."""
     if not isinstance(fields, Mapping):
         raise InputError(f"The event is a {type(fields).__name__}. Give a dict of its fields.")
-    given = {name: it for name, it in fields.items() if it is not None or name == "label"}
+    given = {name: it for name, it in fields.items() if it is not None or name in _NULLABLE}
     return {name: _READERS.get(name, _scalar)(value) for name, value in given.items()}
 
 
@@ -62,6 +63,10 @@ def prediction(reply: Mapping[str, Any], horizons: Iterable[Horizon]) -> Predict
     quantiles = {float(level): it for level, it in reply.get("quantiles", {}).items()}
     within = dict(zip(horizons, map(by_class, reply.get("within", {}).values()), strict=True))
     return FullPrediction(label, by_class(reply["proba"]), reply.get("value"), quantiles, within)
+
+
+def reasons(reply: Mapping[str, Any]) -> list[tuple[str, float]]:
+    return [(it["name"], it["contribution"]) for it in reply["reasons"]]
 
 
 def _scalar(value: Any) -> Any:

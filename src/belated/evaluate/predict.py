@@ -1,13 +1,16 @@
 """A saved model's predictions for a table, with nothing learned."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import polars as pl
 
 from belated.core.errors import InputWarning, shown
 from belated.core.values import ColumnRule
 from belated.engine.engine import Engine
+from belated.engine.explain import api
+from belated.engine.explain.explainer import Explanation
 from belated.engine.inputs.frames import read_feature
 from belated.engine.inputs.tables import answer_columns, feature_table
 from belated.engine.model import Model, engine_of
@@ -26,26 +29,45 @@ from belated.io.values.tally import at_most
 
 _ANSWER_CELLS = 1 << 22
 _QUANTITIES = ("number", "date")
+_NO_REASONS = "The model has had too few labels to give reasons, so their columns are empty."
+_Answer = Callable[[dict[str, Feature], pl.Series], pl.DataFrame]
 
 
 def predict_rows(
-    model: Model, source: Source, layout: Layout, conventions: Conventions
+    model: Model,
+    source: Source,
+    layout: Layout,
+    conventions: Conventions,
+    top: int = 0,
+    of: str | None = None,
 ) -> Iterator[pl.DataFrame]:
-    """Frames of `row` and the answers' columns. All input is checked before the first."""
+    """Frames of `row` and the answers' columns. All input is checked before the first.
+
+    With `top`, each row has so many reasons too, as `Model.explain` gives them.
+    """
     engine = engine_of(model)
+    answer = partial(_answers, engine, top, of)
+    empty = answer({}, pl.Series("row", dtype=pl.Int64))
+    if top and not api.can_explain(engine):
+        warnings.warn(_NO_REASONS, InputWarning, stacklevel=2)
     known = [*engine.feature_names(), *engine.schema.columns]
     with TempSpace() as space, open_table(source, layout, known=known) as table:
         spool, notes = Spool(space), list[str]()
         read = _by_schema if engine.schema.is_from_a_reader else _by_inference
-        frames = read(engine, only_features(table), conventions, spool, notes)
+        frames = read(engine, answer, only_features(table), conventions, spool, notes)
         for note in notes:
             warnings.warn(note, InputWarning, stacklevel=2)
-        yield _answers(engine, {}, pl.Series("row", dtype=pl.Int64))
+        yield empty
         yield from frames
 
 
 def _by_schema(
-    engine: Engine, source: TableSource, conventions: Conventions, spool: Spool, notes: list[str]
+    engine: Engine,
+    answer: _Answer,
+    source: TableSource,
+    conventions: Conventions,
+    spool: Spool,
+    notes: list[str],
 ) -> Iterator[pl.DataFrame]:
     """Each cell is read by itself, so that no row's answer depends on another row."""
     strays: dict[str, str] = {}
@@ -64,7 +86,7 @@ def _by_schema(
                         "is read as a category. If it stands for a missing value, name it with "
                         "--missing."
                     )
-            spool.add(_answers(engine, features, rows.slice(start, length)))
+            spool.add(answer(features, rows.slice(start, length)))
     notes += at_most(5, [*strays.values()], "more columns have such words")
     return spool.drain()
 
@@ -89,7 +111,12 @@ def _rule(engine: Engine, table: Table, name: str, conventions: Conventions) -> 
 
 
 def _by_inference(
-    engine: Engine, source: TableSource, conventions: Conventions, spool: Spool, notes: list[str]
+    engine: Engine,
+    answer: _Answer,
+    source: TableSource,
+    conventions: Conventions,
+    spool: Spool,
+    notes: list[str],
 ) -> Iterator[pl.DataFrame]:
     """A model that has read no file leaves the columns to be worked out, as in a replay."""
     dialect = Dialect(conventions)
@@ -109,7 +136,7 @@ def _by_inference(
     notes += (*dialect.notes(), *reader.notes())
     length = _rows_at_once(engine)
     parts = (part for frame in spool.drain() for part in frame.iter_slices(length))
-    return (_answers(engine, reader.features(part), part["row"]) for part in parts)
+    return (answer(reader.features(part), part["row"]) for part in parts)
 
 
 def _chunks(
@@ -139,6 +166,20 @@ def _rows_at_once(engine: Engine) -> int:
     return _ANSWER_CELLS // (max(len(engine.task.outputs), 1) * (1 + len(horizons)) + len(levels))
 
 
-def _answers(engine: Engine, features: dict[str, Feature], rows: pl.Series) -> pl.DataFrame:
-    answers = engine.predict_table(feature_table(features, len(rows)))
-    return pl.DataFrame({"row": rows, **answer_columns(answers)})
+def _answers(
+    engine: Engine, top: int, of: str | None, features: dict[str, Feature], rows: pl.Series
+) -> pl.DataFrame:
+    table = feature_table(features, len(rows))
+    frame = pl.DataFrame({"row": rows, **answer_columns(engine.predict_table(table))})
+    return frame.hstack(_reasons(api.explain_table(engine, table, top, of), top)) if top else frame
+
+
+def _reasons(explained: list[Explanation], top: int) -> list[pl.Series]:
+    """A row with fewer reasons has nulls."""
+    names = [None if it.of is None else str(it.of) for it in explained]
+    columns = [pl.Series("explained", names, pl.String)]
+    for at in range(top):
+        its = [it.reasons[at] if at < len(it.reasons) else (None, None) for it in explained]
+        columns.append(pl.Series(f"reason_{at + 1}", [name for name, _ in its], pl.String))
+        columns.append(pl.Series(f"contribution_{at + 1}", [size for _, size in its], pl.Float64))
+    return columns

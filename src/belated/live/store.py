@@ -10,12 +10,13 @@ from typing import Any, Self
 
 from belated.core.errors import BelatedError
 from belated.core.units import parse_size
+from belated.engine.explain import api
 from belated.engine.inputs.events import TimeKind
 from belated.live.errors import StateError, Unwritable
 from belated.live.group import Group
 from belated.live.ingest import times
-from belated.live.ingest.events import Envelope, Event, read_query, read_row_query
-from belated.live.ingest.outcomes import Outcome, Status, answer, failed, not_pending
+from belated.live.ingest.events import Envelope, Event, read_query, read_row_query, read_why
+from belated.live.ingest.outcomes import Outcome, Status, answer, failed, not_pending, reasons
 from belated.live.journal.folder import StateFolder
 from belated.live.journal.outbox import outputs_of
 from belated.live.journal.records import Output
@@ -155,6 +156,22 @@ class Store:
             return failed(error)
         body = not_pending(query) if prediction is None else answer(query, prediction)
         return Outcome(Status.ANSWERED, body, query.id)
+
+    def explain(self, raw: bytes) -> Outcome:
+        """The reasons for a JSON object with features, or else with a pending row's id."""
+        try:
+            why = read_why(raw)
+            with self.lock:
+                champion, asked = self._models(why.key or "").champion, (why.top, why.of)
+                found = (
+                    api.explain_pending(champion, why.id, *asked)
+                    if why.features is None
+                    else api.explain(champion, why.features, *asked)
+                )
+        except BelatedError as error:
+            return failed(error)
+        body = not_pending(why) if found is None else reasons(why, found)
+        return Outcome(Status.ANSWERED, body, why.id)
 
     def positions(self) -> dict[str, str]:
         with self.lock:

@@ -18,6 +18,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from belated.core.errors import ConfigError, InputError, shown
+from belated.engine.explain.explainer import compile_kernels
 from belated.live import challengers, metrics, page
 from belated.live.http import openapi
 from belated.live.http.bodies import BodyReader, split_batch
@@ -74,6 +75,7 @@ class App:
             self._events,
             self._route("POST", "/v1/predict", self._reading(store.predict)),
             self._route("POST", "/v1/pending", self._reading(store.predict_pending)),
+            self._route("POST", "/v1/explain", self._explain),
             self._route("POST", "/v1/advance", self._taking(Advance, self._advance)),
             self._route("GET", "/v1/stats", self._stats),
             self._route("GET", "/v1/models", self._models),
@@ -136,6 +138,10 @@ class App:
             return await self._queue.read(lambda: [*map(answer, rows)], len(rows))
 
         return partial(self._post, answer_all)
+
+    async def _explain(self, request: Request) -> Response:
+        await asyncio.to_thread(compile_kernels)  # beside the queue: the first time takes seconds
+        return await self._reading(self._store.explain)(request)
 
     async def _stats(self, request: Request) -> Response:
         key = request.query_params.get("key", "")

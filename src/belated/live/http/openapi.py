@@ -17,8 +17,8 @@ from belated.live.challengers import (
 )
 from belated.live.http.bodies import MAX_BATCH
 from belated.live.http.replies import JSON, Advance, Advanced, Health, KeyPage, Refusal, Stats
-from belated.live.ingest.events import FeatureValues, LabelValue, Query, RowId, documented
-from belated.live.ingest.outcomes import Accepted, Answer, Error, NotPending
+from belated.live.ingest.events import FeatureValues, LabelValue, RowId, Why, documented
+from belated.live.ingest.outcomes import Accepted, Answer, Error, NotPending, Reasons
 
 MAX_KEYS_PER_PAGE = 1000
 
@@ -50,9 +50,11 @@ def document() -> _Schema:
     )
     query = _request("Query", *optional, "weight", "id", features=FeatureValues)
     row = _request("Row", *optional, id=RowId)
-    replies = (Answer, Accepted, NotPending, Refusal, Error, Stats, KeyPage, Health)
+    why = _request("Why", *optional, "weight", "id", "top", "of", features=FeatureValues)
+    why_pending = _request("WhyPending", *optional, "top", "of", id=RowId)
+    replies = (Answer, Accepted, NotPending, Reasons, Refusal, Error, Stats, KeyPage, Health)
     changes = (Advance, Advanced, Addition, Promotion, Removal, Changed, ModelList)
-    types = (features, label, ended, censored, query, row, *replies, *changes)
+    types = (features, label, ended, censored, query, row, why, why_pending, *replies, *changes)
     limit = Annotated[int, Meta(ge=1, le=MAX_KEYS_PER_PAGE)]
     events = _operation(
         "sendEvents",
@@ -77,6 +79,13 @@ def document() -> _Schema:
         _one_or_many(Answer, NotPending, refusals=True),
         errors=(413, 415, 422, 429, 503),
         requestBody={"required": True, "content": _content(_one_or_many(row))},
+    )
+    explain = _operation(
+        "explain",
+        "The reasons for the answer to some features, or to a pending row. It keeps nothing",
+        _one_or_many(Reasons, NotPending, refusals=True),
+        errors=(413, 415, 422, 429, 503),
+        requestBody={"required": True, "content": _content(_one_or_many(why, why_pending))},
     )
     stats = _operation(
         "getStats",
@@ -119,6 +128,7 @@ def document() -> _Schema:
             "/v1/events": {"post": events},
             "/v1/predict": {"post": predict},
             "/v1/pending": {"post": pending},
+            "/v1/explain": {"post": explain},
             "/v1/advance": {"post": advance},
             "/v1/stats": {"get": stats},
             "/v1/models": {"get": models},
@@ -137,8 +147,9 @@ def document() -> _Schema:
 
 
 def _request(name: str, *optional: str, **required: Any) -> type:
-    hints = get_type_hints(Query, include_extras=True)
-    fields: list[Any] = [*required.items(), *((field, hints[field], None) for field in optional)]
+    hints = get_type_hints(Why, include_extras=True)
+    fields: list[Any] = [*required.items()]
+    fields += ((field, hints[field], getattr(Why(), field)) for field in optional)
     return msgspec.defstruct(name, fields, forbid_unknown_fields=True)
 
 

@@ -71,7 +71,15 @@ class Event(Query):
     id: RowId
 
 
-_Kind = TypeVar("_Kind", Query, Event)
+class Why(Query):
+    """A request for the reasons behind the answer to some features, or to a pending row."""
+
+    top: Annotated[int | None, Meta(description="How many reasons; null for all")] = 5
+    of: Annotated[bool | int | float | str | None, Meta(description="A class or horizon")] = None
+
+
+_Kind = TypeVar("_Kind", bound=Query)
+_whys = msgspec.json.Decoder(Why)
 _events, _queries = msgspec.json.Decoder(Event), msgspec.json.Decoder(Query)
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
@@ -118,6 +126,13 @@ def read_row_query(raw: bytes) -> Event:
     if query.id is None or query.features is not None or query.label not in (UNSET, None):
         raise InputError('Name a row that is pending, and send nothing of it: {"id": ...}.')
     return Event(query.id, time=query.time, key=query.key, event_id=query.event_id)
+
+
+def read_why(raw: bytes) -> Why:
+    why = _read(raw, _whys)
+    if why.features is None and why.id is None:
+        raise InputError('Send {"features": {...}}, or name a row that is pending: {"id": ...}.')
+    return why
 
 
 def canonical(event: Event) -> bytes:

@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from belated.core.errors import BelatedError, shown
 from belated.core.label import Label
+from belated.engine.explain.explainer import Explanation
 from belated.engine.inputs.questions import FullPrediction, Prediction
 from belated.live.errors import StateError
 from belated.live.ingest.events import Event, Query, RowId, documented
@@ -62,6 +63,21 @@ class NotPending(Reply):
     event_id: int | str | None = None
 
 
+class Reason(Reply):
+    name: str
+    contribution: float
+
+
+class Reasons(Reply):
+    """Why a row gets its answer, largest first. `of` is a class, a horizon or "value"."""
+
+    id: int | str | None
+    of: Label | float | None
+    reasons: list[Reason]
+    key: str | None = None
+    event_id: int | str | None = None
+
+
 class Accepted(Reply):
     """The reply to a label or a censoring."""
 
@@ -95,7 +111,13 @@ def answer(query: Query, prediction: Prediction | None) -> bytes:
     return _encode(reply)
 
 
-def not_pending(query: Event) -> bytes:
+def reasons(query: Query, explanation: Explanation) -> bytes:
+    listed = [Reason(*it) for it in explanation.reasons]
+    return _encode(Reasons(query.id, explanation.of, listed, query.key, query.event_id))
+
+
+def not_pending(query: Query) -> bytes:
+    assert query.id is not None
     return _encode(NotPending(query.id, False, query.key, query.event_id))
 
 
