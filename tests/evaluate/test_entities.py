@@ -66,7 +66,7 @@ def test_a_resumed_replay_keeps_them_and_refuses_others(tmp_path):
         belated.replay(frame[250:], **roles, resume=first, entities="card")
 
 
-def test_the_report_shuffles_text(tmp_path):
+def test_the_report_weighs_text(tmp_path):
     belated.replay(pl.DataFrame(ROWS), **ROLES, report=tmp_path / "report.html")
     assert "note" in (tmp_path / "report.html").read_text("utf-8")
 

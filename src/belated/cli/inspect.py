@@ -2,25 +2,30 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from belated.cli import flags
 from belated.cli.summary import print_health, print_summary
-from belated.cli.terminal import print_json, print_table, write
+from belated.cli.terminal import inert, print_json, print_table, write
 from belated.core.errors import shown
 from belated.core.units import format_size
 
-_SHOWN_FEATURES = 50
+if TYPE_CHECKING:
+    from belated.engine.explain.explainer import Importance
+
+_SHOWN_FEATURES, _SHOWN_REASONS = 50, 15
 
 
 def inspect(
     model: flags.SavedModel,
     as_json: flags.Json = False,
 ) -> None:
-    """Show a saved model's settings, scores and counts."""
-    from belated.engine.model import load
+    """Show a saved model's settings, scores and counts, and which features matter to it."""
+    from belated.engine.explain.api import importance
+    from belated.engine.model import engine_of, load
 
-    stats = load(model).stats()
+    engine = engine_of(load(model))
+    stats = engine.stats()
     if as_json:
         print_json(stats)
         return
@@ -30,9 +35,23 @@ def inspect(
         schema = stats["schema"] | ({} if stats["task"] == "classification" else {"labels": None})
         print_table(["input", "read as"], _schema(schema), prose=True)
         write("\n")
+    if found := importance(engine):
+        _print_importance(found)
     metrics = {stats["learner"]: {**stats["metrics"], "stats": stats}}
     print_summary(metrics)
     print_health(stats["health"], metrics)
+
+
+def _print_importance(found: "Importance") -> None:
+    columns = {"mean contribution": found.sizes, "in the highest 1%": found.highest}
+    columns = {title: sizes for title, sizes in columns.items() if sizes}
+    names = {name: None for its in columns.values() for name in [*its][:_SHOWN_REASONS]}
+    lines = (
+        [name, *(f"{its[name].mean():.4g}" if name in its else "-" for its in columns.values())]
+        for name in names
+    )
+    print_table(["feature", *columns], lines)
+    write(inert(f"In size, to {found.unit}, over {found.rows:,} rows that it holds.") + "\n\n")
 
 
 def _settings(stats: dict[str, Any]) -> dict[str, str]:

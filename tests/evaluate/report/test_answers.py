@@ -212,14 +212,14 @@ def importances(page):
 def test_the_features_that_matter_are_ranked(page):
     assert page["importance"].answer.startswith("dogd relies most on strong")
     assert page["importance"].answer.endswith("and then on weak.")
-    assert abs(importances(page)["noise"]) < 0.01
+    assert importances(page)["noise"] < 0.05 * importances(page)["strong"]
 
 
 def test_a_feature_that_only_names_the_row_does_not_matter(tmp_path):
-    """It would, if the shuffled rows had been learned already."""
+    """It would, if what was learned of it from the row itself counted."""
     frame = planted(serial=[f"s{row}" for row in range(6000)])
     page = report_on(tmp_path, frame, "dogd:step=2")
-    assert abs(importances(page)["serial"]) < 0.1 * importances(page)["strong"]
+    assert importances(page).get("serial", 0) < 0.1 * importances(page)["strong"]
 
 
 def test_a_category_that_changes_slowly_still_matters(tmp_path):
@@ -232,7 +232,7 @@ def test_a_category_that_changes_slowly_still_matters(tmp_path):
 def test_the_features_that_matter_are_found_among_many(tmp_path):
     noise = np.random.default_rng(1).normal(size=(500, 6000))
     page = report_on(tmp_path, planted(**{f"n{at}": column for at, column in enumerate(noise)}))
-    assert [*importances(page)][:2] == ["strong", "weak"]
+    assert [it for it in importances(page) if it != "(other features)"][:2] == ["strong", "weak"]
 
 
 def test_weights_count_in_every_answer(tmp_path):

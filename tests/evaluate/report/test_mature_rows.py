@@ -31,7 +31,6 @@ def test_every_section_describes_the_mature_rows(tmp_path):
     assert page["cost"].line("dogd")[0] == f"{metrics['log_loss']:.4f}"
     observed = planted(ROWS)["label"][: metrics["mature"]].mean()
     assert page["calibration"].line("dogd")[1] == f"{observed:.1%}"
-    assert "At 15 points" in page["importance"].text
     windows = page["history"].charts[0]["series"][0]["windows"]
     assert windows[-3]["log_loss"] is None
     assert windows[-3]["estimate"]

@@ -22,7 +22,15 @@ def tickets(rows, **extra):
 
 def test_the_curves_of_the_risk_groups_are_the_true_ones(timer, tmp_path, visit):
     page = report_on(tmp_path, tickets(4000), timer, **TIMES, task="duration", within=[30, 5])
-    assert [*page.sections][1:] == "learner health curves history calibration presence".split()  # noqa: SIM905
+    assert [*page.sections][1:] == [
+        "learner",
+        "health",
+        "curves",
+        "history",
+        "calibration",
+        "presence",
+        "importance",
+    ]
     (view,) = page["curves"].charts[0]["views"]
     for series in (view["series"][0], view["series"][-1]):
         mean = MEANS[series["name"]]
@@ -34,7 +42,7 @@ def test_the_curves_of_the_risk_groups_are_the_true_ones(timer, tmp_path, visit)
     assert f"{gain:.1%} below that of the Kaplan-Meier curve" in page["learner"].answer
     assert page["calibration"].line("0.9")[1] == f"{metrics['quantiles']['0.9']['coverage']:.1%}"
     seen = visit(page.path.as_uri())
-    assert seen.page.locator("figure").count() == 3
+    assert seen.page.locator("figure").count() == 4
     for button in seen.page.locator(".switch button").all():
         button.click()
         seen.check()

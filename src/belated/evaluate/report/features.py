@@ -5,34 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from belated.core.arrays import F64, I64
-from belated.engine.inputs.events import FeatureTable
 
 _CELLS = 1 << 22  # in a working copy of features or answers
 
 
 class Features:
-    """Numbers the features as they come. One that holds both numbers and text has two columns."""
+    """Numbers the features as they come."""
 
     def __init__(self) -> None:
         self._features: dict[str, int] = {}
-        self._columns: dict[tuple[str, bool], int] = {}
 
     @property
     def names(self) -> list[str]:
         return list(self._features)
 
-    @property
-    def columns(self) -> list[tuple[str, bool]]:
-        """Each column's name, and whether it holds text."""
-        return list(self._columns)
-
     def features_of(self, names: list[str]) -> I64:
         known = self._features
         return np.array([known.setdefault(name, len(known)) for name in names], np.int64)
-
-    def columns_of(self, table: FeatureTable) -> I64:
-        known, columns = self._columns, zip(table.names, table.is_text.tolist(), strict=True)
-        return np.array([known.setdefault(column, len(known)) for column in columns], np.int64)
 
 
 def lengthened(table: F64, length: int, fill: float) -> F64:

@@ -13,7 +13,6 @@ from belated.engine.model import Model, engine_of
 from belated.evaluate.arrival.segment import Segment
 from belated.evaluate.report.maturity import Blocks, why_no_figures
 from belated.evaluate.report.page import QUESTIONS, render
-from belated.evaluate.report.probes import PROBES, Sampler
 from belated.evaluate.report.questions import durations
 from belated.evaluate.report.questions.amounts import AmountSample, fit_section, interval_section
 from belated.evaluate.report.questions.calibration import Calibration, calibration_section
@@ -21,7 +20,7 @@ from belated.evaluate.report.questions.cost import DelayCost, cost_section
 from belated.evaluate.report.questions.curves import curves_section
 from belated.evaluate.report.questions.health import health_section
 from belated.evaluate.report.questions.history import history_section
-from belated.evaluate.report.questions.importance import Importance, importance_section
+from belated.evaluate.report.questions.importance import importance_section
 from belated.evaluate.report.questions.presence import Presence, presence_section
 from belated.evaluate.report.questions.ranking import Candidate, rank, ranking_section
 from belated.evaluate.report.questions.waits import Waits, waits_section
@@ -31,6 +30,7 @@ from belated.evaluate.report.section import Metrics, Section
 from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import counted
 
+_SEGMENTS = 24  # at the least, since `Blocks` is marked only between them
 _Fit = TypeVar("_Fit", Calibration, AmountSample)
 
 
@@ -46,7 +46,7 @@ class Report(ABC):
 
     def __init__(self, models: Mapping[str, Model], rows: int, title: str) -> None:
         stats = next(iter(models.values())).stats()
-        self.segment_events = min(max(rows // PROBES, 32), 1 << 16)  # so that each probe finds one
+        self.segment_events = min(max(rows // _SEGMENTS, 32), 1 << 16)
         self._input_rows, self._earlier_rows, self._title = rows, stats["rows"], title
         has_amounts = stats["task"] == "regression"
         self._reader = RowReader(rows, stats["timeout"], stats["default_label"], has_amounts)
@@ -114,17 +114,13 @@ class _OfLabels(Report, Generic[_Fit]):
     def __init__(self, models: Mapping[str, Model], rows: int, title: str) -> None:
         super().__init__(models, rows, title)
         self._blocks = {name: Blocks(rows, self._earlier_rows) for name in models}
-        self._waits, self._sampler = Waits(), Sampler(rows)
+        self._waits = Waits()
         self._costs = {name: DelayCost(its, rows, self.scoring) for name, its in models.items()}
         self._fits: dict[str, _Fit] = {name: self._new_fit() for name in models}
-        self._importances = {name: Importance(its) for name, its in models.items()}
 
     def before(self, segment: Segment) -> Rows:
         rows = super().before(segment)
         self._waits.add(rows)
-        if probe := self._sampler.probe(rows):
-            for name, importance in self._importances.items():
-                importance.add(probe, int(self._blocks[name].of(probe.positions).max()))
         return rows
 
     def after(self, rows: Rows, answers: Mapping[str, Answers]) -> None:
@@ -141,11 +137,10 @@ class _OfLabels(Report, Generic[_Fit]):
         timeline, classes = self._timeline, self._reader.classes
         best = ranked[0].name if ranked else next(iter(metrics))
         scored, mature = metrics[best]["mature"], self._blocks[best].mature(metrics[best])
-        for tallies in (self._costs, self._fits, self._importances):
+        for tallies in (self._costs, self._fits):
             for tally in tallies.values():
                 tally.keep_blocks(mature)
         fits: dict[str, Section] = self._fit_sections(metrics, best)
-        names = self._sampler.features.names
         sections = {
             "learner": ranking_section(ranked, metrics, timeline),
             "health": health_section(health, len(metrics), timeline),
@@ -155,7 +150,7 @@ class _OfLabels(Report, Generic[_Fit]):
             "cost": cost_section(self._costs, best, scored, self._waits.any_wait, timeline),
             **fits,
             "presence": presence_section(self._presence, timeline, metrics),
-            "importance": importance_section(self._importances, best, names, self.scoring),
+            "importance": importance_section(self._models, best, metrics),
         }
         if metrics[best]["scored"] and not mature:
             blank = Section(f"It cannot be told: {why_no_figures(metrics[best])}.")
@@ -209,6 +204,7 @@ class _OfDurations(Report):
             "history": durations.history_section(metrics, best, history),
             "calibration": durations.calibration_section(metrics, best),
             "presence": presence_section(self._presence, timeline, metrics),
+            "importance": importance_section(self._models, best, metrics),
         }
 
 

@@ -1,125 +1,72 @@
 """Which features matter?"""
 
-from collections import defaultdict
+from collections.abc import Mapping
 
-import numpy as np
+from belated.core.arrays import F64
+from belated.engine.explain.api import importance
+from belated.engine.explain.explainer import REST
+from belated.engine.model import Model, engine_of
+from belated.evaluate.report.section import Chart, Metrics, Section
+from belated.evaluate.report.wording import amount, counted, legible, listed, named
 
-from belated.core.arrays import I64
-from belated.engine.model import Model
-from belated.evaluate.report.features import lengthened
-from belated.evaluate.report.intervals import Interval, Runs
-from belated.evaluate.report.probes import TRIALS, Probe
-from belated.evaluate.report.scoring import OF_CLASSES, Scoring
-from belated.evaluate.report.section import Chart, Section
-from belated.evaluate.report.wording import counted, legible, listed, named
-
-_SHORTLIST = 24  # features of a wide table that are shuffled alone
 _DRAWN = 15
+_FEWEST_LABELS = 64
+_WORTH_NAMING = 0.1  # of the largest mean
+_Z = 1.96
 
 
-class Importance:
-    """Permutation importance, probe by probe.
-
-    A wide table is shuffled in random groups. A feature whose groups keep moving the answers
-    is shortlisted, and is then shuffled alone.
-    """
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._random = np.random.default_rng(0)
-        self._rises: dict[int, dict[int, float]] = defaultdict(dict)  # by feature and probe
-        self._blocks: list[int] = []  # each probe's last
-        self._screening = np.zeros((0, 2))  # each feature's summed moves, and their count
-        self.probes = 0
-        self.is_screened = False
-
-    def keep_blocks(self, count: int) -> None:
-        self.probes = sum(block < count for block in self._blocks)
-
-    def add(self, probe: Probe, block: int) -> None:
-        if probe.amounts is None and len(self._model.classes) < 2:
-            return
-        self._screening = lengthened(self._screening, probe.features.max() + 1, 0)
-        # Replacements for a feature that has gone would bring it back.
-        present = np.unique(probe.features[np.isfinite(probe.table.values).any(1)])
-        alone, groups = self._plan(present)
-        rises, moves = probe.shuffle(self._model, [*alone[:, None], *groups])
-        if np.isnan(rises).any():  # it has had no amount yet
-            return
-        self.probes += 1
-        self._blocks.append(block)
-        for feature, rise in zip(alone.tolist(), rises.tolist(), strict=False):
-            self._rises[feature][self.probes] = rise
-        if groups:
-            moves[alone.size :] -= np.median(moves[alone.size :])  # what idle features add up to
-            for group, move in zip([*alone[:, None], *groups], moves, strict=True):
-                self._screening[group] += move, 1
-
-    def _plan(self, present: I64) -> tuple[I64, list[I64]]:
-        if present.size <= TRIALS:
-            return present, []
-        self.is_screened = True
-        order = self._random.permutation(present)
-        moved, count = self._screening[order].T
-        order = order[np.argsort(-moved / np.maximum(count, 1), stable=True)]
-        rest = self._random.permutation(order[_SHORTLIST:])
-        return order[:_SHORTLIST], np.array_split(rest, TRIALS - _SHORTLIST)
-
-    def ranked(self) -> list[tuple[int, Interval]]:
-        """Features with their mean rise in the loss, the highest first."""
-        means = {}
-        for feature, by_probe in self._rises.items():
-            if rises := [rise for probe, rise in by_probe.items() if probe <= self.probes]:
-                means[feature] = Runs(np.array(rises), np.ones(len(rises))).interval()
-        sure = [(feature, its) for feature, its in means.items() if its.margin is not None]
-        return sorted(sure, key=lambda pair: -pair[1].estimate)
-
-
-def importance_section(
-    tallies: dict[str, Importance], best: str, names: list[str], scoring: Scoring
-) -> Section:
-    ranked = {name: tallies[name].ranked() for name in [best, *tallies]}
-    if not ranked[best]:
-        needs = "features, two classes" if scoring is OF_CLASSES else "features"
-        return Section(f"It cannot be told: that takes {needs} and more scored rows.")
-    clear = [(feature, its) for feature, its in ranked[best] if its.low > 0]
-    answer = f"No single feature's effect on {named(best)} stands out from the noise."
-    if clear:
-        (top, rise), others = clear[0], [names[feature] for feature, _ in clear[1:3]]
-        then = f", and then on {listed(others)}" if others else ""
-        how = "most" if top == ranked[best][0][0] else "most clearly"
+def importance_section(models: Mapping[str, Model], best: str, metrics: Metrics) -> Section:
+    """The mean size of each feature's contribution, as `explain` gives it."""
+    found = {name: importance(engine_of(models[name])) for name in dict.fromkeys([best, *models])}
+    its, stats = found[best], metrics[best]["stats"]
+    if its is None or stats["completed"] + stats["defaulted"] < _FEWEST_LABELS:
+        needs = "features, two classes" if stats["task"] == "classification" else "features"
+        return Section(f"It cannot be told: that takes {needs} and more labelled rows.")
+    means = {name: float(sizes.mean()) for name, sizes in its.sizes.items() if name != REST}
+    answer = f"No single feature moves the answers of {named(best)}."
+    if largest := max(means.values(), default=0.0):
+        top, *others = (name for name, mean in means.items() if mean >= _WORTH_NAMING * largest)
+        then = f", and then on {listed(others[:2])}" if others else ""
         answer = (
-            f"{named(best)} relies {how} on {named(names[top])}, whose shuffling adds "
-            f"{scoring.write(rise.estimate)} to its {scoring.name}{then}."
+            f"{named(best)} relies most on {named(top)}, which moves {legible(its.unit, 100)} by "
+            f"{amount(largest)} on average{then}."
         )
-    views: list[Chart] = [
-        {
-            "kind": "bars",
-            "name": legible(name),
-            "title": f"Extra {scoring.name} of {legible(name)} when a feature is shuffled",
-            "unit": scoring.unit,
-            "bars": [
-                {
-                    "name": legible(names[feature]),
-                    "colour": [*tallies].index(name),
-                    "value": rise.estimate,
-                    "margin": rise.margin,
-                }
-                for feature, rise in its[:_DRAWN]
-            ],
-        }
-        for name, its in ranked.items()
-        if its
-    ]
     method = (
-        f"At {counted(tallies[best].probes, 'point')} in the stream, each learner answered rows "
-        "that it had not seen yet, with one feature at a time taken from other rows. Lines are 95% "
-        "intervals. A feature counts only while it is there, and features that carry the same "
-        "information can hide one another."
+        "Each bar is the mean size of a feature's contributions, as explain() gives them at the "
+        f"end of the stream, in {counted(its.rows, 'row')} that the model still holds. Lines are "
+        "95% intervals for the choice of rows. This is what the model relies on, rightly or not. "
+        "Features that carry the same information share it."
     )
-    if tallies[best].is_screened:
+    if REST in its.sizes:
+        method += f" The lesser features of a wide row are measured together, as {REST}."
+    if leaders := [name for name in its.highest if name != REST]:
         method += (
-            f" The {len(names):,} features were first shuffled in groups, and only the likeliest "
-            "to matter alone."
+            " A rare cause has a small mean, so the highest 1% of answers have a view of their "
+            f"own: there {named(leaders[0])} matters most."
         )
+    views = [
+        _bars(legible(name) + part, [*models].index(name), its.unit, sizes)
+        for name, its in found.items()
+        if its
+        for part, sizes in (("", its.sizes), (", highest 1%", its.highest))
+        if sizes
+    ]
     return Section(answer, [{"kind": "views", "views": views}], method)
+
+
+def _bars(view: str, colour: int, unit: str, by_name: dict[str, F64]) -> Chart:
+    return {
+        "kind": "bars",
+        "name": view,
+        "title": f"How far a feature moves {legible(unit, 100)}: {view}",
+        "unit": "amount",
+        "bars": [
+            {
+                "name": legible(name),
+                "colour": colour,
+                "value": float(sizes.mean()),
+                "margin": _Z * float(sizes.std()) / sizes.size**0.5,
+            }
+            for name, sizes in [*by_name.items()][:_DRAWN]
+        ],
+    }
