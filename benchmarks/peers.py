@@ -57,14 +57,16 @@ def river_tree(stream: Stream) -> Proba:
     return run_river(model, present(stream.features), stream)
 
 
-def river_forest(stream: Stream) -> Proba:
+def filled(features: pl.DataFrame) -> pl.DataFrame:
     """The forest cannot take missing values, so the last known ones stand in."""
+    features = features.with_columns(pl.col(pl.String).fill_null("missing"))
+    return features.fill_null(strategy="forward").fill_null(0)
+
+
+def river_forest(stream: Stream) -> Proba:
     texts = stream.features.select(pl.col(pl.String)).columns
-    filled = stream.features.with_columns(pl.col(texts).fill_null("missing"))
-    filled = filled.fill_null(strategy="forward").fill_null(0)
-    return run_river(
-        forest.ARFClassifier(nominal_attributes=texts, seed=0), present(filled), stream
-    )
+    model = forest.ARFClassifier(nominal_attributes=texts, seed=0)
+    return run_river(model, present(filled(stream.features)), stream)
 
 
 def vowpal_wabbit(stream: Stream) -> Proba:
@@ -72,7 +74,7 @@ def vowpal_wabbit(stream: Stream) -> Proba:
     output = "--link logistic" if is_binary else f"--oaa {stream.classes} --probabilities"
     model = vowpalwabbit.Workspace(f"--quiet --loss_function logistic {output}")
     targets = (2 * stream.labels - 1 if is_binary else stream.labels + 1).tolist()
-    lines = _vw_features(stream)
+    lines = vw_features(stream)
     answers = []
     for row, arrived in stream.arrivals():
         for earlier in arrived:
@@ -81,7 +83,7 @@ def vowpal_wabbit(stream: Stream) -> Proba:
     return _both_classes(np.array(answers))
 
 
-def _vw_features(stream: Stream) -> list[str]:
+def vw_features(stream: Stream) -> list[str]:
     numbers: dict[str, int] = {}  # VW's text format cannot take every name
     return [
         " ".join(f"n{numbers.setdefault(k, len(numbers))}:{float(v)}" for k, v in row.items())
@@ -92,7 +94,7 @@ def _vw_features(stream: Stream) -> list[str]:
 def write_vw_examples(stream: Stream, path: Path) -> None:
     """Of two classes. Each row has its label beside it, since VW's driver knows no delays."""
     targets = ({-1: "", 0: "-1", 1: "1"}[label] for label in stream.labels.tolist())
-    lines = zip(targets, _vw_features(stream), strict=True)
+    lines = zip(targets, vw_features(stream), strict=True)
     path.write_text("".join(f"{target} | {features}\n" for target, features in lines))
 
 

@@ -50,6 +50,17 @@ def test_chargebacks(printed):
     assert plain > 2 * true
 
 
+def test_claims(printed):
+    line = "{}: mean #, truly #, of settled claims #; 80% between # and #\n"
+    *kinds, waited = printed(
+        "claims.py", line.format("glass") + line.format("collision") + ".* after 60 days: mean #\n"
+    )
+    means, truths, settled = kinds[::5], kinds[1::5], kinds[2::5]
+    assert means == pytest.approx(truths, rel=0.1)
+    assert settled[1] < 0.8 * truths[1]
+    assert waited > 1.5 * means[1]
+
+
 def test_tickets(printed):
     line = "{}: median # days, truly {}, of closed tickets #; #% close within a week\n"
     medians = {"billing": 1, "shipping": 4, "repairs": 20}

@@ -199,3 +199,27 @@ def test_a_name_that_no_row_has_is_warned_of():
     with pytest.warns(belated.InputWarning, match="is named as an entity") as caught:
         model.observe(199, {"card": 1, "shop": "a"})
     assert [str(it.message).split()[0] for it in caught] == ["'SHOP'", "'crad'"]
+
+
+def spending(*corrections):
+    """Card 9 spends a hundred times as much as the others, and card 8 only on every other row."""
+    model, answered, _ = watched_model(entities="card", task="regression")
+    for row in range(ROWS):
+        model.observe(row, {"card": row % CARDS}, row)
+        amount = AMOUNTS[row] * (100 if row % CARDS == 9 else row % 20 != 8)
+        model.label(row, 1e12 if row == 301 and corrections else amount, row)
+        if row in corrections:
+            model.label(301, AMOUNTS[301], row)
+    names = (f"card: {it} in the long run" for it in ("share with an outcome", "mean outcome"))
+    return np.array([[answered[ROWS - CARDS + card][it] for card in range(CARDS)] for it in names])
+
+
+def test_amounts_have_their_share_and_their_mean():
+    shares, means = spending()
+    assert shares.argmin() == 8
+    assert means[8] < means[:8].min() < means[:8].max() + 3 < means[9]
+
+
+def test_a_correction_takes_an_absurd_amount_out_of_the_history():
+    assert spending(-1)[1, 1] > 3
+    assert spending(350) == pytest.approx(spending(), abs=0.15)

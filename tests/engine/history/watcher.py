@@ -38,7 +38,7 @@ def watched_model(**settings):
 
     @dataclass(frozen=True, kw_only=True)
     class Watching(LearnerSpec):
-        name = "watching"
+        name, tasks = "watching", ("classification", "regression", "duration")
 
         def build(self, seed):
             watcher = Watcher()

@@ -100,7 +100,9 @@ class Runner:
             state.resize(sizes)
         self.experts.is_active[expert], self.batch.classes = True, classes
         self.experts.network.random.word[0] = self.experts.trees.random.word[0] = SEED
-        self.work.reassigned[:], self.work.trains_mixers[:], self.work.classes = -1, True, classes
+        self.work.reassigned[:], self.work.trains_mixers[:] = -1, True
+        self.work.classes = self.work.outputs = classes
+        self.work.first = int(classes <= 2)
         self.steps = [self._write(example) for example in examples]
         self._expert = expert
         self._run = bind(kernel, self.experts, temp, self.batch, self.work, later=(0,))

@@ -251,7 +251,7 @@ def _train_pace(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> 
         delays.trials, delay, scale, is_proven, expected, label, _reporting(batch, work)
     ):
         estimator.drop_pace(delays)
-    elif not is_proven and estimator.overstates(delays, batch.default_class):
+    elif not is_proven and estimator.overstates(delays, batch.default_class, batch.has_amounts):
         trials.reject_pace(delays.trials)
         estimator.drop_pace(delays)
     if due.is_sampled(targets.pace.due):

@@ -28,6 +28,8 @@ class Selection(State):
     count: float = stored("count")
     mean: F64 = stored("mean", 3)  # over the latest labels
     covariance: F64 = stored("covariance", 3, 3)
+    # Sums of 1, u, u², r and r u, for the errors r of the answers as they were given.
+    answered: F64 = stored("answered", 5)
     sample_slope: float = stored("sample_slope")
     # Over all rows, r has the mean intercept + slope m, and 1 + widening times the labels' scale.
     intercept: float = stored("intercept")
@@ -48,7 +50,7 @@ def unseen(delays: DelayEstimator, batch: StepBatch) -> float:
     reported = curves.incidence[curves.ended.size - 1]
     if reported[AMOUNT] <= 0.0 or delays.timeout > 0.0:
         return 0.0
-    since, times = (0.7 * oldest, 1.0) if batch.default_class >= 0 else (0.5 * oldest, 4.0)
+    since, times = (0.8 * oldest, 1.0) if batch.default_class >= 0 else (0.5 * oldest, 4.0)
     latest = reported[AMOUNT] - curves.incidence[age_bin(curves, since), AMOUNT]
     silent = max(1.0 - reported[AMOUNT] - reported[ATOM], 0.0)
     return float(min(times * latest, silent) / reported[AMOUNT])
@@ -85,6 +87,25 @@ def add(selection: Selection, m: float, r: float, u: float, weight: float) -> No
             selection.covariance[j, k] = (1.0 - rate) * (selection.covariance[j, k] + product)
 
 
+@inline_helper
+def add_answered(selection: Selection, r: float, u: float, weight: float) -> None:
+    sums, terms = selection.answered, (1.0, u + 0.0, u * u + 0.0, r + 0.0, r * u + 0.0)
+    kept = 1.0 - min(weight / 16_384.0, 1.0)
+    for k in range(5):
+        sums[k] = kept * sums[k] + weight * terms[k]
+
+
+@inline_helper
+def _confirmation(selection: Selection, on_r: float) -> float:
+    """0 to 1. Under drift a fresh r goes with the delay too, since a slow label is an old row's.
+    The errors of the answers as they were given then do not."""
+    sums = selection.answered
+    count, u, squares, r, products = sums[0] + 1e-9, sums[1], sums[2], sums[3], sums[4]
+    slope = (products - r * u / count) / (squares - u * u / count + 1.0)
+    ratio = (count * slope * on_r / (on_r * on_r + 1e-6) + 100.0) / (count + 100.0)
+    return float(min(max(4.0 * ratio - 1.0, 0.0), 1.0))
+
+
 @rare_helper
 def refresh(selection: Selection, age: float) -> None:
     """`age` is the stream's, in delays."""
@@ -107,6 +128,7 @@ def refresh(selection: Selection, age: float) -> None:
     )
     chance = _CHANCE / min(selection.count + 4.0, 32_768.0)
     selection.surety = min(max((partial - chance) / _SURE, 0.0), 1.0)
+    selection.surety *= _confirmation(selection, on_r)
     selection.share = selection.surety / (1.0 + (age / _YOUNG) ** 4)
 
 

@@ -146,14 +146,16 @@ def _answer(
     if batch.kind[i] == steps.OPEN:
         answer = own.row_answer[batch.row[i]]
         answer[_DELAYED], answer[_CALIBRATED], answer[_SCALE] = delayed, location, scale
-        answer[_LOW] = location + scale * errors.quantile(own.errors, place, 0.1)
-        answer[_HIGH] = location + scale * errors.quantile(own.errors, place, 0.9)
         _store_inputs(own, warp, stack, batch.row[i], work, i)
     shift = scale * (fair.intercept + fair.slope * fresh)
     shift = min(max(shift, -_FARTHEST_CORRECTION), _FARTHEST_CORRECTION)
     location += fair.share * (fresh + shift - location)
     scale *= 1.0 + fair.share * fair.widening
-    if not math.isnan(work.delay_score[i]):
+    if batch.kind[i] == steps.OPEN:
+        answer = own.row_answer[batch.row[i]]
+        answer[_LOW] = location + scale * errors.quantile(own.errors, place, 0.1)
+        answer[_HIGH] = location + scale * errors.quantile(own.errors, place, 0.9)
+    elif not math.isnan(work.delay_score[i]):
         location += scale * selection.shift_by_wait(fair, fresh, float(work.delay_score[i]))
     chance = _chance(own, batch, work, i) if batch.default_class >= 0 else batch.proba[i, AMOUNT]
     row = chance, location, scale, work.warp_level[i], fair.share
@@ -247,14 +249,13 @@ def _train_on_answer(
 ) -> None:
     row, hints, recent = batch.row[i], stack.hints, own.residuals
     answer, z = own.row_answer[row], forward(warp, own.row_level[row], batch.target[i])
-    scale, weight = float(answer[_SCALE]), batch.importance[i] * (1.0 - own.selection.share)
-    errors.note_coverage(
-        own.errors,
-        answer[_LOW] <= z <= answer[_HIGH],
-        batch.importance[i] * (1.0 - own.selection.share / 2),
-        hints.mean_delay,
-    )
+    scale, weight = float(answer[_SCALE]), float(batch.importance[i])
+    errors.note_coverage(own.errors, answer[_LOW] <= z <= answer[_HIGH], weight, hints.mean_delay)
     weight *= relevance(hints, row)
+    if not math.isnan(work.delay_score[i]):
+        error = min(max((z - answer[_DELAYED]) / scale, -4.0), 4.0)
+        selection.add_answered(own.selection, error, float(work.delay_score[i]), weight)
+    weight *= 1.0 - own.selection.share
     errors.add(own.errors, answer[_CALIBRATED], (z - answer[_CALIBRATED]) / scale, weight)
     r = (z - answer[_DELAYED]) / scale
     recent.residual[1], recent.information[1] = weight * min(max(r, -4.0), 4.0), weight

@@ -146,13 +146,14 @@ def correct(delays: DelayEstimator, row: int, wrong: int, label: int) -> None:
 
 
 @inline_helper
-def overstates(delays: DelayEstimator, default_class: int) -> bool:
+def overstates(delays: DelayEstimator, default_class: int, is_strict: bool) -> bool:
     """Whether scaled ages expect more rows to report than those that have timed out bear out.
 
     The greatest scaled ages are reached only by quick rows. If those are also the likeliest to
-    report, the baseline takes every silent row for one that is merely slow.
+    report, the baseline takes every silent row for one that is merely slow. `is_strict` judges by
+    the plain ages even before any row has timed out.
     """
-    if default_class < 0 or delays.timeout == 0.0 or delays.trials.rejects_pace:
+    if default_class < 0 or (delays.timeout == 0.0 and not is_strict) or delays.trials.rejects_pace:
         return False
     paced, plain = delays.baseline.prior[default_class], delays.marginal.prior[default_class]
     return bool(1.0 - paced > _OVERSTATED * (1.0 - plain))
