@@ -1,4 +1,4 @@
-"""Online classification when labels come late, rarely, first or never.
+"""Online classification, regression and durations when labels come late, rarely, first or never.
 
 The public modules are this one, `belated.learners`, and `belated.adapters.river`, `.sklearn` and
 `.spark`, each with the names in its `__all__`. Every other module is private, and may change in

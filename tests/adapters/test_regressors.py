@@ -69,7 +69,7 @@ def test_rivers_interval_covers_its_share():
         inside.append(y in interval)
         regressor.learn_one(x, y, id=row)
     assert (interval.lower, interval.upper) == (quantiles[0.1], quantiles[0.9])
-    assert np.mean(inside[500:]) == pytest.approx(0.8, abs=0.05)
+    assert np.mean(inside[200:]) == pytest.approx(0.8, abs=0.05)
 
 
 def test_scikit_learns_quantiles_cover_their_shares():

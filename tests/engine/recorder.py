@@ -14,6 +14,7 @@ KINDS = {
     getattr(steps, name): name
     for name in dir(steps)
     if name.isupper()
+    and name not in ("AMOUNT", "ATOM", "UNSAMPLED")
     and name not in ("REVISIT_AGES", "LONG_WAIT", "F32", "F64", "I32", "I64", "U8", "U32")
 }
 

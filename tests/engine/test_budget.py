@@ -13,18 +13,18 @@ def array_bytes(model):
     return sum(part.nbytes({}) for part in model._engine.pipeline.parts.values())
 
 
-def test_the_oldest_pending_rows_go_first_and_the_user_is_told_once():
+def test_an_evicted_row_takes_no_label_and_the_user_is_told_once():
     model, log = recording_model(memory="100KB", timeout=10**6, default_label="ok")
-    with pytest.warns(belated.BudgetWarning, match="oldest pending rows") as caught:  # noqa: PT031
+    with pytest.warns(belated.BudgetWarning, match="only a sample") as caught:  # noqa: PT031
         for row in range(400):
             model.observe(row, {"x": 1.0})
     assert [warning.filename for warning in caught] == [__file__]
-    evicted = model.stats()["evicted"]
-    assert [step.ordinal for step in log if step.kind == "DROP"] == list(range(evicted))
-    model.label(evicted - 1, "bad")
-    model.label(evicted, "bad")
+    evicted = [step.ordinal for step in log if step.kind == "DROP"]
+    assert len(evicted) == model.stats()["evicted"]
+    model.label(evicted[0], "bad")
+    model.label(min({*range(400)} - {*evicted}), "bad")
     stats = model.stats()
-    assert (stats["too_late"], stats["completed"], stats["defaulted"]) == (1, 1, 0)
+    assert (stats["unsampled"], stats["completed"], stats["defaulted"]) == (1, 1, 0)
 
 
 def test_a_finished_row_fades_to_a_fingerprint_and_then_to_nothing():

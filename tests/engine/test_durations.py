@@ -203,7 +203,7 @@ def test_tables_give_what_single_calls_give(make):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"task": "survival"}, "Give 'classification' or 'duration'"),
+        ({"task": "survival"}, "Give one of .*'regression', 'duration'"),
         ({"within": [-1]}, "within has -1, which is not a horizon"),
         ({"within": "-1h"}, "not a horizon"),
         ({"within": ["0s"]}, "not a horizon"),

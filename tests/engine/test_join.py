@@ -193,8 +193,8 @@ def test_every_row_lives_the_life_that_learners_are_promised(feed, settings):
             lives[step.ordinal] += step.kind + " "
     finished = "(CORRECT )*(FORGET )?"
     life = re.compile(
-        f"OPEN (MERGE |WAIT )*((COMPLETE |DEFAULT (WAIT )*){finished}|DROP )?"
-        f"|(LABEL_FIRST )+(MERGE COMPLETE {finished}|DROP )?"
+        f"OPEN (MERGE |WAIT |REWEIGHT )*((COMPLETE |DEFAULT (WAIT )*){finished}|DROP )?"
+        f"|LABEL_FIRST (LABEL_FIRST |REWEIGHT )*(MERGE COMPLETE {finished}|DROP )?"
     )
     assert len(lives) == model.stats()["rows"]
     assert [story for story in lives.values() if not life.fullmatch(story)] == []

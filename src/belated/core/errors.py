@@ -17,6 +17,10 @@ class SnapshotError(BelatedError):
     """A snapshot that cannot be written or read."""
 
 
+class SpillError(BelatedError):
+    """A spill folder that is full, damaged or in use."""
+
+
 class BudgetWarning(UserWarning):
     """The memory budget made a model give something up."""
 

@@ -36,6 +36,7 @@ class Learner(State, ABC):
     holds_bursts: ClassVar[bool] = False  # whether it wants a burst of labels in its rows' order
     # Whether it answers horizons and quantiles, and a QUERY with a row.
     answers_when: ClassVar[bool] = False
+    grows: ClassVar[bool] = False  # whether its `plan` does, so that it can lend none of its share
     longest_batch: ClassVar[int] = 2048  # steps; a short one stays in the processor's cache
     # Whether it calls `batch.name_of`; a batch then holds one event. A class or an instance may set
     # it. An annotation would make it a member of the state, which starts false.
@@ -64,6 +65,11 @@ class Learner(State, ABC):
     def adopt(self, plan: Mapping[str, int]) -> None:
         """Live within a `plan` from now on. A learner may grow towards it as needed."""
         self.resize(plan)
+
+    def parked(self, paths: list[str]) -> list[str]:
+        """Those of its arrays by row that go to disk with a row. For any other, it must let go of
+        the row at PARK, and start it afresh at RECALL."""
+        return paths
 
     def add_class(self, classes: int) -> None:
         """Called between batches, once the "output" axis has room for the new class."""

@@ -7,7 +7,8 @@ A row's life, as a learner sees it:
     after COMPLETE or RELEASE:  CORRECT*  FORGET
     after DEFAULT:   WAIT*  CORRECT*  FORGET
 
-After DROP or FORGET the row's number is used again.
+After DROP or FORGET the row's number is used again. A pending row may get a REWEIGHT. Between any
+two of these steps a row may go to disk with PARK, and come back under another number with RECALL.
 """
 
 import math
@@ -28,6 +29,7 @@ RELEASE = 4  # as COMPLETE, for a row whose target came earlier, with HOLD
 DEFAULT = 5  # the row timed out and takes the default target
 CORRECT = 6  # a finished row's target replaces `previous`, or confirms a default one
 WAIT = 7  # the features of a row with no real target yet, for learners that set `revisits`
+# With `previous` set, it takes the row's earlier waits back, and its last step follows.
 LABEL_FIRST = 8  # a target for a row without features; `previous` is set if it replaces one
 DROP = 9  # a pending row expired, was evicted or was censored; a duration's has its features
 FORGET = 10  # a finished row left the store; `previous` is its default target if it was censored
@@ -36,9 +38,14 @@ REPEAT = 12  # the row's stored answer is given again; nothing for a learner to 
 TICK = 13  # the clock was advanced with no event
 HOLD = 14  # a target came in a burst, for learners that set `holds_bursts`; it has no features
 NOTICE = 15  # for the health checks, which read `notice` and `previous`; nothing for a learner
+REWEIGHT = 16  # a pending row stands for more rows, or for none; `previous` is how many it did
+PARK = 17  # its entries in the arrays of `Learner.parked` go with it
+RECALL = 18  # they are back; `previous` is its target, unless a label may still come
+UNSAMPLED = 7  # as a `notice`: a label, in `previous`, for a row that was left out of the sample
 
 # WAIT comes each time that so many later rows have opened, if they are a sixteenth of the stream
-# so far or at least LONG_WAIT: a shorter wait is nothing to a learner's memory.
+# so far or at least LONG_WAIT: a shorter wait is nothing to a learner's memory. Where very many
+# rows wait, they must be more.
 LONG_WAIT = 1024
 REVISIT_AGES = np.r_[32, 64, 128, 192, np.round(256 * 2 ** (np.arange(112) / 4))].astype(np.int64)
 
@@ -65,7 +72,11 @@ class StepBatch(State):
     target: F64 = scratch("step")  # NaN if unknown; for a class, its number: see `label`
     previous: F64 = scratch("step")  # the target before this step; NaN if none
     importance: F32 = scratch("step")  # the row's weight over the mean weight; 0 trains nothing
-    weight: F32 = scratch("step")  # as given
+    weight: F32 = scratch("step")  # as given, times `stands_for`
+    stands_for: F32 = scratch("step")  # so many rows, where only a sample is kept
+    # Its weight among the rows in memory, whose waits are seen, and the usual one. 0 once parked.
+    sample_weight: F32 = scratch("step")
+    thinning: F32 = scratch("step")
     time: F64 = scratch("step")  # the clock at this step
     opened: F64 = scratch("step")  # the clock when the row's first half came
     # How long the row has waited: `time - opened`, but for a duration by its events' own times,
@@ -140,6 +151,12 @@ def should_train(batch: StepBatch, i: int) -> bool:
     kind = batch.kind[i]
     is_confirmation = kind == CORRECT and batch.target[i] == batch.previous[i]
     return bool(is_labelled(kind) and not is_confirmation and batch.importance[i] > 0.0)
+
+
+@inline_helper
+def sample_importance(batch: StepBatch, i: int) -> float:
+    """`importance`, for what is learned from the rows in memory alone."""
+    return min(float(batch.sample_weight[i] / batch.thinning[i]), 1000.0)
 
 
 @inline_helper

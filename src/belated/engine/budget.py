@@ -26,6 +26,7 @@ SHARES = {
 _FOR_ENTITIES = {"pending": 0.08, "finished": 0.02, "features": 0.06}
 _MIN_SLOTS, _MIN_ENTITIES = 4, 16
 _LEAST_FOR_HEALTH, _MOST_FOR_HEALTH = 1100, 16_384  # bytes that the metrics leave of their share
+_MOST_FOR_MONITOR = 256_000
 _MAX_ENTRIES = 2**29  # row and slot numbers are 32-bit
 _NOTHING = dict.fromkeys(("row", "slot", "block", "bucket", "fingerprint", "entity"), 0)
 
@@ -56,6 +57,7 @@ class Budget:
     slot_bytes: int
     learner: int  # bytes
     loan: int  # bytes of the pending share that the learner holds; `pending` is the rest
+    spare: int  # bytes that the learner and the metrics will never use, for the pending rows
     learner_plan: dict[str, int]
     scorer_plan: dict[str, int]
 
@@ -109,6 +111,8 @@ def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: S
         full = empty | {"slot": slots}  # the loan also pays for what each feature then costs more
         longer = learner.spend(full, int(learner.borrow * share["pending"]))
         plan, loan = plan | longer, learner.nbytes(full | longer) - learner.nbytes(full)
+    spare = share["metrics"] - _MOST_FOR_MONITOR - scorer.nbytes(empty | scorer_plan)
+    spare = max(spare, 0) + max(share["learner"] - learner.nbytes(empty), 0) * (not learner.grows)
     return Budget(
         outputs=capacity,
         pending=min(share["pending"] - loan, _MAX_ENTRIES * block_bytes),
@@ -122,6 +126,7 @@ def share_out(memory: int, outputs: int, join: Join, learner: Learner, scorer: S
         slot_bytes=slot_bytes,
         learner=share["learner"],
         loan=loan,
+        spare=0 if loan else spare,
         learner_plan=plan,
         scorer_plan=scorer_plan,
     )

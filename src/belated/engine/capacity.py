@@ -12,19 +12,25 @@ from belated.core.state import State
 from belated.engine import hash_table
 from belated.engine.budget import Budget
 from belated.engine.join import cells
-from belated.engine.join.state import Join
+from belated.engine.join.state import Join, loan
 
 
-def grow(join: Join, parts: Collection[State], budget: Budget, width: int, coming: int) -> None:
-    """Make room for one more event, and some for the `coming` rows of its batch."""
+def grow(
+    join: Join, parts: Collection[State], budget: Budget, width: int, coming: int, fetched: int = 0
+) -> None:
+    """Make room for one more event and the rows `fetched` for it, and some for the `coming` rows
+    of its batch."""
     factor = min(max(1 + coming // (join.rows.ids.count + 1), 2), 64)
     rows, vocabulary = join.rows, join.vocabulary
-    room, widest = budget.pending + budget.finished, cells.blocks_for(width + join.widest)
+    room, widest = (
+        budget.pending + budget.finished + loan(join),
+        cells.blocks_for(width + join.widest),
+    )
     # Rows and blocks share their bytes, so each may expect its present part of them.
     held = rows.high * budget.row_bytes + rows.cells.high * budget.block_bytes
     fullness = max(held, 1) / room
     wanted = {
-        "row": (rows.high - rows.free_count + 1, rows.high / fullness),
+        "row": (rows.high - rows.free_count + 1 + fetched, rows.high / fullness),
         "block": (rows.cells.high - rows.cells.free_count + widest, rows.cells.high / fullness),
         "slot": (min(vocabulary.count + 2 * width, budget.slots), budget.slots),
     }
@@ -54,6 +60,7 @@ def compact(join: Join, parts: Collection[State]) -> None:
     rows, vocabulary = join.rows, join.vocabulary
     slots = vocabulary.most_used()
     rows.mark_fingerprints()
+    join.sampling.resize({"change": 0})  # only an interrupt leaves any
     kept = {
         "row": _in_use(rows.high, rows.free[: rows.free_count]),
         "block": _in_use(rows.cells.high, rows.cells.free[: rows.cells.free_count]),

@@ -1,15 +1,17 @@
 """The interface that the rest of the package has to a model. `Model` is its public face."""
 
+import io
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, TypeVar, cast
+from pathlib import Path
+from typing import IO, Any, Self, TypeVar, cast
 from weakref import proxy
 
 import numpy as np
 
-from belated.core.errors import ConfigError, InputError
+from belated.core.errors import ConfigError, InputError, SnapshotError
 from belated.core.label import Label
 from belated.engine.health.messages import Narrator
 from belated.engine.inputs import inbox
@@ -25,9 +27,11 @@ from belated.engine.join.state import NAMES_ARE_DUE
 from belated.engine.locks import model_lock
 from belated.engine.notices import warn_of_absent_columns, warn_of_overflows
 from belated.engine.pipeline import Pipeline
-from belated.engine.settings import Settings, parse_memory
+from belated.engine.settings import Settings, SpillSettings, parse_memory
 from belated.engine.snapshot import container, contents, states
 from belated.engine.snapshot.migration import Contents
+from belated.engine.spill import appendix
+from belated.engine.spill.folder import Folder
 from belated.engine.stats import describe, feature_name, narrator
 from belated.engine.tasks import TASKS
 from belated.engine.time_checks import check_time_kind
@@ -67,6 +71,8 @@ class Engine:
             feature_name, settings.stream.entities, proxy(self.task), proxy(self.pipeline)
         )
         self.pipeline.join.checks_names = bool(entities or settings.stream.text)
+        if settings.spill:
+            self.pipeline.spill_to(Folder.claim(settings.spill.folder), settings.spill.limit)
         learner.labels, default = self.task.outputs, settings.default_label
         for name in self._afforded(self.task.first_outputs(default)):
             self._add_output(name)
@@ -261,18 +267,75 @@ class Engine:
         return [name for name in names if name_hash(name) in known]
 
     def to_snapshot(self) -> bytes:
-        with self._lock:
-            return container.seal(self._pieces())
+        return b"".join(self.whole())
 
-    def freeze(self) -> Callable[[], bytes]:
-        """Copy what it holds now. The result does the slow part of `to_snapshot`, on any thread."""
+    def whole(self) -> Generator[bytes, None, None]:
+        """A snapshot in pieces, with any spilled rows. It holds the lock until the last."""
         with self._lock:
-            return partial(container.seal, [*map(bytes, self._pieces())])
+            yield container.seal(self._pieces("appended"))
+            if (spill := self.pipeline.spill) and spill.has_rows:
+                yield from appendix.parts(spill)
+
+    def freeze(self, rows_to: Path | None = None) -> Callable[[], bytes]:
+        """Copy what it holds now. The result does the slow part of a snapshot, on any thread.
+
+        Spilled rows are left out of that. If it `has_spilled`, they go to the new folder `rows_to`
+        at once, as hard links.
+        """
+        with self._lock:
+            pieces = [*map(bytes, self._pieces("apart"))]
+            if (spill := self.pipeline.spill) and spill.has_rows:
+                assert rows_to is not None
+                spill.store.checkpoint(rows_to)
+            return partial(container.seal, pieces)
+
+    @property
+    def has_spilled(self) -> bool:
+        with self._lock:
+            return bool(self.pipeline.spill and self.pipeline.spill.has_rows)
+
+    def spill_to(self, spill: SpillSettings) -> None:
+        """From now on. If it has a folder already, only the limit changes."""
+        with self._lock:
+            folder = (
+                self.pipeline.spill.folder if self.pipeline.spill else Folder.claim(spill.folder)
+            )
+            self.pipeline.spill_to(folder, spill.limit)
+            self.settings = replace(self.settings, spill=spill._replace(folder=str(folder.path)))
+
+    def close(self) -> None:
+        """Delete its spilled rows now, not when it is collected. It cannot be used afterwards."""
+        with self._lock:
+            if self.pipeline.spill:
+                self.pipeline.spill.close()
 
     @classmethod
-    def from_snapshot(cls, content: bytes, source: str) -> Self:
-        """`source` names the snapshot in errors."""
-        return contents.read(content, source, cls._rebuild)
+    def from_snapshot(
+        cls,
+        snapshot: bytes | IO[bytes],
+        source: str,
+        spill: SpillSettings | None = None,
+        rows_from: Path | None = None,
+    ) -> Self:
+        """`source` names the snapshot in errors. `spill` replaces that which it was saved with, and
+        `rows_from` is what `freeze` was given."""
+        file = io.BytesIO(snapshot) if isinstance(snapshot, bytes) else snapshot
+        rebuild = partial(cls._rebuild, folder=spill and spill.folder)
+        engine, rows = contents.read(container.read_one(file, source), source, rebuild)
+        if rows == "appended" and engine.pipeline.spill:
+            appendix.read_parts(file, source, engine.pipeline.spill)
+        elif rows and engine.pipeline.spill:
+            if rows_from is None:
+                raise SnapshotError(
+                    f"{source} is a service's own snapshot, without its spilled rows. Use "
+                    "`belated export` to get a whole model."
+                )
+            engine.pipeline.spill.open(rows_from)
+        if file.read(1):
+            raise container.damaged(source, "its first bytes do not describe it")
+        if spill:
+            engine.spill_to(spill)
+        return engine
 
     def _with_held_labels(self) -> "Engine":
         """A copy that has learned the labels of the burst under way, until the next event.
@@ -280,10 +343,12 @@ class Engine:
         `predict` must reflect them, and must not end the burst, since it changes nothing.
         """
         if self._preview is None:
-            self.pipeline.flush()
+            self.pipeline.settle()
             stored = states.export(self.pipeline.stored_parts)
             arrays = {path: it.copy() for path, it in stored.items()}
-            preview = self._rebuild(Contents(self._header(), arrays))
+            preview = self._rebuild(Contents(self._header(), arrays))[0]
+            if preview.pipeline.spill and self.pipeline.spill and self.pipeline.spill.has_rows:
+                preview.pipeline.spill.borrow(self.pipeline.spill)
             preview._overflows_told = -1  # all of them: they are the original's to tell
             preview.pipeline.release_held()
             preview.pipeline.has_news = preview.pipeline.monitor.findings.has_news = False
@@ -295,20 +360,30 @@ class Engine:
         own = {"time_kind": time_kind, "schema": self.schema.header()}
         return self.settings.header() | self.task.header() | own
 
-    def _pieces(self) -> list[bytes | memoryview]:
-        self.pipeline.flush()
-        return contents.to_pieces(self._header(), self.pipeline.stored_parts)
+    def _pieces(self, where: str) -> list[bytes | memoryview]:
+        """`where` says where the spilled rows are, if there are any."""
+        self.pipeline.settle()
+        header, spill = self._header(), self.pipeline.spill
+        if spill and spill.has_rows:
+            header["spilled"] = spill.header() | {"where": where}
+        return contents.to_pieces(header, self.pipeline.stored_parts)
 
     @classmethod
-    def _rebuild(cls, saved: Contents) -> Self:
-        header = saved.header
-        engine = cls(Settings.from_header(header), Schema.from_header(header.get("schema")))
+    def _rebuild(cls, saved: Contents, folder: str | None = None) -> tuple[Self, str | None]:
+        """And where its spilled rows are."""
+        header, settings = saved.header, Settings.from_header(saved.header)
+        if settings.spill:
+            held = Folder.claim(folder) if folder else Folder.claim_again(settings.spill.folder)
+            settings = replace(settings, spill=settings.spill._replace(folder=str(held.path)))
+        engine = cls(settings, Schema.from_header(header.get("schema")))
         time_kind = header["time_kind"]
         engine.time_kind = TimeKind[time_kind] if time_kind else None
         engine.task.restore(header)
         engine.pipeline.restore(saved, len(engine.task.outputs))
         engine._event.make_room(len(engine.task.outputs))
-        return engine
+        if engine.pipeline.spill and "spilled" in header:
+            engine.pipeline.spill.restore(header["spilled"])
+        return engine, header.get("spilled", {}).get("where")
 
     def _cannot(self, ability: str) -> ConfigError:
         return ConfigError(f"The learner {self.settings.learner} cannot {ability}. Use auto.")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from belated.engine.engine import Engine
 from belated.engine.explain import api
 from belated.engine.inputs.labels import CENSORED
 from belated.engine.inputs.questions import Prediction
-from belated.engine.settings import Settings, StreamSpec
+from belated.engine.settings import Settings, SpillSettings, StreamSpec
 from belated.engine.snapshot import container
 
 if TYPE_CHECKING:
@@ -54,6 +55,9 @@ class Model:
         within: Horizons, such as ["1h", "7d"]. An answer then has the chance that the row ends
             within each, or with classes, that it is reported as each class by then.
         quantiles: The levels of a number's or a duration's quantiles. Default: 0.1, 0.5 and 0.9.
+        spill: A folder for the pending rows that do not fit in memory. Without one, a sample of
+            them is kept.
+        spill_limit: The most that they may take there. Default: 100GB.
 
     Methods may be called from several threads. One that raises a `BelatedError` has changed
     nothing, unless it was a wrapped estimator that failed.
@@ -74,10 +78,14 @@ class Model:
         task: str = "classification",
         within: Horizons | None = None,
         quantiles: Iterable[float] | None = None,
+        spill: str | os.PathLike[str] | None = None,
+        spill_limit: int | str | None = None,
     ) -> None:
         stream = StreamSpec.asked(locals())
         self._engine = Engine(
-            Settings.parse(learner, memory, timeout, default_label, seed, classes, **stream)
+            Settings.parse(
+                learner, memory, timeout, default_label, seed, classes, spill, spill_limit, **stream
+            )
         )
 
     @property
@@ -201,7 +209,8 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything the model holds. A crash leaves any earlier file as it was."""
-        container.write(path, self._engine.to_snapshot())
+        with closing(self._engine.whole()) as pieces:
+            container.write(path, pieces)
 
     def _reader(self, table: Any) -> "FrameReader":
         from belated.engine.inputs.frames import FrameReader  # single events do not need polars
@@ -220,14 +229,24 @@ class Model:
         return f"<belated.Model {self.learner}: {rows:,} rows, {outcome}>"
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    spill: str | os.PathLike[str] | None = None,
+    spill_limit: int | str | None = None,
+) -> Model:
     """Open a model written by `Model.save`.
+
+    Its spilled rows are unpacked into `spill`. By default that is the folder that it was saved
+    with, or if that is gone or in use, a temporary one.
 
     Load only files that you trust. Nothing in one is run or unpickled, and its shapes, counts and
     positions are checked. But compiled code checks no index, and a forged file whose values are
     each in range may still lead it out of bounds.
     """
-    return model_of(Engine.from_snapshot(container.read(path), str(path)))
+    on_disk = SpillSettings.parse(spill, spill_limit)
+    with container.opened(path) as file:
+        return model_of(Engine.from_snapshot(file, str(path), on_disk))
 
 
 def engine_of(model: Model) -> Engine:

@@ -4,7 +4,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from itertools import cycle
+from weakref import proxy
 
 from belated.core.cores import has_second_core, other_core
 from belated.core.errors import require
@@ -19,17 +21,21 @@ from belated.engine.features.vocabulary import most_cells
 from belated.engine.health.monitor import Monitor
 from belated.engine.history.record import FEATURES
 from belated.engine.inputs.inbox import Inbox
-from belated.engine.join import bursts, checks, dispatch
+from belated.engine.join import bursts, checks, dispatch, state
 from belated.engine.join.state import STEPS_PER_EVENT, Join, cells_per_event
 from belated.engine.scorer import Scorer
 from belated.engine.snapshot import states
 from belated.engine.snapshot.migration import Contents
+from belated.engine.spill.folder import Folder
+from belated.engine.spill.spill import Spill, buffer_bytes
+from belated.engine.thinning import plan_thinning
 
 _SHORT_BATCH, _SHORT_BATCH_CELLS = 32, 512  # all that a model keeps between calls
 _WORTH_A_THREAD, _WORTH_HANDING_OVER = 16_384, 512  # events in an inbox, and steps in a batch
 _SPARE_BATCHES = 2  # that the join may be ahead of the learner by
 _BATCH_SHARE = 48  # a long batch takes at most about this fraction of the budget
 _CELL_BYTES, _USUAL_TAGS = 24, 16
+_PARKED = ("ordinal", "time", "target", "weight", "importance", "disk_rarity")  # of the join's rows
 
 
 class Pipeline:
@@ -58,6 +64,7 @@ class Pipeline:
         self.has_news = False  # an overflow or a finding, for the engine to tell of, and clear
         self.memory, self._batch_sized_for = memory, 0  # events
         self._spares: list[StepBatch] = []
+        self.spill: Spill | None = None
         self.on_steps: Callable[[], None] | None = None  # reads the batch after the learner
         self.join.default_target, self.batch.default_class = math.nan, -1
         self.join.clock.timeout, self.join.revisits = timeout, learner.revisits
@@ -70,8 +77,8 @@ class Pipeline:
         self._set_limits()
         self._set_sizes()
         if entities:
-            for state in self.parts.values():
-                state.resize({"slot": self.batch.history_slots})
+            for part in self.parts.values():
+                part.resize({"slot": self.batch.history_slots})
             self.join.vocabulary.pin(self.batch.history_slots)
 
     @property
@@ -90,8 +97,40 @@ class Pipeline:
         return (
             self.parts
             | dates
+            | ({"parked": self.join.parked} if self.spill else {})
             | ({"history": self.join.history} if self.batch.history_slots else {})
         )
+
+    @property
+    def spill_bytes(self) -> int:
+        """Of the budget, for the store's buffers and the dock."""
+        return min(2 * buffer_bytes(self.memory) + self.memory // 32, self.memory // 6)
+
+    def spill_to(self, folder: Folder, limit: int) -> None:
+        """Only the limit changes, if it has a folder already."""
+        self.join.parked.limit = limit
+        if self.spill is None:
+            by_row = [
+                it
+                for name, part in self.stored_parts.items()
+                for it in part.stored_members(f"{name}.")
+                if it[1].declared[it[2]].axes[:1] == ("row",)
+            ]
+            left = {path for path, _, _ in by_row if path.startswith(("join.", "learner."))}
+            left -= {f"join.rows.{name}" for name in _PARKED}
+            left -= {*self.learner.parked([it for it in sorted(left) if it.startswith("learner.")])}
+            members = sorted((it for it in by_row if it[0] not in left), key=lambda it: it[0])
+            self.spill = Spill(
+                folder, self.join, members, partial(Pipeline._grow, proxy(self), 0, 0)
+            )
+        self.spill.outputs = self.budget.outputs
+        self._set_limits()
+
+    def settle(self) -> None:
+        """Finish the batch and empty the dock, as before rows are renumbered or stored."""
+        self.flush()
+        if self.spill:
+            self.spill.write_back(checks_room=False)
 
     def share_out(self, outputs: int) -> Budget:
         return share_out(self.memory, outputs, self.join, self.learner, self.scorer)
@@ -105,7 +144,7 @@ class Pipeline:
         require(self.join.history.sizes | {"row": 0} == fixed, "entities")
         require(self.join.vocabulary.count >= self.batch.history_slots, "slots of the history")
         require(self.join.dates.sizes["date"] == 2 * self._timing.is_duration, "dates")
-        held = {state.sizes.get("output") for state in self.scorer.walk()} - {None}
+        held = {part.sizes.get("output") for part in self.scorer.walk()} - {None}
         require(held <= {self.budget.outputs}, "number of outputs")
         rows, in_use = self.join.rows, checks.verify(self.join)
         self.scorer.verify_rows(in_use, rows.ordinal[in_use], rows.target[in_use], outputs)
@@ -138,17 +177,25 @@ class Pipeline:
         """Apply the events from `inbox.cursor` to `inbox.stop`."""
         if inbox is not self._inbox:
             self._bind(inbox)
+        if self.spill:
+            self.join.parked.dock.until = 0
         while outcome := self._run_join():  # until DONE
             was_empty = self.batch.count == 0
             self.flush()
-            if outcome == dispatch.NEEDS_ROOM:
-                coming = (inbox.kind.size - inbox.cursor) // 2
-                capacity.grow(
-                    self.join, self.parts.values(), self.budget, most_cells(inbox), coming
-                )
-            elif outcome == dispatch.NEEDS_COMPACTION:
+            if outcome == state.NEEDS_ROOM:
+                self._grow(most_cells(inbox), (inbox.kind.size - inbox.cursor) // 2, 0)
+            elif outcome == state.NEEDS_COMPACTION:
+                self.settle()
                 capacity.compact(self.join, self.parts.values())
-            elif outcome == dispatch.NEW_OVERFLOW:
+            elif outcome == state.NEEDS_THINNING:
+                if self.spill:
+                    self.spill.activate()
+                plan_thinning(self.join, self.scorer)
+            elif self.spill and outcome == state.NEEDS_FETCH:
+                self.spill.fetch(inbox)
+            elif self.spill and outcome == state.NEEDS_PURGE:
+                self.spill.purge()
+            elif outcome == state.NEW_OVERFLOW:
                 self.has_news = True
             elif was_empty or self._batch_sized_for < inbox.stop - inbox.cursor:
                 self._size_batch(inbox, inbox.stop - inbox.cursor)
@@ -174,6 +221,9 @@ class Pipeline:
                 self.on_steps()
             self._run_scorer()
 
+    def _grow(self, width: int, coming: int, fetched: int) -> None:
+        capacity.grow(self.join, self.parts.values(), self.budget, width, coming, fetched)
+
     def _run_ahead(self, inbox: Inbox) -> None:
         """Join into spare batches while another thread learns them, until the join must stop."""
         self._spares = self._spares or [StepBatch() for _ in range(_SPARE_BATCHES)]
@@ -186,7 +236,7 @@ class Pipeline:
                 for spare, run_join in cycle(turns):
                     if len(learning) == len(turns):
                         learning.popleft().result()
-                    is_full = run_join() == dispatch.BATCH_FULL and spare.count > 0
+                    is_full = run_join() == state.BATCH_FULL and spare.count > 0
                     learning.append(submit(self._learn, spare))
                     if not is_full:
                         break
@@ -236,6 +286,7 @@ class Pipeline:
         self._set_limits()
         self.join.rows.trim_fingerprints()
         self.apply(Inbox())  # evicts what no longer fits
+        self.settle()
         if self.join.vocabulary.count > budget.slots:  # they are about to be renumbered
             self.monitor.watch_afresh()
         capacity.compact(self.join, self.parts.values())
@@ -246,6 +297,10 @@ class Pipeline:
     def _set_limits(self) -> bool:
         """Returns whether any has changed."""
         join, rows, budget = self.join, self.join.rows, self.budget
+        join.spare = budget.spare - (self.spill_bytes if self.spill else 0)
+        join.slot_bytes, join.entity_bytes = budget.slot_bytes, budget.entity_bytes
+        if self.spill:
+            self.spill.memory = self.memory
         limits = [
             (join, "pending_limit", budget.pending),
             (join, "finished_limit", budget.finished),
@@ -256,16 +311,18 @@ class Pipeline:
         ]
         if self.batch.history_slots:
             limits.append((join.history.entities, "limit", budget.entities))
-        has_changed = any(getattr(state, name) != limit for state, name, limit in limits)
-        for state, name, limit in limits:
-            setattr(state, name, limit)
+        has_changed = any(getattr(part, name) != limit for part, name, limit in limits)
+        for part, name, limit in limits:
+            setattr(part, name, limit)
         return has_changed
 
     def _set_sizes(self) -> None:
         self.scorer.adopt(self.budget.scorer_plan)
         self.learner.adopt(self.budget.learner_plan)
-        for state in (*self.parts.values(), self.batch):
-            state.resize({"output": self.budget.outputs})
+        for part in (*self.parts.values(), self.batch):
+            part.resize({"output": self.budget.outputs})
+        if self.spill:
+            self.spill.outputs = self.budget.outputs
         self._fit_monitor()
 
     def _fit_monitor(self) -> None:

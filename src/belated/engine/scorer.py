@@ -34,6 +34,10 @@ class Scorer(State, ABC):
     def add_output(self, outputs: int) -> None:
         """Called between batches, once the "output" axis has room for one more."""
 
+    def impurity(self, rows: I64) -> F64 | None:
+        """How unsure the first answer to each of these pending rows was; NaN if it had none."""
+        return None
+
     @abstractmethod
     def verify_rows(self, rows: I64, ordinals: I64, targets: F64, outputs: int) -> None:
         """After a load, raise ValueError unless it can score these rows, which are in use."""

@@ -1,9 +1,11 @@
 """What a model is made with."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from belated.core.errors import ConfigError, InputError, SnapshotError, require, shown
 from belated.core.label import Label
@@ -23,6 +25,7 @@ from belated.engine.machine import warn_if_beyond_machine
 from belated.learners.registry import LEARNERS, parse_learner
 
 MOST_ENTITIES = 16
+SPILL_LIMIT = "100GB"
 
 
 def parse_memory(memory: object) -> int:
@@ -33,6 +36,26 @@ def parse_memory(memory: object) -> int:
         )
     warn_if_beyond_machine(size)
     return size
+
+
+class SpillSettings(NamedTuple):
+    folder: str  # absolute
+    limit: int
+
+    @classmethod
+    def parse(cls, folder: object, limit: object) -> Self | None:
+        if folder is None and limit is not None:
+            raise ConfigError("spill_limit needs a spill folder. Set spill (--spill).")
+        if folder is None:
+            return None
+        if (
+            not isinstance(folder, str | os.PathLike)
+            or not os.fspath(folder)
+            or "\0" in str(folder)
+        ):
+            raise ConfigError(f"spill is {shown(folder)}. Give the path of a folder.")
+        size = parse_size(SPILL_LIMIT if limit is None else limit, "spill_limit")
+        return cls(str(Path(folder).expanduser().absolute()), size)
 
 
 def _column_names(names: object, setting: str) -> tuple[str, ...]:
@@ -153,6 +176,7 @@ class Settings:
     seed: int
     classes: tuple[Label, ...] | None = None
     stream: StreamSpec = StreamSpec()
+    spill: SpillSettings | None = None
 
     @classmethod
     def parse(
@@ -163,6 +187,8 @@ class Settings:
         default_label: object,
         seed: object,
         classes: object = None,
+        spill: object = None,
+        spill_limit: object = None,
         **stream: object,
     ) -> Self:
         size, spec = parse_memory(memory), StreamSpec.of(stream)
@@ -185,7 +211,8 @@ class Settings:
                 check_declared(default, declared)
         except InputError as error:
             raise ConfigError(f"default_label cannot be used. {error}") from None
-        return cls(parse_learner(learner), size, wait, default, int(seed), declared, spec)
+        on_disk = SpillSettings.parse(spill, spill_limit)
+        return cls(parse_learner(learner), size, wait, default, int(seed), declared, spec, on_disk)
 
     def header(self) -> dict[str, Any]:
         """What a snapshot holds of them."""
@@ -203,6 +230,7 @@ class Settings:
             "seed": self.seed,
             "declared_classes": self.classes,
             "stream": self.stream.as_json(),
+            "spill": self.spill,
         }
 
     @classmethod
@@ -215,4 +243,13 @@ class Settings:
         memory, default_label, seed = header["memory"], header["default_label"], header["seed"]
         classes, stream = header["declared_classes"], header.get("stream", {})
         require(stream.keys() <= vars(StreamSpec()).keys(), "settings")
-        return cls.parse(learner, memory, timeout, default_label, seed, classes, **stream)
+        return cls.parse(
+            learner,
+            memory,
+            timeout,
+            default_label,
+            seed,
+            classes,
+            *(header.get("spill") or ()),
+            **stream,
+        )

@@ -10,7 +10,9 @@ from belated.engine.health.messages import Narrator
 from belated.engine.history.record import CHANNELS, NAMES
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.schema import Schema
-from belated.engine.join.rows import AWAITS_FEATURES, AWAITS_LABEL
+from belated.engine.join.dock import is_active
+from belated.engine.join.expiry import kept_share
+from belated.engine.join.state import Join, loan
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings
 from belated.engine.tasks import Task
@@ -34,7 +36,10 @@ def describe(
     pipeline.flush()
     join, rows, clock = pipeline.join, pipeline.join.rows, pipeline.join.clock
     held = bytes_in_use(pipeline.budget, join, pipeline.learner, pipeline.scorer, pipeline.monitor)
-    unlabelled = int(rows.length[AWAITS_LABEL]) - join.bursts.held
+    unlabelled, early = (rows.length[:2] + join.parked.waiting - [join.bursts.held, 0]).tolist()
+    kept, spill = kept_share(join), pipeline.spill
+    if spill and is_active(join.parked):
+        held["spill"] = pipeline.spill_bytes
     slots = pipeline.learner.chosen_slots() if isinstance(pipeline.learner, Chooser) else {}
     chosen = {role: join.vocabulary.name_of(it) if it >= 0 else None for role, it in slots.items()}
     return {
@@ -52,9 +57,18 @@ def describe(
         "bytes": sum(held.values()),
         "bytes_by_share": held,
         "rows": rows.opened,
-        "pending": unlabelled + int(rows.length[AWAITS_FEATURES]),
+        "pending": unlabelled + early,
         "pending_labels": unlabelled,
-        "pending_features": int(rows.length[AWAITS_FEATURES]),
+        "pending_features": early,
+        "kept_share": kept,
+        "memory_for_all": _memory_for_all(settings.memory, join),
+        "spill": spill
+        and {
+            "limit": join.parked.limit,
+            "pending": int(join.parked.waiting.sum()) - join.parked.held,
+            "finished": join.parked.finished,
+            "bytes": join.parked.waiting_bytes + join.parked.finished_bytes,
+        },
         **{name: int(count[0]) for name, count in join.counts.export().items()},
         **({"backdated": join.dates.backdated} if task.questions.timing.is_duration else {}),
         "time_jumps_ignored": clock.jumps_ignored,
@@ -70,6 +84,18 @@ def describe(
         "health": narrator(settings, time_kind, task, pipeline).current(),
         "metrics": task.metrics(join),
     }
+
+
+def _memory_for_all(memory: int, join: Join) -> int:
+    """The budget that would hold every row that waits now."""
+    in_memory = int(join.rows.length[:2].sum())
+    waiting = (in_memory + int(join.parked.waiting.sum())) / kept_share(join)
+    if waiting <= in_memory:
+        return memory
+    rows = join.rows
+    each = rows.row_bytes + rows.block_bytes * (rows.blocks[:2].sum() + 1) / (in_memory + 1)
+    room = join.pending_limit + join.finished_limit // 2 + loan(join)
+    return max(round(memory * waiting * each / room), memory)
 
 
 def feature_name(entities: Sequence[str], task: Task, pipeline: Pipeline, slot: int) -> str:
@@ -95,6 +121,7 @@ def narrator(
         task.classes,
         pipeline.join.vocabulary.name_of,
         settings.memory,
+        spill_limit=settings.spill.limit if settings.spill else 0,
         has_timeout=settings.timeout is not None,
         default_label=settings.default_label,
         is_auto=settings.learner.name == "auto",

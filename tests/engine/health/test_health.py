@@ -345,7 +345,7 @@ def test_pending_overflow_lasts_while_rows_are_evicted():
         feed(model, range(400), label=lambda row: None)
     assert [issubclass(it.category, belated.BudgetWarning) for it in caught] == [True]
     (finding,) = model.stats()["health"]
-    assert f"({model.stats()['evicted']} so far" in finding["message"]
+    assert f"{model.stats()['evicted']} have been evicted" in finding["message"]
     model.resize("1MB")
     feed(model, range(400, 1500))
     assert codes(model) == []

@@ -16,10 +16,12 @@ from belated.engine.engine import Engine
 from belated.engine.explain import held, path, typical
 from belated.engine.explain.measures import Measure, measure_of, stored_answers
 from belated.engine.explain.words import GROUPS, Words
+from belated.engine.inputs import inbox
 from belated.engine.inputs.events import FeatureTable
 from belated.engine.inputs.hashes import name_hash
 from belated.engine.inputs.inbox import NAME_BYTES
 from belated.engine.inputs.many import ManyEvents
+from belated.engine.inputs.single import SingleEvent
 from belated.engine.join.cells import BLOCK
 from belated.engine.join.state import STEPS_PER_EVENT, Join
 
@@ -96,11 +98,29 @@ class Explainer:
     def of_pending(self, id_hash: int, top: int | None, of: object) -> Explanation | None:
         measure = self.prepare(of)
         if (row := held.find_pending(self._join, np.array([id_hash], np.uint64))) < 0:
-            return None
+            return self._of_spilled(id_hash, measure, top) if self._pipeline.spill else None
         if measure is None:
             return Explanation(None, [])
         with self._room_for_held_rows():
             self._ask_again(row, False)
+            return self._explain(measure, (), top)
+
+    def _of_spilled(
+        self, id_hash: int, measure: Measure | None, top: int | None
+    ) -> Explanation | None:
+        """The join recalls it as it does for `predict_pending`."""
+        event = SingleEvent(self._questions)
+        event.make_room(len(self._task.outputs))
+        event.kind[0], event.id_hash[0], event.time[0] = inbox.QUERY_ROW, id_hash, -np.inf
+        event.restarts[0] = True
+        self._pipeline.apply(event.inbox)
+        if not event.inbox.answered:
+            return None
+        if measure is None:
+            return Explanation(None, [])
+        with self._room_for_held_rows():
+            held.keep_query(self._batch)
+            self._run_learner()
             return self._explain(measure, (), top)
 
     def importance(self) -> Importance | None:

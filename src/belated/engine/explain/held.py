@@ -26,6 +26,17 @@ def ask_again(join: Join, batch: StepBatch, row: int, hides_own: bool) -> None:
     load(join, batch, row, hides_own)
 
 
+@kernel
+def keep_query(batch: StepBatch) -> None:
+    """Of a recalled row's steps, which the scorer has taken, make the question the only one."""
+    i = 0
+    while batch.kind[i] != steps.QUERY:
+        i += 1
+    batch.start[0], batch.stop[0], batch.opened[0] = batch.start[i], batch.stop[i], batch.opened[i]
+    batch.count, batch.cells = 1, batch.stop[0]
+    set_query(batch, 0)
+
+
 @helper
 def load(join: Join, batch: StepBatch, row: int, hides_own: bool) -> None:
     """Make it the batch's only step, on today's scales and with the history that it had.

@@ -67,7 +67,7 @@ class Feeds(State):
 
 @inline_helper
 def note_label(feeds: Feeds, findings: Findings, feed: int, now: float, waited: float) -> None:
-    """Feed 0 must be told first."""
+    """Feed 0 must be told first. `waited` is NaN if it is unknown."""
     rows = float(findings.waiters)
     if (
         now - feeds.last[feed, _TIME] > feeds.longest[feed, 0, _TIME]
@@ -78,9 +78,10 @@ def note_label(feeds: Feeds, findings: Findings, feed: int, now: float, waited: 
         findings.now = now
         _end_gap(feeds, findings, feed)
     feeds.labels[feed] += 1
-    feeds.delays[feed, 0] += 1
-    feeds.delays[feed, 1] += waited
-    feeds.delays[feed, 2] += waited * waited
+    if not math.isnan(waited):
+        feeds.delays[feed, 0] += 1
+        feeds.delays[feed, 1] += waited
+        feeds.delays[feed, 2] += waited * waited
     feeds.last[feed, _TIME], feeds.last[feed, _ROWS] = now, rows
     feeds.all_labels[feed] = feeds.labels[ALL]
 

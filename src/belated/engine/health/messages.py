@@ -33,6 +33,7 @@ class Narrator:
     is_auto: bool  # no other learner draws evidence from silence
     horizons: int = 0  # of a duration, whose Brier scores the monitor adds up
     has_amounts: bool = False
+    spill_limit: int = 0  # if it has a spill folder
 
     def current(self) -> list[dict[str, Any]]:
         held = sorted(at for at in self.findings.episodes() if at < CURRENT)
@@ -190,12 +191,18 @@ class Narrator:
             "a frozen source or a filled-in default, and send unknown values as missing."
         )
 
-    def _pending_overflow(self, since: str, count: float, waited: float, _: float) -> str:
+    def _pending_overflow(self, since: str, count: float, kept: float, _: float) -> str:
+        limit = self.spill_limit or self.memory
+        full = f"{'spill limit' if self.spill_limit else 'memory budget'} of {format_size(limit)}"
+        needed = f"about {format_size(float(f'{limit / max(kept, 1e-6):.2g}'))}"
+        remedy = (
+            "Raise it, or set a" if self.spill_limit else "Raise it, set spill (--spill), or set a"
+        )
         return (
-            f"The memory budget of {format_size(self.memory)} is full: since {since}, the oldest "
-            f"pending rows are being evicted ({count:,.0f} so far, the last after a wait of "
-            f"{self._span(waited)}), and their labels will be lost. Give the model more memory, "
-            f"or a {'shorter ' if self.has_timeout else ''}timeout."
+            f"The {full} is full: since {since}, only a sample of the pending rows is kept, "
+            f"{kept:.0%} of them now, and {count:,.0f} have been evicted. The sample is weighted, "
+            f"so rates and metrics hold, but the model learns from fewer labels. To keep all that "
+            f"wait now takes {needed}. {remedy} {'shorter ' if self.has_timeout else ''}timeout."
         )
 
     def _worse_than_baseline(self, since: str, loss: float, baseline: float, _: float) -> str:

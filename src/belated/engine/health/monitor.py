@@ -98,7 +98,7 @@ def watch(monitor: Monitor, batch: StepBatch, i: int) -> None:
         monitor.joining.timed_out += 1
     elif kind == steps.RECYCLE:
         features.forget(monitor.watched, findings, batch, i)
-    elif kind == steps.NOTICE and batch.notice[i] != notices.TOO_LATE:
+    elif kind == steps.NOTICE and not notices.is_label(batch.notice[i]):
         findings.now = batch.time[i]
         if batch.notice[i] == notices.ADVANCED:
             _check(monitor, batch, i, batch.previous[i])
@@ -128,11 +128,15 @@ def _brings_label(kind: int) -> bool:
 @inline_helper
 def _take_label(monitor: Monitor, batch: StepBatch, i: int) -> None:
     findings, kind, now = monitor.findings, batch.kind[i], batch.time[i]
-    waited = now - batch.opened[i]
+    waited, is_unsampled = now - batch.opened[i], False
+    if kind == steps.NOTICE and batch.notice[i] == notices.UNSAMPLED:
+        waited, is_unsampled = math.nan, True
     label = steps.previous_label(batch, i) if kind == steps.NOTICE else steps.label(batch, i)
     feeds.note_label(monitor.feeds, findings, ALL, now, waited)
     if label + 1 < monitor.feeds.labels.size:
         feeds.note_label(monitor.feeds, findings, label + 1, now, waited)
+    if is_unsampled:
+        return
     if monitor.has_classes:
         classes.note_class(monitor.mix, findings, label, batch.classes, now, waited)
     monitor.joining.early += kind == steps.LABEL_FIRST

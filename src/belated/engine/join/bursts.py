@@ -40,8 +40,9 @@ def is_held(rows: Rows, row: int) -> bool:
 
 
 @inline_helper
-def should_hold(bursts: Bursts, rows: Rows, row: int, now: float) -> bool:
-    """Count in a pending row's label. Labels for one row after another need no sorting."""
+def should_hold(bursts: Bursts, rows: Rows, row: int, now: float, follows: bool) -> bool:
+    """Count in a pending row's label. Labels for one row after another need no sorting: the next
+    in memory, or one that `follows` on disk."""
     since = bursts.last_time if bursts.last_ordinal else rows.time[rows.oldest[AWAITS_LABEL]]
     gap = now - since
     if gap > bursts.silence or not _is_under_way(bursts, now):
@@ -49,7 +50,7 @@ def should_hold(bursts: Bursts, rows: Rows, row: int, now: float) -> bool:
         bursts.silent_rows = rows.opened - bursts.last_ordinal
     bursts.last_time, bursts.last_ordinal = now, rows.opened
     bursts.run += 1
-    is_in_turn, rows.cursor[0] = row == rows.cursor[0], rows.newer[row]
+    is_in_turn, rows.cursor[0] = follows or row == rows.cursor[0], rows.newer[row]
     return bursts.held > 0 or (bursts.run > _BURST and not is_in_turn)
 
 

@@ -21,7 +21,7 @@ def verify(join: Join) -> I64:
     """Raises ValueError, or returns the rows in use."""
     _check_vocabulary(join.vocabulary)
     rows = _in_use(join.rows.high, join.rows.free[: join.rows.free_count], "rows")
-    _check_rows(join.rows, rows, join.bursts.held)
+    _check_rows(join.rows, rows, join.bursts.held - join.parked.held)
     _check_queues(join.rows, rows)
     _check_cells(join, rows)
     return rows
@@ -39,6 +39,7 @@ def _check_rows(store: Rows, rows: I64, held: int) -> None:
     ring = store.fingerprints
     _check_table(store.ids, rows, store.id_hash, np.roll(ring.hashes, -ring.oldest)[: ring.count])
     require(_within(store.ordinal[rows], 0, store.opened), "ages")
+    require(_within(store.queue[rows], 0, DEFAULTED + 1), "queues")
     is_known, queue = ~np.isnan(store.target[rows]), store.queue[rows]
     require((is_known | (queue == AWAITS_LABEL) | (queue == COMPLETED)).all(), "targets")
     require(np.count_nonzero(is_known & (queue == AWAITS_LABEL)) == held, "held targets")

@@ -18,8 +18,14 @@ from belated.engine.hash_table import ABSENT
 from belated.engine.history import history
 from belated.engine.inputs import inbox
 from belated.engine.inputs.inbox import Inbox
-from belated.engine.join import bursts, cells, clock, dates, notices, rows
-from belated.engine.join.expiry import load_if_censored, overdue, release_row, run_due
+from belated.engine.join import bursts, cells, clock, dates, dock, notices, parking, rows, sampling
+from belated.engine.join.expiry import (
+    load_if_censored,
+    overdue,
+    release_row,
+    run_due,
+    withdraw_waits,
+)
 from belated.engine.join.rows import (
     AWAITS_FEATURES,
     AWAITS_LABEL,
@@ -29,22 +35,27 @@ from belated.engine.join.rows import (
     Rows,
 )
 from belated.engine.join.state import (
+    BATCH_FULL,
+    DONE,
     FEATURES_DROPPED,
     NAMES_ARE_DUE,
+    NEEDS_COMPACTION,
+    NEEDS_FETCH,
+    NEEDS_ROOM,
+    NEW_OVERFLOW,
+    NO_FEATURES,
     ROWS_BEFORE_NAMES,
     ROWS_EVICTED,
     SLOTS_RECYCLED,
     Join,
     batch_has_room,
+    dock_has_room,
     emit,
     emit_change,
     is_fragmented,
     store_has_room,
 )
 from belated.engine.join.weights import importance
-
-DONE, BATCH_FULL, NEEDS_ROOM, NEEDS_COMPACTION, NEW_OVERFLOW = range(5)
-_NO_FEATURES = 0  # as a row's stamp; the vocabulary's is at least 1 once it has seen a row
 
 
 @kernel
@@ -56,8 +67,9 @@ def run(join: Join, events: Inbox, batch: StepBatch) -> int:
         events.cursor = events.answered = 0
         events.stop, events.clock_moved, events.restarts[0] = 1, False, False
     while True:
-        if not run_due(join, events, batch):
-            return BATCH_FULL
+        outcome = run_due(join, events, batch)
+        if outcome != DONE:
+            return outcome
         if is_fragmented(join):
             return NEEDS_COMPACTION
         at = events.cursor
@@ -73,13 +85,19 @@ def run(join: Join, events: Inbox, batch: StepBatch) -> int:
         if not batch_has_room(join, events, batch):
             return BATCH_FULL
         kind = events.kind[at]
+        has_disk = dock.is_active(join.parked) and kind != inbox.QUERY and kind != inbox.ADVANCE
+        if has_disk and not (at < join.parked.dock.until and dock_has_room(join, events)):
+            return NEEDS_FETCH
         if kind == inbox.QUERY:
             _query(join, events, batch)
         elif kind == inbox.QUERY_ROW:
+            if has_disk and not store_has_room(join, events):
+                return NEEDS_ROOM
             _query_row(join, events, batch)
         elif kind == inbox.ADVANCE:
             if not events.clock_moved:
                 _move_clock(join, events, batch)
+                join.parked.purge_at = -1
                 if join.bursts.held > 0:
                     bursts.release(join.bursts, join.rows)
                 continue
@@ -91,12 +109,14 @@ def run(join: Join, events: Inbox, batch: StepBatch) -> int:
                 join.rows.ids, scramble(events.id_hash[min(at + 8, events.stop - 1)])
             )
             row = rows.find(join.rows, _id(events))
+            if row < 0 and has_disk and parking.find(join, _id(events)) >= 0:
+                row = parking.recall(join, batch, parking.find(join, _id(events)))
             if not events.clock_moved:
                 if row >= 0 and _answer_repeat(join, events, batch, row):
                     events.cursor += 1
                     continue
                 _tick(join, events, batch, row)
-                if overdue(join) >= 0:
+                if overdue(join) >= 0 or (has_disk and parking.may_be_overdue(join)):
                     continue  # time-outs go first, and may take this very row
             if join.bursts.held > 0:
                 if row >= 0 and bursts.is_held(join.rows, row):
@@ -173,6 +193,8 @@ def _move_clock(join: Join, events: Inbox, batch: StepBatch) -> None:
     if misdated < store.opened:
         for queue in range(AWAITS_FEATURES + 1):
             row = store.newest[queue]
+            if row >= 0 and store.is_thinned and store.rarity[row] == rows.GONE:  # a guest
+                row = store.older[row]
             while row >= 0 and store.ordinal[row] >= misdated:
                 store.time[row] = min(join.clock.now, join.clock.jumped_to)
                 row = store.older[row]
@@ -202,6 +224,7 @@ def _observe(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
         row = rows.create(store, _id(events), join.clock.now)
         kind, queue = steps.OPEN, AWAITS_LABEL
     elif store.queue[row] == AWAITS_FEATURES:
+        sampling.note_completion(join.sampling, store, row)
         rows.dequeue(store, row)
         kind, queue = steps.MERGE, COMPLETED
     else:
@@ -245,7 +268,10 @@ def _changes_weight(store: Rows, row: int, events: Inbox) -> bool:
 
 @helper
 def _label(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
-    store, counts = join.rows, join.counts
+    store, counts, gate = join.rows, join.counts, sampling.gate(join.sampling, join.rows)
+    if row < 0 and gate > 0 and sampling.depth_of(_id(events)) <= gate:
+        _pass_over(join, events, batch, row)
+        return
     if row == FINGERPRINT or (row >= 0 and rows.is_censored(store, row)):
         counts.too_late += 1
         if row == FINGERPRINT:
@@ -256,6 +282,8 @@ def _label(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
     if is_new:
         counts.label_first += 1
         row = rows.create(store, _id(events), join.clock.now)
+        if gate > 0:
+            store.rarity[row] = gate
         rows.enqueue(store, row, AWAITS_FEATURES)
     if dates.are_kept(join.dates):
         _note_date(join, events, row, dates.ENDED, is_new)
@@ -267,16 +295,36 @@ def _label(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
     kind = steps.LABEL_FIRST
     if queue != AWAITS_FEATURES:
         kind = steps.COMPLETE if queue == AWAITS_LABEL else steps.CORRECT
-        counts.completed += queue == AWAITS_LABEL
-        may_hold = queue == AWAITS_LABEL and join.bursts.is_on
-        if may_hold and bursts.should_hold(join.bursts, store, row, join.clock.now):
-            join.bursts.held += 1
-            emit(join, batch, steps.HOLD, row, start)
-            return
+        if queue == AWAITS_LABEL:
+            counts.completed += 1
+            sampling.note_completion(join.sampling, store, row)
+            if join.bursts.is_on and _should_hold(join, row):
+                join.bursts.held += 1
+                emit(join, batch, steps.HOLD, row, start)
+                return
+            withdraw_waits(join, batch, row)
+            start = batch.cells
         cells.load(store.cells, row, join.vocabulary, batch)
         rows.dequeue(store, row)
         rows.enqueue(store, row, COMPLETED)
     emit_change(join, batch, kind, row, start, previous)
+
+
+@inline_helper
+def _should_hold(join: Join, row: int) -> bool:
+    parked, ordinal = join.parked, join.rows.ordinal[row]
+    follows = dock.is_active(parked) and ordinal == parked.last_labelled + 1
+    parked.last_labelled = ordinal if dock.is_active(parked) else 0
+    return bursts.should_hold(join.bursts, join.rows, row, join.clock.now, follows)
+
+
+@helper
+def _pass_over(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
+    """If the label has come first, its row must not wait for it."""
+    join.counts.unsampled += 1
+    if row == ABSENT:
+        rows.remember(join.rows, _id(events))
+    notices.notify(join, batch, notices.UNSAMPLED, events.targets[events.source[events.cursor]])
 
 
 @rare_helper
@@ -289,15 +337,14 @@ def _censor(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
     join.counts.censored += 1
     if row == ABSENT:
         row = rows.create(store, _id(events), join.clock.now)
-        store.cells.stamp[row] = _NO_FEATURES
+        store.cells.stamp[row] = NO_FEATURES
     else:
         if dates.are_kept(join.dates):
             time = clock.own_time(join.clock, events.time[events.cursor])
             dates.note(join.dates, row, dates.ENDED, time, False)
         default, store.target[row] = store.target[row], math.nan
         kind = steps.FORGET if store.queue[row] == DEFAULTED else steps.DROP
-        start = batch.cells
-        load_if_censored(join, batch, row)
+        start = load_if_censored(join, batch, row)
         emit_change(join, batch, kind, row, start, default)
         rows.dequeue(store, row)
     rows.enqueue(store, row, COMPLETED)
@@ -316,7 +363,7 @@ def _note_date(join: Join, events: Inbox, row: int, which: int, is_new: bool) ->
 @inline_helper
 def _was_censored_first(store: Rows, row: int) -> bool:
     """Before its features came, so that it has no stored answer."""
-    return bool(store.cells.stamp[row] == _NO_FEATURES and rows.is_censored(store, row))
+    return bool(store.cells.stamp[row] == NO_FEATURES and rows.is_censored(store, row))
 
 
 @helper
@@ -334,6 +381,10 @@ def _query_row(join: Join, events: Inbox, batch: StepBatch) -> None:
     """Only a row that awaits its label is answered: as of the event's time, if that is later."""
     store, start = join.rows, batch.cells
     row = rows.find(store, _id(events)) if store.opened > 0 else ABSENT
+    entry = parking.find(join, _id(events)) if row < 0 and dock.is_active(join.parked) else -1
+    if entry >= 0 and join.parked.dock.queue[entry] == AWAITS_LABEL:
+        is_held = not math.isnan(store.target[join.parked.dock.row[entry]])
+        row = row if is_held else parking.recall(join, batch, entry)
     if row >= 0 and store.queue[row] == AWAITS_LABEL and math.isnan(store.target[row]):
         cells.load(store.cells, row, join.vocabulary, batch)
         step = emit(join, batch, steps.QUERY, row, start)

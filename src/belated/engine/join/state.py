@@ -10,11 +10,13 @@ from belated.engine.features.vocabulary import Vocabulary, most_cells
 from belated.engine.history import history
 from belated.engine.history.history import History
 from belated.engine.inputs.inbox import Inbox
-from belated.engine.join import cells, dates
+from belated.engine.join import cells, dates, dock, sampling
 from belated.engine.join.bursts import Bursts
 from belated.engine.join.clock import Clock
 from belated.engine.join.dates import Dates
-from belated.engine.join.rows import Rows
+from belated.engine.join.dock import Parked
+from belated.engine.join.rows import AWAITS_FEATURES, AWAITS_LABEL, Rows, queue_bytes
+from belated.engine.join.sampling import Sampling
 from belated.engine.join.weights import Weights
 
 ROWS_EVICTED, SLOTS_RECYCLED, FEATURES_DROPPED = 1, 2, 4
@@ -22,7 +24,12 @@ NAMES_ARE_DUE, ROWS_BEFORE_NAMES = (
     8,
     200,
 )  # when each column that the settings name should have come
-STEPS_PER_EVENT = 4
+STEPS_PER_EVENT = 8
+NO_FEATURES = 0  # as a row's stamp; the vocabulary's is at least 1 once it has seen a row
+# Why the join has stopped.
+DONE, BATCH_FULL, NEEDS_ROOM, NEEDS_COMPACTION, NEW_OVERFLOW = range(5)
+NEEDS_THINNING, NEEDS_FETCH, NEEDS_PURGE = range(5, 8)
+_HEADROOM = 16  # slots or entities that are never lent, besides as many again as are in use
 
 
 class Counts(State):
@@ -38,6 +45,7 @@ class Counts(State):
     censored: int = stored("censored")
     expired: int = stored("expired")
     evicted: int = stored("evicted")
+    unsampled: int = stored("unsampled")
     too_late: int = stored("too_late")
     features_too_late: int = stored("features_too_late")
 
@@ -45,6 +53,9 @@ class Counts(State):
 class Join(State):
     pending_limit: int = stored("pending_limit")  # bytes
     finished_limit: int = stored("finished_limit")
+    spare: int  # bytes that other shares have no use for
+    slot_bytes: int
+    entity_bytes: int
     revisits: bool  # whether the learner wants WAIT steps
     checks_names: bool
     default_target: float  # for a row that times out; NaN to drop it
@@ -56,10 +67,12 @@ class Join(State):
     rows: Rows = stored("rows")
     weights: Weights = stored("weights")
     bursts: Bursts = stored("bursts")
+    sampling: Sampling = stored("sampling")
     counts: Counts = stored("counts")
-    # A snapshot holds these two apart, and only if they are kept.
+    # A snapshot holds these apart, and only if they are kept.
     dates: Dates = scratch()
     history: History = scratch()
+    parked: Parked = scratch()
 
 
 @inline_helper
@@ -80,9 +93,10 @@ def emit_change(
         batch.opened[step], batch.age[step] = store.time[row], join.clock.now - store.time[row]
         if dates.are_kept(join.dates):
             batch.age[step] = dates.age(join.dates, row, join.clock.now - join.clock.offset)
-        batch.weight[step] = batch.importance[step] = 1.0
-        if join.weights.vary:  # or two cache misses would tell nothing
-            batch.weight[step], batch.importance[step] = store.weight[row], store.importance[row]
+        batch.weight[step] = batch.importance[step] = batch.stands_for[step] = 1.0
+        batch.sample_weight[step] = batch.thinning[step] = 1.0
+        if join.weights.vary:  # or some cache misses would tell nothing
+            sampling.weigh(join.sampling, store, row, batch, step)
     else:
         batch.target[step], batch.ordinal[step] = math.nan, store.opened
         batch.opened[step], batch.age[step] = join.clock.now, 0.0
@@ -121,9 +135,34 @@ def store_has_room(join: Join, events: Inbox) -> bool:
 
 
 @inline_helper
+def dock_has_room(join: Join, events: Inbox) -> bool:
+    return dock.has_room(join.parked, join.widest + most_cells(events))
+
+
+@inline_helper
+def loan(join: Join) -> int:
+    """What the pending rows may take of other shares, but for that of the finished rows."""
+    slots, entities = join.vocabulary, join.history.entities
+    unused = max(slots.limit - 2 * slots.count - _HEADROOM, 0) * join.slot_bytes
+    unused += max(entities.limit - 2 * entities.count - _HEADROOM, 0) * join.entity_bytes
+    return join.spare + unused
+
+
+@inline_helper
+def excess_pending(join: Join) -> int:
+    """The bytes that they take beyond that. The finished rows lend up to half of their share."""
+    pending = queue_bytes(join.rows, AWAITS_LABEL) + queue_bytes(join.rows, AWAITS_FEATURES)
+    if pending <= join.pending_limit + min(join.spare, 0):
+        return 0
+    return max(pending - join.pending_limit - loan(join), 0)
+
+
+@inline_helper
 def is_fragmented(join: Join) -> bool:
     """Whether rows changed so much in width that spare rows or blocks outgrow the budget."""
     store = join.rows
     spare = store.free_count * store.row_bytes + store.cells.free_count * store.block_bytes
     held = store.high * store.row_bytes + store.cells.high * store.block_bytes
-    return spare > 0 and 8 * held > 9 * (join.pending_limit + join.finished_limit)
+    held -= join.parked.dock.row.size * store.row_bytes
+    limit = join.pending_limit + join.finished_limit
+    return spare > 0 and 8 * held > 9 * limit and 8 * held > 9 * (limit + loan(join))

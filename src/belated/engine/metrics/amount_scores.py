@@ -1,7 +1,8 @@
 """Keeps each row's answers in a regression, and tallies the errors of the first.
 
 A row enters the sums only when the join forgets it, since until then its label can change. So
-nothing is ever subtracted from them, and a wrong amount of any size leaves no trace.
+nothing is subtracted from them, and a wrong amount of any size leaves no trace. Only a row that
+goes to disk enters sooner, and is taken out if it is recalled; an absurd one has sums of its own.
 """
 
 import math
@@ -21,7 +22,7 @@ from belated.engine.health.monitor import Monitor, watch
 from belated.engine.inputs.inbox import Inbox
 from belated.engine.metrics import amounts_seen, delays
 from belated.engine.metrics.amounts_seen import GROUPS, AmountsSeen
-from belated.engine.metrics.delays import WAITING, Delays
+from belated.engine.metrics.delays import Delays
 from belated.engine.metrics.histograms import RESOLUTIONS, merge_pairs, sum_pairs
 from belated.engine.scorer import Scorer
 
@@ -33,7 +34,7 @@ SQUARED, COLUMNS = ABSOLUTE + 3, ABSOLUTE + 6
 PINBALL, BELOW, AT_OR_BELOW = range(3)  # then these, for each level
 
 # The bits of a row's status.
-_FEATURES_FIRST, _DEFAULTED, _IN_BASELINE, _UNANSWERED, _SCORED = 1, 2, 4, 8, 16
+_FEATURES_FIRST, _DEFAULTED, _IN_BASELINE, _UNANSWERED, _SCORED, _PARKED = 1, 2, 4, 8, 16, 32
 _FIRST, _LATEST = range(2)
 _FIRST_WINDOW_SHIFT = 5
 # The monitor's losses are absolute errors, in a unit of so many doublings of the usual one.
@@ -67,6 +68,8 @@ class AmountScores(Scorer):
     status: U8 = stored("status", "row")
 
     sums: F64 = stored("sums", "window", "tally")
+    absurd: F64 = stored("absurd", "absurd_tally")  # they count in the window of the latest one
+    absurd_ordinal: int = stored("absurd_ordinal")
     seen: AmountsSeen = stored("seen")
     delays: AmountDelays = stored("delays")
 
@@ -86,7 +89,7 @@ class AmountScores(Scorer):
     def adopt(self, plan: Mapping[str, int]) -> None:
         """A resolution that has been given up cannot be had back."""
         if self.sizes["window"] == 0:
-            self.resize(plan)
+            self.resize({**plan, "absurd_tally": self.sizes["tally"] * (plan["window"] > 4)})
         while self.sizes["window"] > plan["window"]:
             self.sums = sum_pairs(self.sums, 0)
             self.sizes["window"] //= 2
@@ -100,6 +103,7 @@ class AmountScores(Scorer):
         require((*self.levels.tolist(),) == self._levels, "levels")
         require(windows in {it["window"] for it in RESOLUTIONS}, "number of windows")
         require(columns == COLUMNS + 3 * self.levels.size, "number of sums")
+        require(self.absurd.size in (0, columns), "number of sums")
         require((self.sums[:, ROWS] >= 0).all() and self.sums[:, ROWS].sum() < 2**62, "counts")
 
     def verify_rows(self, rows: I64, ordinals: I64, targets: F64, outputs: int) -> None:
@@ -112,6 +116,9 @@ class AmountScores(Scorer):
     def by_window(self, ordinals: I64, targets: F64) -> F64:
         """`sums` with the rows that are still held, whose ordinals and targets these are."""
         sums, rows = self.sums.copy(), np.flatnonzero(self.status & _SCORED)
+        sums[min(self.absurd_ordinal >> self.window_shift, len(sums) - 1), : self.absurd.size] += (
+            self.absurd
+        )
         if rows.size:  # no sum may depend on the rows' numbers
             _tally_held(self, sums, rows[ordinals[rows].argsort()], ordinals, targets)
         return sums
@@ -132,6 +139,11 @@ def _run(scores: AmountScores, batch: StepBatch, events: Inbox, monitor: Monitor
             _take_label(scores, batch, i, monitor)
         elif steps.frees_row(kind):
             _close(scores, batch, i, monitor)
+        elif kind == steps.REWEIGHT and scores.status[batch.row[i]] & _FEATURES_FIRST:
+            change = batch.stands_for[i] - batch.previous[i]
+            delays.reweigh(scores.delays, batch.ordinal[i] >> scores.window_shift, change)
+        elif kind == steps.PARK or kind == steps.RECALL:
+            _move(scores, batch, i)
         watch(monitor, batch, i)
     batch.count = batch.read = batch.cells = batch.recycles = 0
     return monitor.findings.has_news
@@ -200,7 +212,7 @@ def _time_label(scores: AmountScores, batch: StepBatch, i: int) -> None:
     if not status & _FEATURES_FIRST:
         return
     if kind != steps.CORRECT:
-        kept.rows[window, WAITING] -= 1.0
+        delays.end_wait(kept, window, batch.stands_for[i])
     if kind == steps.DEFAULT:
         kept.timed_out_after = min(kept.timed_out_after, delay) if kept.timed_out_after else delay
         return
@@ -210,7 +222,7 @@ def _time_label(scores: AmountScores, batch: StepBatch, i: int) -> None:
     group = amounts_seen.group_of(batch.target[i], batch.atom, cuts)
     kept.watermarks[group] = batch.time[i]
     if kind != steps.CORRECT or status & _DEFAULTED:
-        delays.note_label(kept, window, group, delay)
+        delays.note_label(kept, window, group, delay, batch.stands_for[i])
 
 
 @inline_helper
@@ -218,12 +230,25 @@ def _close(scores: AmountScores, batch: StepBatch, i: int, monitor: Monitor) -> 
     row, window = batch.row[i], batch.ordinal[i] >> scores.window_shift
     if batch.kind[i] == steps.DROP:
         if scores.status[row] & _FEATURES_FIRST:
-            scores.delays.rows[window, WAITING] -= 1.0
+            delays.end_wait(scores.delays, window, batch.stands_for[i])
     elif math.isnan(batch.target[i]):  # it was censored after it took the default label
         _take_back(scores, batch, i, monitor)
     elif scores.status[row] & _SCORED:
-        _tally(scores, scores.sums[window], row, batch.target[i])
+        _tally(scores, scores.sums[window], row, batch.target[i], 1.0)
     scores.status[row] = 0
+
+
+@helper
+def _move(scores: AmountScores, batch: StepBatch, i: int) -> None:
+    row, window = batch.row[i], batch.ordinal[i] >> scores.window_shift
+    if scores.status[row] & (_SCORED | _PARKED):
+        sums = scores.sums[window]
+        if scores.absurd.size and not scores.status[row] & _IN_BASELINE:
+            sums, scores.absurd_ordinal = scores.absurd, batch.ordinal[i]
+        _tally(scores, sums, row, batch.target[i], 1.0 if batch.kind[i] == steps.PARK else -1.0)
+        for column in range(sums.size if sums[ROWS] == 0.0 else 0):
+            sums[column] = 0.0
+        scores.status[row] ^= _SCORED | _PARKED
 
 
 @rare_helper
@@ -250,9 +275,9 @@ def _tell_monitor(
 
 
 @helper
-def _tally(scores: AmountScores, sums: F64, row: int, amount: float) -> None:
-    weight, quantiles = float(scores.weight[row]), scores.quantiles[row, _FIRST]
-    sums[ROWS] += 1.0
+def _tally(scores: AmountScores, sums: F64, row: int, amount: float, sign: float) -> None:
+    weight, quantiles = sign * scores.weight[row], scores.quantiles[row, _FIRST]
+    sums[ROWS] += sign
     sums[WEIGHT] += weight
     sums[OBSERVED] += weight * amount
     sums[PREDICTED] += weight * scores.first[row, MODEL]
@@ -279,7 +304,7 @@ def _tally(scores: AmountScores, sums: F64, row: int, amount: float) -> None:
 @kernel
 def _tally_held(scores: AmountScores, sums: F64, rows: I64, ordinals: I64, targets: F64) -> None:
     for row in rows:
-        _tally(scores, sums[ordinals[row] >> scores.window_shift], row, targets[row])
+        _tally(scores, sums[ordinals[row] >> scores.window_shift], row, targets[row], 1.0)
 
 
 @rare_helper

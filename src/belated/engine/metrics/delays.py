@@ -15,7 +15,8 @@ SHORTEST, LONGEST = range(2)
 
 
 class Delays(State):
-    """Unweighted counts of rows whose features came first, and of their first real labels.
+    """Counts of rows whose features came first, and of their first real labels. A row counts for
+    those that it stands for in a sample, but not for its own weight.
 
     Times are the engine's own.
     """
@@ -64,15 +65,28 @@ def note_row(delays: Delays, window: int, time: float) -> None:
 
 
 @inline_helper
-def note_label(delays: Delays, window: int, label: int, delay: float) -> None:
+def reweigh(delays: Delays, window: int, change: float) -> None:
+    """A window keeps a trace of its rows, so that it keeps its times."""
+    delays.rows[window, OPENED] = max(delays.rows[window, OPENED] + change, 1e-3)
+    delays.rows[window, WAITING] += change
+
+
+@inline_helper
+def end_wait(delays: Delays, window: int, rows: float) -> None:
+    left = delays.rows[window, WAITING] - rows
+    delays.rows[window, WAITING] = left if left > 0.1 else 0.0  # whatever the rounding
+
+
+@inline_helper
+def note_label(delays: Delays, window: int, label: int, delay: float, rows: float) -> None:
     if delay >= delays.ceiling and delay > 0.0:
         _raise_ceiling(delays, delay)
     bins = delays.counts.shape[1]
     place = 1.0 + rough_log2(delay / delays.ceiling) / OCTAVES if delay > 0.0 else 0.0
-    delays.counts[label, int(place * bins) if 0.0 < place < 1.0 else 0] += 1.0
+    delays.counts[label, int(place * bins) if 0.0 < place < 1.0 else 0] += rows
     if not delays.extremes[label, SHORTEST] <= delay <= delays.extremes[label, LONGEST]:
-        _widen_extremes(delays, label, delay)
-    delays.reported[window, label] += 1.0
+        _widen_extremes(delays, label, delay, rows)
+    delays.reported[window, label] += rows
 
 
 @rare_helper
@@ -92,11 +106,11 @@ def _merge_times(delays: Delays) -> None:
 
 
 @rare_helper
-def _widen_extremes(delays: Delays, label: int, delay: float) -> None:
+def _widen_extremes(delays: Delays, label: int, delay: float, rows: float) -> None:
     labels = 0.0
     for at in range(delays.counts.shape[1]):
         labels += delays.counts[label, at]
-    if delay < delays.extremes[label, SHORTEST] or labels == 1.0:
+    if delay < delays.extremes[label, SHORTEST] or labels == rows:
         delays.extremes[label, SHORTEST] = delay
     delays.extremes[label, LONGEST] = max(delays.extremes[label, LONGEST], delay)
 

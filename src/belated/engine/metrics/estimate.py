@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from belated.core.arrays import F64
-from belated.engine.join.rows import AWAITS_LABEL, Rows
+from belated.engine.join.rows import AWAITS_LABEL, STANDS_FOR, Rows
 from belated.engine.metrics.figures import ranks_of
 from belated.engine.metrics.histograms import place
 from belated.engine.metrics.scores import FLOOR, Scores
@@ -63,5 +63,7 @@ def _waiting(scores: Scores, rows: Rows, default: int) -> F64:
     windows, bins = scores.sizes["window"], scores.sizes["window_bin"]
     cells = (np.interp(np.log(p / (1 - p)), *_scale()) * bins).astype(int)
     cells += (rows.ordinal[waiting] >> scores.window_shift) * bins
-    counts = np.bincount(cells, rows.weight[waiting], windows * bins)
+    counts = np.bincount(
+        cells, rows.weight[waiting] * STANDS_FOR[rows.rarity[waiting]], windows * bins
+    )
     return counts.astype(np.float64).reshape(windows, bins)

@@ -15,7 +15,7 @@ from belated.engine.health import quality
 from belated.engine.health.monitor import Monitor, watch
 from belated.engine.inputs.inbox import Inbox
 from belated.engine.metrics import delays
-from belated.engine.metrics.delays import WAITING, Delays
+from belated.engine.metrics.delays import Delays
 from belated.engine.metrics.histograms import (
     RESOLUTIONS,
     lowest_bin,
@@ -103,6 +103,10 @@ class Scores(Scorer):
             scored = ranks[..., 1, :, :].sum((-2, -1))
             ranks[..., outputs - 1, 0, lowest_bin(ranks.shape[-1])] = scored
 
+    def impurity(self, rows: I64) -> F64:
+        squares = sum(column.take(rows) ** 2 for column in self.first.T)
+        return np.where(self.known.take(rows) > 1, 1.0 - squares, np.nan)
+
     def verify_rows(self, rows: I64, ordinals: I64, targets: F64, outputs: int) -> None:
         windows, known = self.sizes["window"], self.known[rows]
         require(windows % 2 == 0 and self.ranks.size and self.window_ranks.size, "histograms")
@@ -152,7 +156,13 @@ def score_steps(scores: Scores, batch: StepBatch, events: Inbox, monitor: Monito
             _take_label(scores, batch, i, monitor)
         elif kind == steps.DROP:
             if _is_timed(scores, batch, i):
-                scores.delays.rows[batch.ordinal[i] >> scores.window_shift, WAITING] -= 1.0
+                delays.end_wait(
+                    scores.delays, batch.ordinal[i] >> scores.window_shift, batch.stands_for[i]
+                )
+        elif kind == steps.REWEIGHT:
+            if _is_timed(scores, batch, i):
+                change = batch.stands_for[i] - batch.previous[i]
+                delays.reweigh(scores.delays, batch.ordinal[i] >> scores.window_shift, change)
         elif kind == steps.FORGET and steps.previous_label(batch, i) >= 0:
             _retract(scores, batch, i, monitor)
         watch(monitor, batch, i)
@@ -193,10 +203,10 @@ def _time_label(scores: Scores, batch: StepBatch, i: int) -> None:
         return
     window = batch.ordinal[i] >> scores.window_shift
     if kind != steps.CORRECT:
-        kept.rows[window, WAITING] -= 1.0
+        delays.end_wait(kept, window, batch.stands_for[i])
     was_defaulted = previous == batch.default_class and 0.0 < kept.timed_out_after <= delay
     if kind != steps.DEFAULT and (kind != steps.CORRECT or was_defaulted):
-        delays.note_label(kept, window, label, delay)
+        delays.note_label(kept, window, label, delay, batch.stands_for[i])
 
 
 @inline_helper

@@ -14,9 +14,10 @@ import io
 import math
 import os
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import zstandard
 
@@ -78,10 +79,10 @@ def damaged(source: str, reason: str) -> SnapshotError:
     return SnapshotError(f"{source} is damaged: {reason}. Restore it from a copy.")
 
 
-def write(path: str | os.PathLike[str], snapshot: bytes) -> None:
+def write(path: str | os.PathLike[str], snapshot: bytes | Iterable[bytes]) -> None:
     try:
-        with replacing(Path(path)) as draft:
-            draft.write_bytes(snapshot)
+        with replacing(Path(path)) as draft, draft.open("wb") as file:
+            file.writelines([snapshot] if isinstance(snapshot, bytes) else snapshot)
     except OSError as error:
         raise SnapshotError(
             f"Cannot save to {path}: {error.strerror or error}. Choose a file in a folder that "
@@ -90,11 +91,24 @@ def write(path: str | os.PathLike[str], snapshot: bytes) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> bytes:
+    with opened(path) as file:
+        return read_one(file, str(path)) + file.read()
+
+
+def read_one(file: IO[bytes], source: str) -> bytes:
+    """The next container, for `unpack`."""
+    prefix = file.read(_PREFIX.size)
+    length, place = _read_prefix(prefix, source)[1], file.tell()
+    left = file.seek(0, os.SEEK_END) - place  # a damaged length must not be allocated
+    file.seek(place)
+    return prefix + file.read(min(length, left))
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     try:
         with Path(path).open("rb") as file:
-            prefix = file.read(_PREFIX.size)
-            _read_prefix(prefix, str(path))  # before reading all of a large foreign file
-            return prefix + file.read()
+            yield file if file.seekable() else io.BytesIO(file.read())
     except OSError as error:
         raise SnapshotError(
             f"Cannot read {path}: {error.strerror or error}. Give the path of a saved model."

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import metadata
 from typing import Any, TypeVar
 
-from belated.core.errors import BelatedError, ConfigError, SnapshotError, shown
+from belated.core.errors import BelatedError, ConfigError, SnapshotError, SpillError, shown
 from belated.core.state import State
 from belated.engine.snapshot import array_file, container, migration, states
 from belated.engine.snapshot.migration import Contents
@@ -26,6 +26,8 @@ def read(content: bytes, source: str, build: Callable[[Contents], _Built]) -> _B
     header, arrays = container.unpack(content, source, _most_bytes)
     try:
         return build(migration.upgrade(container.version_of(content), header, arrays))
+    except SpillError:
+        raise
     except ConfigError as error:  # such as a network that this program has not registered
         raise SnapshotError(f"{source} cannot be opened here. {error}") from error
     except (BelatedError, *container.MISFITS) as error:

@@ -62,7 +62,8 @@ _CURVES = (
 )
 # By part, the members that format 1 lacks. Unless `upgrade` sets them, they start as new.
 _ADDED = {
-    "join": "bursts counts.censored rows.cursor vocabulary.cut",
+    "join": "bursts counts.censored counts.unsampled rows.absent rows.cursor rows.disk_rarity "
+    "rows.is_thinned rows.rarity sampling vocabulary.cut",
     "join.clock": "abandoned dissent gaps landed_ordinal longest_gap offset setbacks",
     "learner.experts": "additive.earned spreading trees.error trees.is_sample",
     "learner.targets.dense": "quantiles.has_ties row_encoding",
@@ -118,8 +119,13 @@ def _for_auto(arrays: Arrays, classes: int) -> Arrays:
         path = f"learner.stacking.calibrator.{name}"
         new[path] = np.pad(arrays[path], (0, 3))
     new["learner.stacking.calibrator.weights"][:_SHIFTS] *= _damping(arrays, classes)
-    shifts = np.nan_to_num(arrays["learner.stacking.row_shifts"]).clip(-31, 31) * 1024
-    new["learner.stacking.row_shifts"] = np.pad(shifts.astype(np.int16), ((0, 0), (0, 0), (0, 3)))
+    for name in ("row_logits", "row_pull", "row_shifts"):
+        kept = np.nan_to_num(arrays[f"learner.stacking.{name}"])
+        kept = ((kept[:, 1:] - kept[:, :1]).clip(-31, 31) * 1024).round().astype(np.int16)
+        is_short = name == "row_shifts"
+        new[f"learner.stacking.{name}"] = (
+            np.pad(kept, ((0, 0), (0, 0), (0, 3))) if is_short else kept
+        )
     moved = {f"{_HINTS}.importance": f"{_HINTS}.delays.importance"}
     for name in _CURVES.split():
         for curves in ("baseline", "marginal"):

@@ -25,7 +25,7 @@ _NEGLIGIBLE_SHARE = 0.03  # of the answer, for a semi-supervised expert
 
 
 class AutoLearner(Learner):
-    revisits = holds_bursts = answers_when = True
+    revisits = holds_bursts = answers_when = grows = True
     longest_batch = 8192  # long, because its two threads wait for each other after each batch
 
     share: int = stored("share")  # its bytes of the budget
@@ -66,7 +66,12 @@ class AutoLearner(Learner):
         own = budget.plan(spec, share, classes, self.wanted_width, self.planned_for)
         own |= budget.plan_timing(self.targets.delays.forecast, share, classes, own)
         # The last two are not axes, but `adopt` needs them.
-        return own | recovery | {"share": share, "max_width": budget.max_width(share, classes)}
+        return (
+            own
+            | recovery
+            | {"logit": classes - 1}
+            | {"share": share, "max_width": budget.max_width(share, classes)}
+        )
 
     def adopt(self, plan: Mapping[str, int]) -> None:
         experts, dense, spec = self.experts, self.targets.dense, self._spec
@@ -97,6 +102,10 @@ class AutoLearner(Learner):
         experts.is_active[:NEIGHBOURS] = spec.linear, spec.additive, plan["copy"], plan["tree"]
         self._switch_neighbours()
         self._scheduler.note_resize()
+
+    def parked(self, paths: list[str]) -> list[str]:
+        """The rows in memory carry all that is learned from waits and from the answers given."""
+        return [path for path in paths if path.endswith(".row_encoding")]
 
     def verify(self) -> None:
         sizes = {axis: n for state in self.walk() for axis, n in state.sizes.items()}

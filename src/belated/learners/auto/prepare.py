@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from belated.core import steps
-from belated.core.jit.compiled import helper, inline_helper, kernel
+from belated.core.jit.compiled import helper, inline_helper, kernel, rare_helper
 from belated.core.random import scramble
 from belated.core.steps import StepBatch
 from belated.learners.auto.delay import (
@@ -120,8 +120,12 @@ def _needs_delays(kind: int) -> bool:
 def _read_step(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> int:
     """Update the delays and the columns, write any row and target, and return the action."""
     kind, row, delays = batch.kind[i], batch.row[i], targets.delays
-    if steps.opens_row(batch, i):
-        estimator.begin(delays, row, batch.time[i] - batch.age[i], float(batch.importance[i]))
+    if steps.opens_row(batch, i) or kind == steps.RECALL:
+        opened = batch.time[i] - batch.age[i]
+        if kind == steps.RECALL:
+            estimator.recall(delays, row, opened, math.isnan(batch.previous[i]))
+        else:
+            estimator.begin(delays, row, opened, float(batch.sample_weight[i]))
         for c in range(work.classes):
             targets.ruled_out[row, c] = 0.0
         for k in range(delays.forecast.passed.shape[1]):
@@ -132,7 +136,10 @@ def _read_step(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> i
     if steps.is_labelled(kind):
         return _read_label(targets, batch, work, i)
     if kind == steps.WAIT:
-        return _read_wait(targets, batch, work, i)
+        is_plain = math.isnan(batch.previous[i])
+        return (
+            _read_wait(targets, batch, work, i) if is_plain else _withdraw(targets, batch, work, i)
+        )
     action = SKIP
     if kind == steps.RECYCLE:
         for k in range(batch.start[i], batch.stop[i]):
@@ -146,7 +153,13 @@ def _read_step(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> i
     elif kind == steps.HOLD:
         targets.polling.is_catching_up = True
         _end_wait(targets, batch, i, work.label[i])
-    elif steps.frees_row(kind):
+    elif kind == steps.REWEIGHT:
+        estimator.reweigh(delays, row, float(batch.sample_weight[i]))
+    elif kind == steps.NOTICE and batch.notice[i] == steps.UNSAMPLED:
+        label, waiting = steps.previous_label(batch, i), delays.waiting.count
+        if label < _reporting(batch, work):  # the feed is alive
+            feed.note_label(delays.feed, label, batch.time[i], delays.rows, waiting, False)
+    elif steps.frees_row(kind) or kind == steps.PARK:
         is_censored = delays.forecast.is_duration and kind == steps.DROP and work.label[i] < 0
         if is_censored and targets.uses_censoring and is_waiting(delays, row):
             _write_inputs(targets, batch, work, i)
@@ -199,6 +212,16 @@ def _read_wait(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> i
     if is_news and delays.age_scale[row] != scale:
         is_news = write_wait(targets, batch, work, i, age, _LOOKAHEAD) > _MIN_CHANGE
     return TRAIN if is_news else SKIP
+
+
+@rare_helper
+def _withdraw(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> int:
+    if not has_trained(targets, batch.row[i], work.classes):
+        return SKIP
+    _write_inputs(targets, batch, work, i)
+    for c in range(work.classes):
+        work.before[i, c], work.after[i, c] = 1.0 - targets.ruled_out[batch.row[i], c], 1.0
+    return TRAIN
 
 
 @inline_helper

@@ -31,7 +31,10 @@ class AmountLearner(AutoLearner):
         self.amount_stacking.start(sum(getattr(spec, name) for name in _EXPERT_NAMES))
 
     def plan(self, share: int, classes: int) -> dict[str, int]:
-        return super().plan(share, classes) | {"amount": min(max(share // 1024, 64), 2048)}
+        return super().plan(share, classes) | {
+            "logit": 1,
+            "amount": min(max(share // 1024, 64), 2048),
+        }
 
     def adopt(self, plan: Mapping[str, int]) -> None:
         self.amounts.warp.set_capacity(plan["amount"])

@@ -89,7 +89,8 @@ def _write_amount(
             z = warp.add(its, batch.target[i])
         after[LOCATION], after[SCALE] = min(max(z, -FARTHEST), FARTHEST), 1.0
         shift -= min(max(z, -4.0), 4.0)  # the atom's class counts upwards, and it is seldom large
-        if work.ends_wait[i] and work.trains_mixers[i]:
+        is_timed = batch.sample_weight[i] > 0.0 or batch.kind[i] != steps.RELEASE  # or it is lost
+        if work.ends_wait[i] and work.trains_mixers[i] and is_timed:
             work.delay_score[i] = selection.score_of_label(targets.delays, batch, i)
     if shift != 0.0:
         share = 1.0 if work.classes == 1 and not replaces else 0.0

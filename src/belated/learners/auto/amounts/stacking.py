@@ -8,7 +8,7 @@ to be a fair sample. As far as they are not, selection.py stands in for them.
 import math
 
 from belated.core import steps
-from belated.core.arrays import BOOL, F32, F64, I32
+from belated.core.arrays import BOOL, F32, F64, I16, I32
 from belated.core.jit.compiled import helper, inline_helper, kernel
 from belated.core.state import State, scratch, stored
 from belated.core.steps import AMOUNT, StepBatch
@@ -24,7 +24,13 @@ from belated.learners.auto.mixing import mixer, residuals
 from belated.learners.auto.mixing.mixer import Mixer
 from belated.learners.auto.mixing.pending_hints import relevance
 from belated.learners.auto.mixing.residuals import GROUPS, SCALES, SHIFTS, Residuals
-from belated.learners.auto.mixing.stacking import SHIFT_UNIT, Stacking, mix_step, take_steps
+from belated.learners.auto.mixing.stacking import (
+    SHIFT_UNIT,
+    Stacking,
+    in_units,
+    mix_step,
+    take_steps,
+)
 from belated.learners.auto.workspace import (
     EXPERTS,
     LOCATION,
@@ -69,7 +75,9 @@ class AmountStacking(State):
     locations: F32 = scratch(EXPERTS + 1)
     log_scales: F32 = scratch(EXPERTS)
     shifts: F32 = scratch(2, SHIFTS)
-    # As they were when each row was answered. `Stacking` keeps its locations and shifts.
+    # As they were when each row was answered.
+    row_locations: F32 = stored("row_locations", "row", EXPERTS + 1)
+    row_shifts: I16 = stored("row_shifts", "row", SHIFTS, least=-(2**15))
     row_answer: F32 = stored("row_answer", "row", 5)
     row_level: F64 = stored("row_level", "row")
     row_version: I32 = stored("row_version", "row", least=-1)  # of the warp; -1 if not answered
@@ -96,7 +104,7 @@ def mix_amounts(
 ) -> None:
     for i in range(take_steps(batch, work, until), until):
         mix_step(stack, experts.is_active, forecast, batch, work, i)
-        if steps.opens_row(batch, i):
+        if steps.opens_row(batch, i) or batch.kind[i] == steps.RECALL:
             own.row_version[batch.row[i]] = -1
         if work.action[i] == PREDICT:
             _gather(own, experts.is_active, work, i)
@@ -146,7 +154,7 @@ def _answer(
     if batch.kind[i] == steps.OPEN:
         answer = own.row_answer[batch.row[i]]
         answer[_DELAYED], answer[_CALIBRATED], answer[_SCALE] = delayed, location, scale
-        _store_inputs(own, warp, stack, batch.row[i], work, i)
+        _store_inputs(own, warp, batch.row[i], work, i)
     shift = scale * (fair.intercept + fair.slope * fresh)
     shift = min(max(shift, -_FARTHEST_CORRECTION), _FARTHEST_CORRECTION)
     location += fair.share * (fresh + shift - location)
@@ -167,8 +175,8 @@ def _chance(own: AmountStacking, batch: StepBatch, work: Workspace, i: int) -> f
     """Of an amount, if the atom is silent. A mean is only as good as this rate, and the mixers
     overrate the class that reports. So it is held to the delay curves' rate, over the same rows."""
     chance, rate = batch.proba[i, AMOUNT], math.exp(work.log_prior[i, AMOUNT])
-    if batch.kind[i] == steps.OPEN and batch.importance[i] > 0.0:
-        weight = batch.importance[i] * (batch.ordinal[i] + 256.0)
+    if batch.kind[i] == steps.OPEN and batch.sample_weight[i] > 0.0:
+        weight = batch.sample_weight[i] * (batch.ordinal[i] + 256.0)
         own.chance_weight += weight
         own.mean_chance += (chance - own.mean_chance) * weight / own.chance_weight
     ratio = min(max(rate * (1.0 + work.unseen[i]) / (own.mean_chance + 1e-12), 0.5), 2.0)
@@ -176,15 +184,13 @@ def _chance(own: AmountStacking, batch: StepBatch, work: Workspace, i: int) -> f
 
 
 @inline_helper
-def _store_inputs(
-    own: AmountStacking, warp: Warp, stack: Stacking, row: int, work: Workspace, i: int
-) -> None:
+def _store_inputs(own: AmountStacking, warp: Warp, row: int, work: Workspace, i: int) -> None:
     own.row_version[row], own.row_level[row] = warp.version, work.warp_level[i]
     if work.trains_mixers[i]:
         for k in range(EXPERTS + 1):
-            stack.row_logits[row, LOCATION, k] = own.locations[k]
+            own.row_locations[row, k] = own.locations[k]
         for k in range(SHIFTS):
-            stack.row_shifts[row, LOCATION, k] = own.shifts[1, k] / SHIFT_UNIT
+            own.row_shifts[row, k] = in_units(own.shifts[1, k])
 
 
 @helper
@@ -193,7 +199,10 @@ def _take_back(own: AmountStacking, warp: Warp, stack: Stacking, batch: StepBatc
     row, wrong = batch.row[i], batch.previous[i]
     answers.count(own.support, wrong, -1)
     if own.row_version[row] == warp.version:
-        answer, weight = own.row_answer[row], relevance(stack.hints, row) * batch.importance[i]
+        answer, weight = (
+            own.row_answer[row],
+            relevance(stack.hints, row) * steps.sample_importance(batch, i),
+        )
         r = (forward(warp, own.row_level[row], wrong) - answer[_CALIBRATED]) / answer[_SCALE]
         errors.add(own.errors, answer[_CALIBRATED], r, -weight)
 
@@ -249,7 +258,7 @@ def _train_on_answer(
 ) -> None:
     row, hints, recent = batch.row[i], stack.hints, own.residuals
     answer, z = own.row_answer[row], forward(warp, own.row_level[row], batch.target[i])
-    scale, weight = float(answer[_SCALE]), float(batch.importance[i])
+    scale, weight = float(answer[_SCALE]), steps.sample_importance(batch, i)
     errors.note_coverage(own.errors, answer[_LOW] <= z <= answer[_HIGH], weight, hints.mean_delay)
     weight *= relevance(hints, row)
     if not math.isnan(work.delay_score[i]):
@@ -269,10 +278,10 @@ def _train_on_answer(
     own.design_effect += (effect - own.design_effect) / min(16.0 * span, 1.0 + own.labels / 2)
     if work.trains_mixers[i]:
         weight /= max(own.design_effect, 1.0)
-        _descend(own, own.delayed, stack.row_logits[row, LOCATION], z, scale, weight)
+        _descend(own, own.delayed, own.row_locations[row], z, scale, weight)
         shifts = own.shifts[1]
         for k in range(SHIFTS):
-            shifts[k] = SHIFT_UNIT * stack.row_shifts[row, LOCATION, k]
+            shifts[k] = SHIFT_UNIT * own.row_shifts[row, k]
         pull = huber(mixer.dot(own.calibrator, shifts) - r)[0]
         mixer.descend(own.calibrator, shifts, weight * pull, weight * LOCATION_CURVATURE)
 

@@ -104,6 +104,23 @@ def begin(delays: DelayEstimator, row: int, now: float, importance: float) -> No
 
 
 @helper
+def recall(delays: DelayEstimator, row: int, opened: float, is_at_risk: bool) -> None:
+    """A row from disk. The sample in memory has stood for it, so it has no weight."""
+    if is_at_risk:
+        row_set.add(delays.waiting, row)
+    delays.opened[row], delays.age_scale[row] = opened * is_at_risk, 1.0
+    delays.importance[row] = delays.weight[row] = 0.0
+
+
+@inline_helper
+def reweigh(delays: DelayEstimator, row: int, importance: float) -> None:
+    """Of a row that still waits. One that has ended has been counted with its old weight."""
+    if is_waiting(delays, row) and delays.importance[row] > 0.0:
+        delays.weight[row] *= importance / delays.importance[row]
+        delays.importance[row] = importance
+
+
+@helper
 def end(
     delays: DelayEstimator, row: int, now: float, label: int, is_held: bool, duration: float
 ) -> None:
@@ -111,7 +128,7 @@ def end(
 
     `duration` is NaN unless the row's own events tell how long it lasted.
     """
-    if not row_set.discard(delays.waiting, row):
+    if not row_set.discard(delays.waiting, row) or (label < 0 and delays.weight[row] == 0.0):
         return
     if label >= 0:
         was_down = feed.is_down(delays.feed, now) or delays.feed.is_stalled[label]

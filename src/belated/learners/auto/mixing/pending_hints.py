@@ -9,7 +9,7 @@ import math
 from belated.core.arrays import F32, F64, I32
 from belated.core.jit.compiled import helper, inline_helper
 from belated.core.state import State, stored
-from belated.core.steps import StepBatch
+from belated.core.steps import StepBatch, sample_importance
 from belated.learners.auto.mixing import residuals
 from belated.learners.auto.mixing.residuals import Residuals
 from belated.learners.auto.workspace import CATEGORIES, Workspace
@@ -58,7 +58,7 @@ def advance(hints: Hints, now: float) -> None:
 @helper
 def note_answer(hints: Hints, batch: StepBatch, work: Workspace, i: int, proba: F64) -> None:
     row = batch.row[i]
-    hints.classes[row], hints.importance[row] = work.classes, batch.importance[i]
+    hints.classes[row], hints.importance[row] = work.classes, sample_importance(batch, i)
     hints.answer_tick[row], hints.labels_then[row] = hints.tick, hints.labels
     for number in range(CATEGORIES):
         hints.category[row, number] = work.category[i, number]
@@ -79,7 +79,7 @@ def note_label(hints: Hints, batch: StepBatch, work: Workspace, i: int) -> None:
     if classes > max(label, 1):
         rate = _SKETCH_RATE if hints.sketch[label] > 0.0 else 1.0
         hints.sketch[label] += rate * (hints.proba[row, label] - hints.sketch[label])
-        recent, weight = hints.residuals, relevance(hints, row) * batch.importance[i]
+        recent, weight = hints.residuals, relevance(hints, row) * sample_importance(batch, i)
         for c in range(classes):
             p, hints.posterior[row, c] = hints.posterior[row, c], c == label
             recent.residual[c] = weight * ((c == label) - p)

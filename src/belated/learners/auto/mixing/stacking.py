@@ -82,10 +82,10 @@ class Stacking(State):
     shifts: F32 = scratch("output", _INPUTS)
     base: F32 = scratch("output")
     proba: F64 = scratch("output")
-    # The first three of those, as they were when each row was answered.
-    row_logits: F32 = stored("row_logits", "row", "output", EXPERTS + 1)
-    row_pull: F32 = stored("row_pull", "row", "output")
-    row_shifts: I16 = stored("row_shifts", "row", "output", _INPUTS, least=-(2**15))
+    # The first three of those, as they were when each row was answered, less the first class's.
+    row_logits: I16 = stored("row_logits", "row", "logit", EXPERTS + 1, least=-(2**15))
+    row_pull: I16 = stored("row_pull", "row", "logit", least=-(2**15))
+    row_shifts: I16 = stored("row_shifts", "row", "logit", _INPUTS, least=-(2**15))
 
     def start(self, experts: int) -> None:
         """Set the priors. So many `experts` share most of the weight; the class rates, the rest."""
@@ -156,7 +156,11 @@ def mix_step(
         for k in range(batch.start[i], batch.stop[i]):
             residuals.forget(hints.residuals, batch.recycled[k])
             reporting.clear(stack.reporting.weights[batch.recycled[k]])
-    elif steps.is_labelled(kind) or steps.frees_row(kind) or kind == steps.HOLD:
+    elif kind == steps.REWEIGHT:
+        hints.importance[row] = steps.sample_importance(batch, i)
+    elif kind == steps.RECALL:
+        hints.classes[row] = 0
+    elif steps.is_labelled(kind) or steps.frees_row(kind) or kind in (steps.HOLD, steps.PARK):
         row_set.discard(stack.accuracy.pending, row)
 
 
@@ -205,7 +209,7 @@ def _answer(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i:
             total += stack.instant.weights[expert] * logits[c, expert]
         logits[c, EXPERTS], stack.base[c] = total, log_prior[c] + stack.delayed_bias[c]
     mixer.mix(stack.delayed, stack.base, logits, classes, proba)
-    importance = float(batch.importance[i]) if batch.kind[i] == steps.OPEN else 0.0
+    importance = float(batch.sample_weight[i]) if batch.kind[i] == steps.OPEN else 0.0
     _pull_to_prior(stack, log_prior, classes, importance)
     for c in range(classes):
         stack.base[c] = math.log(proba[c])
@@ -264,12 +268,24 @@ def _pull_to_prior(stack: Stacking, log_prior: F32, classes: int, importance: fl
 @inline_helper
 def _store_inputs(stack: Stacking, batch: StepBatch, work: Workspace, i: int) -> None:
     row = batch.row[i]
-    for c in range(work.classes if work.trains_mixers[i] else 0):
-        stack.row_pull[row, c] = stack.pull[c]
-        for expert in range(EXPERTS + 1):
-            stack.row_logits[row, c, expert] = stack.logits[c, expert]
+    for c in range(1, work.classes if work.trains_mixers[i] else 0):
+        stack.row_pull[row, c - 1] = in_units(stack.pull[c] - stack.pull[0])
+        for k in range(EXPERTS + 1):
+            stack.row_logits[row, c - 1, k] = in_units(stack.logits[c, k] - stack.logits[0, k])
         for k in range(_INPUTS):
-            stack.row_shifts[row, c, k] = min(max(stack.shifts[c, k], -31.0), 31.0) / SHIFT_UNIT
+            stack.row_shifts[row, c - 1, k] = in_units(stack.shifts[c, k] - stack.shifts[0, k])
+
+
+@inline_helper
+def in_units(logit: float) -> int:
+    return int(min(max(logit, -31.0), 31.0) / SHIFT_UNIT + math.copysign(0.5, logit))
+
+
+@inline_helper
+def _recall(kept: I16, classes: int, out: F32) -> None:
+    for c in range(classes):
+        for k in range(kept.shape[1]):
+            out[c, k] = SHIFT_UNIT * kept[c - 1, k] if c else 0.0
 
 
 @helper
@@ -296,7 +312,7 @@ def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: 
     patience *= 5.0 - 4.0 * work.stability[i]
     stack.instant.patience = stack.delayed.patience = stack.calibrator.patience = patience
     if work.action[i] == RETRAIN:
-        importance, is_unseen = importance * (1.0 - work.upheaval[i]), False
+        is_unseen = False
     if is_unseen:
         _gather(stack, active, work, i, classes, NEIGHBOURS)
         for c in range(classes):
@@ -307,18 +323,21 @@ def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: 
         mixer.train(stack.instant, base, stack.logits, before, after, classes, importance, error)
         for c in range(classes):
             stack.instant_bias[c] -= min(_INSTANT_BIAS_RATE * importance, 1.0) * error[c]
-    known, weight = stack.hints.classes[row], pending_hints.relevance(stack.hints, row) * importance
+    known, weight = stack.hints.classes[row], steps.sample_importance(batch, i)
+    weight *= pending_hints.relevance(stack.hints, row)
+    weight *= 1.0 - work.upheaval[i] if work.action[i] == RETRAIN else 1.0
     is_trusted = stack.hints.answer_tick[row] >= stack.trusted_from
     if is_trusted and known > max(work.label[i], steps.previous_label(batch, i), 1):
         # The base has today's class rates, so that the experts are not blamed for an error in them.
         for c in range(known):
-            base[c] = log_prior[c] + stack.delayed_bias[c] + stack.row_pull[row, c]
-        mixer.train(stack.delayed, base, stack.row_logits[row], before, after, known, weight, error)
+            base[c] = log_prior[c] + stack.delayed_bias[c]
+            base[c] += SHIFT_UNIT * stack.row_pull[row, c - 1] if c else 0.0
+        _recall(stack.row_logits[row], known, stack.logits)
+        mixer.train(stack.delayed, base, stack.logits, before, after, known, weight, error)
         # The error of a rare class is small, and at the usual rate would never move its level.
         shifts, rate = stack.shifts, _DELAYED_BIAS_RATE * _rarity(log_prior, known)
+        _recall(stack.row_shifts[row], known, shifts)
         for c in range(known):
             stack.delayed_bias[c] -= rate * weight * error[c]
-            for k in range(_INPUTS):
-                shifts[c, k] = SHIFT_UNIT * stack.row_shifts[row, c, k]
             base[c] = log_prior[c] + shifts[c, _MIX]
         mixer.train(stack.calibrator, base, shifts, before, after, known, weight, error)
