@@ -197,6 +197,18 @@ def test_a_retry_of_advance_is_not_applied(client):
     assert model.stats()["service"]["journal_entries"] == before + 1
 
 
+def test_the_threshold_for_any_budget_comes_from_the_service(client):
+    keyed, model = client.for_key("thresholds"), Model("dogd", memory="2MB", timeout=1000)
+    rows = pl.DataFrame({"id": range(200), "x": np.linspace(-2, 2, 200), "time": range(200)})
+    for one in (keyed, model):
+        one.label(-1, "ok", 0), one.label(-2, "fraud", 0), one.label(-3, "ok", 0)
+        one.observe_many(rows, id="id", time="time")
+    assert keyed.stats("5/50")["thresholds"] == model.stats("5/50")["thresholds"]
+    assert keyed.stats("5/50")["thresholds"]["5/50"] is not None
+    with pytest.raises(BelatedError, match="Give a share of the rows"):
+        keyed.stats("many")
+
+
 @contextmanager
 def mock(*replies):
     """Gives each of (status, body) in turn, and then the last for good. None cuts the line."""

@@ -142,9 +142,9 @@ class Client:
         replies = self._all(_EVENTS, events)
         return [None if "accepted" in it else self._prediction(it) for it in replies]
 
-    def stats(self) -> dict[str, Any]:
+    def stats(self, review_budget: str | float | None = None) -> dict[str, Any]:
         """The champion's `stats()`, with `key`, `challengers` and `service`."""
-        return dict(self._connection.get("/v1/stats", key=self._key))
+        return dict(self._connection.get("/v1/stats", key=self._key, review_budget=review_budget))
 
     def keys(self) -> list[str]:
         """All the service's keys, in order."""

@@ -210,9 +210,10 @@ class Engine:
             self.settings = replace(self.settings, memory=size)
             self._tell_news()
 
-    def stats(self) -> dict[str, Any]:
+    def stats(self, review_budget: str | float | None = None) -> dict[str, Any]:
         with self._lock:
-            return describe(self.settings, self.schema, self.time_kind, self.task, self.pipeline)
+            parts = self.settings, self.schema, self.time_kind, self.task, self.pipeline
+            return describe(*parts, review_budget)
 
     def health(self) -> list[dict[str, Any]]:
         """`stats()["health"]`, without the cost of the rest."""

@@ -203,9 +203,13 @@ class Model:
         """Raise or lower the budget, keeping as much as fits."""
         self._engine.resize(memory)
 
-    def stats(self) -> dict[str, Any]:
-        """Counts, memory use and metrics, as a plain dict that JSON can hold."""
-        return self._engine.stats()
+    def stats(self, review_budget: str | float | None = None) -> dict[str, Any]:
+        """Counts, memory use and metrics, as a plain dict that JSON can hold.
+
+        Args:
+            review_budget: One more for its "thresholds", such as `"3%"` or `"200/d"`.
+        """
+        return self._engine.stats(review_budget)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything the model holds. A crash leaves any earlier file as it was."""

@@ -13,6 +13,7 @@ from belated.engine.inputs.schema import Schema
 from belated.engine.join.dock import is_active
 from belated.engine.join.expiry import kept_share
 from belated.engine.join.state import Join, loan
+from belated.engine.metrics.thresholds import ReviewBudget, thresholds
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings
 from belated.engine.tasks import Task
@@ -32,7 +33,11 @@ def describe(
     time_kind: TimeKind | None,
     task: Task,
     pipeline: Pipeline,
+    review_budget: str | float | None,
 ) -> dict[str, Any]:
+    asked = None if review_budget is None else ReviewBudget.parse(review_budget, "review_budget")
+    if asked:
+        asked.check_clock(time_kind)
     pipeline.flush()
     join, rows, clock = pipeline.join, pipeline.join.rows, pipeline.join.clock
     held = bytes_in_use(pipeline.budget, join, pipeline.learner, pipeline.scorer, pipeline.monitor)
@@ -82,7 +87,8 @@ def describe(
         "feature_changes": pipeline.learner.feature_changes(join.vocabulary.name_of),
         "learner_stats": pipeline.learner.stats(list(map(str, task.outputs)), clock.now) | chosen,
         "health": narrator(settings, time_kind, task, pipeline).current(),
-        "metrics": task.metrics(join),
+        "metrics": (metrics := task.metrics(join)),
+        "thresholds": thresholds(pipeline.monitor.recent, task.classes, metrics, asked),
     }
 
 

@@ -200,12 +200,12 @@ class Store:
             self._cache.keep_journal_short()
             self._folder.discard()
 
-    def stats(self, key: str = "") -> dict[str, Any] | None:
+    def stats(self, key: str = "", review_budget: str | None = None) -> dict[str, Any] | None:
         """None if there is no such key. Raises StateError if it is damaged."""
         with self.lock:
             if key and key not in self._cache.keys:
                 return None
-            return self._models(key).stats() | {"key": key, "service": self.summary()}
+            return self._models(key).stats(review_budget) | {"key": key, "service": self.summary()}
 
     def resident_stats(self, limit: int) -> dict[str, dict[str, Any]]:
         """The stats of those of the first `limit` keys that are in memory."""

@@ -20,6 +20,7 @@ from belated.engine.health.feeds import ALL, Feeds
 from belated.engine.health.findings import CURRENT, Findings
 from belated.engine.health.joining import Joining
 from belated.engine.health.quality import Quality
+from belated.engine.health.recent import RecentAnswers, note_answer
 from belated.engine.join import notices
 
 _MOST_FEEDS, _MOST_EPISODES, _MOST_COHORTS, _MOST_WATCHED = 33, 64, 64, 1024
@@ -36,9 +37,11 @@ class Monitor(State):
     joining: Joining = stored("joining")
     quality: Quality = stored("quality")
     mix: ClassMix = stored("mix")
+    recent: RecentAnswers = stored("recent")
 
     def fit(self, room: int, outputs: int) -> None:
         """Size the tables for `room` bytes. The findings and the feed of all labels always stay."""
+        self.recent.fit(room // 3, outputs if self.has_classes else 1)
         sizes = {"episode": CURRENT, "feed": 1, "cohort": _FEWEST_COHORTS, "watched": 0}
 
         def take(axis: str, most: int, part: float) -> None:
@@ -82,6 +85,7 @@ def watch(monitor: Monitor, batch: StepBatch, i: int) -> None:
     if kind == steps.OPEN:
         findings.waiters += 1
         quality.open_row(monitor.quality, batch.ordinal[i], batch.time[i])
+        note_answer(monitor.recent, batch, i, monitor.has_classes)
     elif _ends_wait(batch, i):
         quality.count_waiting(monitor.quality, batch.ordinal[i], -1.0)
     if steps.is_observation(kind):

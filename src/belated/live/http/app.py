@@ -144,8 +144,11 @@ class App:
         return await self._reading(self._store.explain)(request)
 
     async def _stats(self, request: Request) -> Response:
-        key = request.query_params.get("key", "")
-        stats = await self._queue.read(lambda: self._store.stats(key))
+        key, budget = request.query_params.get("key", ""), request.query_params.get("review_budget")
+        try:
+            stats = await self._queue.read(lambda: self._store.stats(key, budget))
+        except ConfigError as error:
+            raise Problem(422, str(error)) from None
         return _json(_of_key(stats, key))
 
     async def _models(self, request: Request) -> Response:

@@ -91,8 +91,8 @@ def document() -> _Schema:
         "getStats",
         "A key's counts and scores, its challengers', and the service's counts",
         _schema(Stats),
-        errors=(404, 429, 503),
-        parameters=[_parameter("key", str, default="")],
+        errors=(404, 422, 429, 503),
+        parameters=[_parameter("key", str, default=""), _parameter("review_budget", str)],
     )
     keys = _operation(
         "listKeys",

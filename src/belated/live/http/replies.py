@@ -74,6 +74,7 @@ class ModelStats(TypedDict):
     classes: list[Label]
     health: list[Finding]
     metrics: dict[str, Any]
+    thresholds: dict[str, float | None]
     rows: int
     pending: int
     completed: int

@@ -91,9 +91,9 @@ class ModelSet:
     def health_codes(self) -> tuple[str, ...]:
         return tuple(finding["code"] for finding in self.champion.health())
 
-    def stats(self) -> dict[str, Any]:
-        challengers = {model.member.name: model.engine.stats() for model in self._challengers}
-        return self.champion.stats() | {"challengers": challengers}
+    def stats(self, review_budget: str | None = None) -> dict[str, Any]:
+        challengers = {it.member.name: it.engine.stats(review_budget) for it in self._challengers}
+        return self.champion.stats(review_budget) | {"challengers": challengers}
 
     def _take(self, models: list[MemberModel]) -> None:
         self.models, self._challengers = models, models[1:]
