@@ -31,7 +31,7 @@ def local_lines(runs: dict, key: str, id: str = "id") -> pl.DataFrame:
     """The runs' predictions with their keys and ids, and 0 for a class that a key never has."""
     frames = []
     for name, (rows, result) in runs.items():
-        lines = result.predictions.drop("row")
+        lines = result.predictions.drop("row", id)
         if lines.width == 3:  # a key with no label at all has no p_ column, and no label type
             lines = lines.with_columns(prediction=None, label=None)
         came = pl.all_horizontal(True, pl.col("^p_.*$").is_not_null()).alias("came")

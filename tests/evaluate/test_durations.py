@@ -28,7 +28,7 @@ def test_a_log_of_events_ends_rows_with_a_null_label(timer, tickets):
     ends = rows.drop_nulls().select("id", time="closed", label=None)
     log = pl.concat([starts, ends], how="diagonal").sort("time")
     flat, logged = belated.replay(tickets, **TIMES, **options), belated.replay(log, **options)
-    assert_frame_equal(logged.predictions.drop("row"), flat.predictions.drop("row"))
+    assert_frame_equal(logged.predictions.drop("row", "id"), flat.predictions.drop("row"))
     with pytest.raises(BelatedError, match='End it with "label": null'):
         belated.replay(log.with_columns(label=pl.when(pl.col("id") == 7).then(1)), **options)
 

@@ -40,7 +40,7 @@ def test_a_file_gives_what_single_calls_do_and_so_does_its_model(name, tmp_path)
         if at >= 10:
             model.label(at - 10, ROWS[at - 10]["label"], at - 0.5)
         expected.append(model.observe(row["id"], rows[at], row["t"]).proba.get(True))
-    assert result.predictions[100:, -1].to_list() == expected[100:]
+    assert result.predictions[100:, -2].to_list() == expected[100:]
     for at in range(490, 500):
         model.label(at, ROWS[at]["label"], at + 9.5)
     assert [*map(result.models["auto"].predict, rows[:20])] == [*map(model.predict, rows[:20])]

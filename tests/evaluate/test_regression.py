@@ -51,7 +51,7 @@ def test_a_replay_gives_what_single_calls_give(orders):
     asked = {"task": "regression", "timeout": 15, "quantiles": [0.2, 0.8]}
     options = TIMED | asked | {"learner": ["dogd", "auto"], "default_label": "1.5"}
     lines = belated.replay(log, id="id", weight="weight", censor_time="lost", **options).predictions
-    assert lines.columns == ["row", "learner", "label", "value", "q_0.2", "q_0.8"]
+    assert lines.columns == ["row", "learner", "label", "value", "q_0.2", "q_0.8", "id"]
     parts = ("seen", "known", "lost")
     events = [
         (it[part], part, it) for it in log.to_dicts() for part in parts if it[part] is not None
@@ -66,7 +66,7 @@ def test_a_replay_gives_what_single_calls_give(orders):
                 model.label(row["id"], row["label"], time)
             else:
                 model.censor(row["id"], time)
-        assert lines.filter(learner=learner).drop("row", "learner").rows() == answers
+        assert lines.filter(learner=learner).drop("row", "learner", "id").rows() == answers
         assert (answers[-1][-1] is None) == (learner == "dogd")
 
 

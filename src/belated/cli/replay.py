@@ -79,6 +79,21 @@ def replay(
     task: flags.Task = None,
     within: flags.Within = None,
     quantiles: flags.Quantiles = None,
+    baseline: Annotated[
+        str | None, option("COL", "Your present model's logged answer, to compare with.")
+    ] = None,
+    slice: Annotated[
+        list[str] | None, option("COL", "Also give the figures by its values. Repeatable.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, option("COL", "Copy it into the predictions. Repeatable.")
+    ] = None,
+    review_budget: Annotated[
+        str | None, option("BUDGET", "How many rows may be flagged, such as 1% or 200/d.")
+    ] = None,
+    cost: Annotated[
+        str | None, option("SPEC", "What errors cost, such as missed=amount,false-alarm=5.")
+    ] = None,
     seed: Annotated[int, option("N", "Seeds the simulation and new models. Default: 0.")] = 0,
     predictions: Annotated[
         Path | None, option("OUT", "Write every prediction to a .parquet or .csv file.")
@@ -138,6 +153,11 @@ def replay(
         text=text,
         entities=entity,
         **flags.questions(task, within, quantiles),
+        baseline=baseline,
+        slice=slice or (),
+        keep=keep or (),
+        review_budget=review_budget,
+        cost=cost,
         seed=seed,
         resume=resume,
         save=save,
@@ -147,6 +167,7 @@ def replay(
         progress=True,
     )
     if as_json:
-        print_json({"rows": result.rows, "learners": result.metrics, "input": result.input})
+        found = {"rows": result.rows, "learners": result.metrics, "input": result.input}
+        print_json(found | ({"decisions": result.decisions} if result.decisions else {}))
     else:
         print_replay(result)

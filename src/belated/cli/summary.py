@@ -51,6 +51,7 @@ _WHEN = {
 _SETTINGS = ("clock", "timeout", "default_label", "memory", "seed")
 _SHOWN_AT_ZERO = ("scored", "mature", "completed", "pending")
 _TITLES = {"features": "features and categories", "pending_features": "of which lack features"}
+_EPOCH_SECONDS = (1e8, 4.2e9)  # times that are dates from 1973 to 2103
 _NAMED = 3  # features in a line
 
 
@@ -60,7 +61,28 @@ def print_replay(result: "ReplayResult") -> None:
         write("\n")
         lines = ([key.replace("_", " "), f"{n:,}"] for key, n in counts.items())
         print_table(["in the input", "count"], lines)
+    if result.decisions:
+        _print_decisions(result.decisions)
     print_health(result.health, result.metrics)
+
+
+def _print_decisions(decisions: Mapping[str, Any]) -> None:
+    from belated.evaluate.report.page import QUESTIONS
+    from belated.evaluate.report.questions.decisions import decision_sections
+    from belated.evaluate.report.section import Cell, Table
+    from belated.evaluate.report.wording import NAME_END, NAME_START
+
+    def plain(cell: str | Cell) -> str:
+        text = cell if isinstance(cell, str) else cell.text + f" ({cell.below})" * bool(cell.below)
+        return text.replace(NAME_START, "").replace(NAME_END, "")
+
+    for name, section in decision_sections(decisions).items():
+        write(f"\n{QUESTIONS[name][1]} {inert(plain(section.answer))}\n")
+        for table in (part for part in section.body if isinstance(part, Table)):
+            write("\n")
+            print_table([*map(plain, table.header)], ([*map(plain, it)] for it in table.lines))
+        for line in filter(None, [*section.cautions, section.method]):
+            write(f"\n{inert(plain(line))}\n")
 
 
 def print_health(
@@ -196,6 +218,8 @@ def _reach_in_words(metrics: Mapping[str, Mapping[str, Any]]) -> list[str]:
 
 
 def _time(time: float, kind: str) -> str:
+    if kind == "number" and _EPOCH_SECONDS[0] <= time < _EPOCH_SECONDS[1]:
+        kind = "aware"
     if kind in ("naive", "aware") and abs(time) < 6e10:  # within the calendar
         moment = datetime(1970, 1, 1) + timedelta(seconds=round(time))
         return f"{moment}{' UTC' if kind == 'aware' else ''}"

@@ -11,6 +11,7 @@ from belated.evaluate.arrival.segment import Segment
 from belated.evaluate.predictions import Predictions
 
 if TYPE_CHECKING:
+    from belated.evaluate.decisions.judge import Judge
     from belated.evaluate.report import Report
 
 _EVENTS_A_CALL = 1 << 20
@@ -24,6 +25,7 @@ def deliver(
     segments: Iterable[Segment],
     models: Mapping[str, Model],
     predictions: Predictions | None,
+    judge: "Judge | None",
     report: "Report | None",
     advance: Advance | None,
 ) -> None:
@@ -41,6 +43,8 @@ def deliver(
                 report.after(rows, answers)
             if predictions is not None:
                 predictions.add(segment, answers)
+            if judge is not None:
+                judge.add(segment, answers)
             if advance is not None:
                 advance(segment.events.id_hashes.size)
 
@@ -56,6 +60,7 @@ def _cut(segment: Segment, length: int) -> Iterator[Segment]:
             segment.outcomes[rows],
             segment.label_times[rows],
             segment.is_censored[rows],
+            None if segment.frame is None else segment.frame[rows],
         )
         done = rows.stop
 

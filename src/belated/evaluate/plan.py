@@ -8,6 +8,7 @@ from typing import Self, TypeAlias
 from belated.core.errors import ConfigError
 from belated.core.spec import LearnerSpec
 from belated.engine.model import Model
+from belated.evaluate.decisions.options import Decisions
 from belated.evaluate.models import ModelOptions, check_can_be_saved
 from belated.evaluate.reading.columns import Columns
 from belated.evaluate.simulation.delays import Simulation
@@ -51,6 +52,7 @@ class Plan:
     simulation: Simulation = field(default_factory=Simulation)
     swaps: list[Swap] = field(default_factory=list)
     settings: ModelOptions = field(default_factory=ModelOptions)
+    decisions: Decisions = field(default_factory=Decisions)
     resume: str | os.PathLike[str] | Model | None = None
     key: str | None = None  # whose events to take from a log of the service
     title: str | None = None  # the report's heading, if not the file's name

@@ -1,5 +1,6 @@
 """The answers of a replay, gathered as they come and given back in file order."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -13,9 +14,16 @@ from belated.engine.inputs.questions import Questions
 from belated.engine.inputs.tables import class_column, likeliest, number_columns
 from belated.engine.model import Model
 from belated.evaluate.arrival.segment import Segment
-from belated.evaluate.external_sort import Sorter, TempSpace
+from belated.evaluate.external_sort import Cursor, Sorter, TempSpace
+from belated.evaluate.reading.carried import Kept
 
 _CODES = {"prediction": pl.Int16, "outcome": pl.Int16}
+# The names that the predictions may have of their own, and those that polars takes for patterns.
+_TAKEN = re.compile(
+    r"row|learner|prediction|label|duration|value|(p|q|within)_.*|mature|scored_as|weight|baseline"
+    r"|(baseline_)?(threshold|flagged|flagged_by_cost)|\*|\^.*\$|",
+    re.DOTALL,
+)
 
 
 class Predictions:
@@ -24,6 +32,7 @@ class Predictions:
         models: Mapping[str, Model],
         classes: Sequence[Label],
         questions: Questions,
+        kept: Sequence[Kept],
         space: TempSpace,
     ) -> None:
         """`classes` are those of the input, by which segments give their outcomes."""
@@ -35,13 +44,27 @@ class Predictions:
         truth = [] if questions.has_classes else ["label" if self._has_amounts else "duration"]
         self._numbers = [*truth, *self._shares, *questions.columns(sorted(self._classes))]
         self._by_row = {name: Sorter(space, "row") for name in models}
+        self._kept: dict[str, Kept] = {}
+        for column in kept:
+            name = column.name
+            while _TAKEN.fullmatch(name) or name in self._kept:
+                name = f"input_{name}"
+            self._kept[name] = column
+        self._annotations = {name: Sorter(space, "row") for name in models}
+        self._blank = pl.DataFrame()  # the annotations' columns, with no rows
 
     def add(self, segment: Segment, answers: Mapping[str, Answers]) -> None:
+        kept = self._kept_of(segment.frame)
         for name, its in answers.items():
             truth = _of_amounts if self._has_amounts else _of_durations
             head = self._of_classes(segment, its) if self._codes else truth(segment)
             columns = {"row": segment.rows, **head, **number_columns(its, sorted(self._classes))}
-            self._by_row[name].add(pl.DataFrame(columns))
+            self._by_row[name].add(pl.DataFrame(columns).with_columns(kept))
+
+    def annotate(self, learner: str, frame: pl.DataFrame) -> None:
+        """Take more columns by "row". Every row that was added must get them."""
+        self._annotations[learner].add(frame)
+        self._blank = frame.drop("row").clear()
 
     def add_absent(self, frames: Iterable[pl.DataFrame]) -> None:
         """Take the "row", "outcome" and any "amount" of those whose features never came."""
@@ -50,14 +73,27 @@ class Predictions:
             lines = frame.with_columns(prediction=pl.lit(-1, pl.Int16)).select("row", *self._codes)
             truth = {"label": frame["amount"].fill_nan(None)} if "amount" in frame else {}
             for sorter in self._by_row.values():
-                sorter.add(lines.with_columns(**no_numbers | truth))
+                sorter.add(lines.with_columns(**no_numbers | truth).hstack(self._kept_of(frame)))
+            for sorter in self._annotations.values() if self._blank.width else ():
+                blank = self._blank.clear(frame.height).with_columns(mature=False, weight=0.0)
+                sorter.add(frame.select("row").hstack(blank))
 
     def drain(self) -> Iterator[pl.DataFrame]:
         """The lines, learner by learner, after a frame that has only their columns."""
         schema = {"row": pl.Int64, **self._codes, **dict.fromkeys(self._numbers, pl.Float64)}
-        yield self._lines("", pl.DataFrame(schema=schema))
+        empty = pl.DataFrame(schema=schema)
+        yield self._lines("", empty.hstack(self._kept_of(empty))).hstack(self._blank)
         for name, sorter in self._by_row.items():
-            yield from (self._lines(name, frame) for frame in sorter.drain())
+            annotations = Cursor(self._annotations[name].drain())
+            for frame in sorter.drain():
+                lines = self._lines(name, frame)
+                if self._blank.width:
+                    lines = lines.hstack(annotations.take(frame.height).drop("row"))
+                yield lines
+
+    def _kept_of(self, frame: pl.DataFrame | None) -> list[pl.Series]:
+        assert frame is not None
+        return [its.of(frame).alias(f"kept {at}") for at, its in enumerate(self._kept.values())]
 
     def _of_classes(self, segment: Segment, answers: Answers) -> dict[str, Any]:
         by_class = np.ascontiguousarray(answers.proba.T)
@@ -75,7 +111,8 @@ class Predictions:
             for title, name in zip(("prediction", "label"), self._codes, strict=False)
         }
         named = frame.select("row", learner=pl.lit(learner), **classes)
-        return named.hstack(frame.select(self._numbers))
+        kept = [frame[f"kept {at}"].alias(name) for at, name in enumerate(self._kept)]
+        return named.hstack(frame.select(self._numbers)).hstack(kept)
 
 
 def _of_amounts(segment: Segment) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from belated.core.label import Label
 from belated.engine.model import Horizons, Model
 from belated.engine.settings import StreamSpec
+from belated.evaluate.decisions.options import CostSpec, Decisions
 from belated.evaluate.models import Learners, ModelOptions, listed_classes, named_learners
 from belated.evaluate.plan import Outputs, Plan
 from belated.evaluate.reading.columns import Columns
@@ -58,6 +59,11 @@ def replay(
     task: str | None = None,
     within: Horizons | None = None,
     quantiles: Iterable[float] | None = None,
+    baseline: str | None = None,
+    slice: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
+    review_budget: str | float | None = None,
+    cost: CostSpec | None = None,
     seed: int = 0,
     resume: str | os.PathLike[str] | Model | None = None,
     save: str | os.PathLike[str] | None = None,
@@ -103,6 +109,12 @@ def replay(
         text, entities: As for `Model`: the columns of free text, and the ids whose history is kept.
         task, within, quantiles: As for `Model`. A duration needs no `label`: a row ends at its
             `label_time`.
+        baseline: The column of another model's logged answers, to compare with. It is no feature.
+        slice: Columns by whose values the figures are also given.
+        keep: Columns to copy into the predictions, as the id is.
+        review_budget: How many rows may be flagged: a share such as `"1%"`, or `"200/d"`.
+        cost: What a miss and a false alarm cost, each a number or a column:
+            `"missed=amount,false-alarm=5"`, or a dict of the two.
         seed: Seeds the simulation and any new model.
         resume: A model, or its file, to go on from. A `Model` is copied, not changed.
         save: Where to save the model.
@@ -142,6 +154,7 @@ def replay(
         ),
         # With `resume`, the default learner stands for whichever one was saved.
         learners={} if resume is not None and learner == "auto" else named_learners(learner),
+        decisions=Decisions.parse(baseline, slice, keep, review_budget, cost),
         resume=resume,
         key=None if key is None else str(key),
         outputs=Outputs.checked(save, predictions, report, [frame_or_path, labels], resume),

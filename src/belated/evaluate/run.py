@@ -14,6 +14,7 @@ from belated.core.errors import ConfigError, InputWarning
 from belated.core.label import Label
 from belated.engine.inputs.events import TimeKind
 from belated.engine.model import Model, engine_of
+from belated.engine.settings import StreamSpec
 from belated.evaluate.arrival.event_order import EventSchedule
 from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.deliver import deliver, progress_bar
@@ -37,9 +38,13 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
     saved = None if plan.resume is None else saved_model(plan.resume)
     questions = plan.settings.questions(saved)
     has_label, has_amounts = not questions.timing.is_duration, questions.timing.has_amounts
-    plan = replace(
-        plan, columns=replace(plan.columns, has_label=has_label, has_amounts=has_amounts)
-    )
+    asked, outputs = plan.decisions, plan.outputs
+    asked.check(questions)
+    is_wanted = keep_predictions or outputs.predictions is not None
+    stream = engine_of(saved).settings.stream if saved else StreamSpec.of(plan.settings.stream)
+    columns = asked.with_roles(plan.columns, stream.as_json().get("offset"))
+    columns = replace(columns, has_label=has_label, has_amounts=has_amounts, keeps_id=is_wanted)
+    plan = replace(plan, columns=columns)
     # A frame that is in memory already gains nothing by going to disk.
     with TempSpace(may_use_disk=not all(map(is_in_memory, plan.sources))) as space:
         with progress_bar("Reading", None, progress):
@@ -50,6 +55,13 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
             labels, declared = plan.settings.read_classes(logs[-1].labels, saved)
             clock = _clock(plan, logs, saved)
             models = _models(plan, saved, labels.classes, declared, clock.kind)
+            if asked.budget:
+                asked.budget.check_clock(clock.kind)
+            judge = None
+            if asked.has_figures:
+                from belated.evaluate.decisions.judge import Judge
+
+                judge = Judge(asked, models, labels, logs[0].carried, rows, space)
             schema = schema_of(logs)
             for model in models.values():
                 engine_of(model).adopt(schema)
@@ -68,27 +80,32 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
             warnings.warn(note, InputWarning, stacklevel=3)
         found["notes"] += file_notes(logs)
 
-        outputs, report = plan.outputs, None
+        report = None
         if outputs.report is not None:
             from belated.evaluate.report import report_for
 
             report = report_for(models, rows, plan.title or _title(plan.sources[0]))
-        predictions = Predictions(models, labels.classes, questions, space)
-        is_wanted = keep_predictions or outputs.predictions is not None
+        predictions = Predictions(models, labels.classes, questions, logs[0].carried.copied, space)
         with progress_bar(", ".join(models), schedule.events, progress) as advance:
             segments = schedule.segments(swapper)
-            deliver(segments, models, predictions if is_wanted else None, report, advance)
+            deliver(segments, models, predictions if is_wanted else None, judge, report, advance)
+        metrics = {name: _metrics(model) for name, model in models.items()}
+        decisions = (
+            judge.close(metrics, predictions.annotate if is_wanted else None) if judge else {}
+        )
+        for note in decisions.get("notes", ()):
+            warnings.warn(note, InputWarning, stacklevel=3)
         predictions.add_absent(schedule.absent.drain() if is_wanted else ())
         lines = _lines(predictions, outputs.predictions, keep_predictions)
 
-    metrics = {name: _metrics(model) for name, model in models.items()}
     health = _health(models)
     if report is not None and outputs.report is not None:
-        report.write(outputs.report, metrics, found["notes"], health)
+        curves = judge.curves if judge else None
+        report.write(outputs.report, metrics, found["notes"], health, decisions, curves)
     # The model goes last: a run that failed to write anything else can then be run again.
     if outputs.save is not None:
         next(iter(models.values())).save(outputs.save)
-    return ReplayResult(rows, lines, metrics, models, found, health)
+    return ReplayResult(rows, lines, metrics, models, found, health, decisions)
 
 
 def _title(source: Source) -> str:
@@ -107,7 +124,7 @@ def _check_ends(plan: Plan, log: Log) -> None:
 def _clock(plan: Plan, logs: list[Log], saved: Model | None) -> Clock:
     parts = ("event_time", "feature_time", "label_time", "censor_time")
     readers = [log.times[part] for part in parts for log in logs if part in log.times]
-    durations = [*plan.settings.durations, *plan.simulation.durations]
+    durations = [*plan.settings.durations, *plan.simulation.durations, *plan.decisions.durations]
     resumed = (engine_of(saved).time_kind, engine_of(saved).now) if saved else (None, None)
     clock = infer_clock(readers, durations, resumed, plan.conventions.time_zone)
     events = logs[0].event_span(clock)

@@ -71,8 +71,7 @@ def test_a_cold_start_is_told_apart_from_noise(tmp_path):
     options = {"delay": {0: "never", 1: "exp:500"}, "timeout": 3000, "default_label": 0}
     page = report_on(tmp_path, planted(20_000), ["auto", "dogd"], **options)
     assert page["learner"].answer.endswith("over dogd is owed to the cold start.")
-    assert page["cost"].answer.startswith("Only a slow start")
-    assert "The cold start weighs on these figures" in page["cost"].text
+    assert page["cost"].answer.startswith("After a cold start in the first 6,667 rows, no cost can")
 
 
 def test_no_learner_is_advised_when_a_baseline_is_better(tmp_path):

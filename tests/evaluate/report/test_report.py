@@ -42,7 +42,9 @@ def test_a_river_model_gets_every_answer(tmp_path):
 
     page = report_on(tmp_path, planted(1200), linear_model.LogisticRegression(), delay=100)
     assert "relies most on strong" in page["importance"].answer
-    assert page["cost"].answer.startswith(("Instant labels would cut", "No cost can be shown"))
+    assert page["cost"].answer.startswith(
+        "After a cold start in the first 300 rows, instant labels"
+    )
 
 
 def test_a_resumed_models_twin_starts_as_wise(tmp_path):
@@ -101,7 +103,8 @@ def test_odd_clocks(tmp_path, times):
 def test_a_thousand_classes(tmp_path):
     page = report_on(tmp_path, planted(2500, label=np.arange(2500) % 1000), delay=5)
     assert page["waits"].line("988 rarer classes")[0] == f"{2500 - 12 * 3:,}"
-    assert len(page["waits"].charts[0]["series"]) == 6
+    assert [len(view["series"]) for view in page["waits"].charts[0]["views"]] == [6] * 8
+    assert "the 48 commonest of the 1,000 classes" in page["waits"].text
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from belated.evaluate.arrival.leaks import LeakSample
 from belated.evaluate.arrival.pairing import AMOUNT, IdCounts, Pairing, count_duplicates
 from belated.evaluate.arrival.segment import Segment
 from belated.evaluate.external_sort import Cursor, Sorter, Spool, TempSpace
+from belated.evaluate.reading.carried import PREFIX
 from belated.evaluate.reading.clock import Clock
 from belated.evaluate.reading.logs import Log
 from belated.evaluate.simulation.delays import Draws, arrivals
@@ -28,6 +29,7 @@ _NO_EVENTS = pl.DataFrame(
     | {"amount": pl.Float64}
 )
 _CENSOR_TIME = pl.col("^censor_time$")  # a pattern, since a log need not have it
+_CARRIED = pl.selectors.starts_with(PREFIX)
 
 
 class Schedule:
@@ -73,7 +75,8 @@ class Schedule:
             table = swapper.apply(feature_table(self._log.features.features(rows), rows.height))
             weights = rows["weight"].to_numpy(writable=True) if "weight" in rows else None
             times, done = rows["time"].to_numpy(), 0
-            rows = rows.select(pl.selectors.by_name(_NO_EVENTS.columns, require_all=False))
+            own = pl.selectors.by_name(*_NO_EVENTS.columns, "censor_time", require_all=False)
+            rows = rows.select(own | _CARRIED)
             # The next frame may have more rows at the last time, so labels at that time wait.
             while labels.height and (last := labels["time"][-1]) < times[-1]:
                 stop = int(times.searchsorted(last, "right"))
@@ -152,9 +155,9 @@ class Schedule:
         censor, arrival = _floats(frame, "censor_time"), frame["label_arrival"].to_numpy()
         self.censored_before_row += int(np.count_nonzero(censor < event))
         frame = frame.with_columns(is_censored=np.isfinite(censor) & ~(arrival <= censor))
-        frame = frame.drop("event_time", "feature_time", "label_time", "censor_time", strict=False)
+        frame = frame.drop("event_time", "feature_time", "label_time", strict=False)
         if (never := frame["time"].is_nan()).any():
-            self.absent.add(frame.select("row", "outcome", AMOUNT).filter(never))
+            self.absent.add(frame.select("row", "outcome", AMOUNT, _CARRIED).filter(never))
             frame = frame.filter(~never)
         self._rows.add(frame)
         self.events += frame.height
@@ -188,7 +191,7 @@ class Schedule:
             weights=weights,
         )
         label_times, is_censored = rows["label_arrival"].to_numpy(), rows["is_censored"].to_numpy()
-        return Segment(events, rows["row"].to_numpy(), outcomes, label_times, is_censored)
+        return Segment(events, rows["row"].to_numpy(), outcomes, label_times, is_censored, rows)
 
 
 def _floats(frame: pl.DataFrame, name: str) -> F64:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import polars as pl
+
 from belated.core.arrays import BOOL, F64, I64
 from belated.engine.inputs.events import Events
 
@@ -15,3 +17,4 @@ class Segment:
     outcomes: I64  # the row's label in the end, as a place in `events.labels`; -1 if it has none
     label_times: F64  # when its first label arrives, on the events' clock; NaN for never
     is_censored: BOOL  # whether it is censored before any label of its has come
+    frame: pl.DataFrame | None = None  # has any "censor_time", and the columns that are carried

@@ -27,6 +27,8 @@ class Columns:
     known_ahead: Sequence[str] = ()  # features that are no leaks
     skips_untimed: bool = False  # whether a row with no event time is skipped, or refused
     has_amounts: bool = False  # whether the labels are numbers, and not classes
+    carried: Sequence[tuple[str, str]] = ()  # that go beside the rows, each with its flag
+    keeps_id: bool = False  # whether the id does too
 
     def __post_init__(self) -> None:
         if self.label_time is not None and self.clock is None:

@@ -80,6 +80,7 @@ class EventLog(Log):
             "$.label", "$.id", weight="$.weight", ignore=ignore, known_ahead=named.known_ahead
         )
         columns = replace(columns, has_label=named.has_label, has_amounts=named.has_amounts)
+        columns = replace(columns, carried=named.carried, keeps_id=named.keeps_id)
         events = replace(source, read=lambda: self._events(source))
         super().__init__(events, columns, conventions, known, space, has_rows=True, has_labels=True)
 

@@ -16,6 +16,7 @@ from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.tables import WEIGHT_REMEDY, row_hashes, row_weights
 from belated.engine.settings import StreamSpec
 from belated.evaluate.external_sort import Spool, TempSpace
+from belated.evaluate.reading.carried import Carried
 from belated.evaluate.reading.clock import Clock
 from belated.evaluate.reading.columns import ColumnFinder, Columns
 from belated.evaluate.reading.ends import EndReader
@@ -60,7 +61,8 @@ class Log:
     - "row", the position in the input, "id_hash" and "weight";
     - "event_time", "feature_time", "label_time" and "censor_time";
     - "code", the label's place among the classes, or -1. Until `drain`, it is among the spellings;
-    - "amount", a regression's label, or NaN.
+    - "amount", a regression's label, or NaN;
+    - those of `carried`.
     """
 
     is_nested = False  # its features then keep their types, even in a text file
@@ -98,6 +100,7 @@ class Log:
         elif self._columns.has_label:
             missing = self.dialect.of(self._columns.label).missing
             self.labels = LabelReader(missing, MAX_CLASSES, is_text)
+        self.carried = Carried(self._columns, self.finder, self.dialect)
         self.times: dict[str, TimeReader] = {}
         self.placeholders: dict[str, Placeholders] = {}
         self._doubts: dict[str, Cell] = {}
@@ -122,7 +125,7 @@ class Log:
             self._columns.check_label(table)
             read = self._identity(table)
             read |= self._labels(table) if self._has_labels else {}
-            read |= self._rows(table) if self._has_rows else {}
+            read |= self.carried.read(table) | self._rows(table) if self._has_rows else {}
             read |= self._censoring(table)
             self._spool.add(pl.DataFrame(read))
             self.height += table.height

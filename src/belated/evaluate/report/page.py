@@ -12,6 +12,9 @@ from belated.evaluate.report.wording import NAME_END, NAME_START, legible
 
 QUESTIONS = {  # a word for the list of contents, and the heading
     "learner": ("Learner", "Which learner should I use?"),
+    "baseline": ("Baseline", "Is it better than the model we have?"),
+    "threshold": ("Threshold", "Where do I set the threshold?"),
+    "slices": ("Slices", "How does it do by slice?"),
     "health": ("Health", "Did anything go wrong with the stream?"),
     "history": ("Over time", "How did it do over time?"),
     "fit": ("Predicted and true", "Are its amounts right?"),
@@ -39,7 +42,7 @@ def render(
     )
     environment.filters["prose"] = with_names
     environment.filters["json"] = lambda chart: json.dumps(chart, allow_nan=False)
-    scripts = [asset(name) for name in (*SHARED_SCRIPTS, "report.js")]
+    scripts = [asset(name) for name in (*SHARED_SCRIPTS, "threshold.js", "report.js")]
     return environment.from_string(asset("report.html")).render(
         title=legible(title, 120),
         facts=facts,

@@ -18,6 +18,7 @@ from belated.evaluate.report.questions.amounts import AmountSample, fit_section,
 from belated.evaluate.report.questions.calibration import Calibration, calibration_section
 from belated.evaluate.report.questions.cost import DelayCost, cost_section
 from belated.evaluate.report.questions.curves import curves_section
+from belated.evaluate.report.questions.decisions import decision_sections
 from belated.evaluate.report.questions.health import health_section
 from belated.evaluate.report.questions.history import history_section
 from belated.evaluate.report.questions.importance import importance_section
@@ -68,15 +69,21 @@ class Report(ABC):
         metrics: Metrics,
         notes: Sequence[str],
         health: Sequence[Mapping[str, Any]] = (),
+        decisions: Mapping[str, Any] = {},
+        curves: Mapping[str, Any] | None = None,
     ) -> None:
-        """`health` is as in `ReplayResult`, and `notes` are plain sentences about the input."""
+        """`health` and `decisions` are as in `ReplayResult`, `curves` are the learners' figures by
+        threshold, and `notes` are plain sentences about the input."""
+        notes = [*notes, *decisions.get("notes", ())]
         if self._earlier_rows:
             earlier = counted(self._earlier_rows, "row")
             resumed = (
                 f"The model was resumed: its metrics and counts include {earlier} from before."
             )
             notes = [*notes, resumed]
-        page = render(self._title, self._facts(metrics), notes, self._sections(metrics, health))
+        own = self._sections(metrics, health)
+        sections = {"learner": own["learner"], **decision_sections(decisions, curves), **own}
+        page = render(self._title, self._facts(metrics), notes, sections)
         try:
             with replacing(Path(path)) as draft:
                 draft.write_bytes(page.encode())
@@ -141,13 +148,17 @@ class _OfLabels(Report, Generic[_Fit]):
             for tally in tallies.values():
                 tally.keep_blocks(mature)
         fits: dict[str, Section] = self._fit_sections(metrics, best)
+        stats = metrics[best]["stats"]
+        wait = max(self._waits.slowest(), 0 if stats["default_label"] is None else stats["timeout"])
+        # After twice the wait, a new model has half the labels that instant ones would give it.
+        cold = 0.0 if self._earlier_rows or not timeline.count else timeline.rows_within(2 * wait)
         sections = {
             "learner": ranking_section(ranked, metrics, timeline),
             "health": health_section(health, len(metrics), timeline),
             "history": history_section(ranked, timeline, self._earlier_rows > 0),
             "waits": waits_section(self._waits, classes, timeline.clock, metrics, best),
             **self._curves(best),
-            "cost": cost_section(self._costs, best, scored, self._waits.any_wait, timeline),
+            "cost": cost_section(self._costs, best, scored, self._waits.any_wait, timeline, cold),
             **fits,
             "presence": presence_section(self._presence, timeline, metrics),
             "importance": importance_section(self._models, best, metrics),

@@ -49,6 +49,10 @@ class Timeline:
     def first_row(self, window: int, windows: int) -> int:
         return -(-window * self._rows // windows)
 
+    def rows_within(self, span: float) -> float:
+        """How many rows came within so long of the first."""
+        return float(np.interp(self._times[0] + span, self._times, self._positions))
+
     def axis(self) -> dict[str, Any]:
         if not self.has_dates:
             return {"title": "Row", "unit": "count"}

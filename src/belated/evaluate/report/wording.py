@@ -16,7 +16,7 @@ NOTHING_SCORED = "no row was both answered and labelled"
 # Unicode's isolates keep a name's direction of writing to itself, and the page styles their text.
 NAME_START, NAME_END = "\u2068", "\u2069"
 _DIRECTION_MARKS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
-_LONGEST_NAME = 60
+_LONGEST_NAME = 120  # enough for a learner with several options
 _UNITS = {"days": (86_400, 2), "h": (3600, 2), "min": (60, 2), "s": (1, 1), "ms": (1e-3, 0)}
 
 

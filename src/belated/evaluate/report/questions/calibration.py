@@ -105,6 +105,8 @@ def calibration_section(
         return Section(f"It cannot be told: {NOTHING_SCORED}.")
     if len(classes) < 2 or (positive is not None and curves[best].rate in (0, 1)):
         return Section("It cannot be told: every scored row is of one class.")
+    if curves[best].rows.sum() < _FEWEST_ROWS:
+        return Section("It cannot be told: too few rows were scored.")
     subject = "the likeliest class" if positive is None else f"class {named(positive)}"
     plain = "the likeliest class" if positive is None else f"class {legible(positive)}"
     chart: Chart = {
@@ -136,8 +138,6 @@ def calibration_section(
 
 
 def _verdict(name: str, subject: str, curve: Curve) -> str:
-    if curve.rows.sum() < _FEWEST_ROWS:
-        return "It cannot be told: too few rows were scored."
     gap = f"{percent(curve.gap).rstrip('%')} percentage points"
     gap = f"the probabilities that {name} gives to {subject} are off by {gap} on average"
     if curve.gap <= min(_TOLERANCE, _SHARE_OF_RATE * min(curve.rate, 1 - curve.rate)):

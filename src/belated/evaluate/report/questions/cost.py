@@ -3,6 +3,7 @@
 import copy
 import warnings
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from belated.evaluate.report.section import Cell, Chart, Section, Table, Tile
 from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import (
     NOTHING_SCORED,
+    counted,
     legible,
     named,
     percent,
@@ -28,6 +30,7 @@ from belated.evaluate.report.wording import (
 
 _WINDOWS = 24
 _SHORTEST_WINDOW = 32  # rows, as in the engine's metrics
+_NOTABLE = 0.2  # of the cost, for a cold start to be told apart
 
 
 class DelayCost:
@@ -70,6 +73,34 @@ class DelayCost:
     def cost(self) -> Interval:
         return Runs.minus(*self.runs)
 
+    def after_cold_start(self, rows: float, timeline: Timeline) -> "_Later | None":
+        """Without the windows that begin in those first rows, nor any more that lie far out.
+
+        None if that changes little.
+        """
+        starts = np.array([timeline.first_row(at, self._windows) for at in range(self._windows)])
+        real, instant = self.runs
+        weights = real.weights * (starts >= rows)
+        if weights.any():
+            warm = Runs(real.means, weights).minus(Runs(instant.means, weights)).warm
+            weights[np.flatnonzero(weights)[: warm.skipped if warm else 0]] = 0
+        if not weights.any():
+            return _Later(timeline.count, None)
+        later = Runs(real.means, weights), Runs(instant.means, weights)
+        whole = _saving(real, instant)
+        if abs(_saving(*later) - whole) <= abs(whole) * _NOTABLE:
+            return None
+        return _Later(int(starts[weights > 0][0]), later)
+
+
+class _Later(NamedTuple):
+    cold_rows: int
+    runs: tuple[Runs, Runs] | None  # None if no scored row came after them
+
+
+def _saving(real: Runs, instant: Runs) -> float:
+    return 1 - instant.mean / real.mean if real.mean > 0 else 0.0
+
 
 def _instant_labels(rows: Rows) -> Events:
     """Each row, and then its label. Labels with no row stay, for a resumed model's pending rows."""
@@ -96,15 +127,29 @@ def _instant_labels(rows: Rows) -> Events:
 
 
 def cost_section(
-    tallies: dict[str, DelayCost], best: str, scored: int, any_wait: bool, timeline: Timeline
+    tallies: dict[str, DelayCost],
+    best: str,
+    scored: int,
+    any_wait: bool,
+    timeline: Timeline,
+    cold_rows: float,
 ) -> Section:
-    """`scored` counts the rows behind the best learner's metrics."""
+    """`scored` counts the rows behind the best learner's metrics, and `cold_rows` those that came
+    while it had few labels."""
     tally, scoring = tallies[best], tallies[best].scoring
     if not tally.scored:
         return Section(f"It cannot be measured: {NOTHING_SCORED}.")
     if not any_wait and tally.cost.estimate == 0:
         return Section("Nothing, because no label is late.")
-    answer, tile = _verdict(named(best), tally)
+    if tally.cost.margin is None:
+        rows = counted(tally.scored, "scored row is", "scored rows are")
+        return Section(f"It cannot be told: {rows} too few.")
+    later = {
+        name: its.after_cold_start(cold_rows, timeline)
+        for name, its in tallies.items()
+        if its.scored
+    }
+    answer, tiles = _verdict(named(best), tally, later[best])
     method = (
         "Each learner ran a second time, with the same labels, but each given right after its row "
         f"was answered. Both runs are scored on the same {tally.scored:,} rows."
@@ -114,34 +159,54 @@ def cost_section(
             f" The metrics above cover {scored:,}. The two can differ in rows that were evicted or "
             "still wait for a default label, and in any that a resumed model had before."
         )
+    if any(later.values()):
+        method += (
+            " A new model has few labels until twice the usual wait has passed. That cold start "
+            "happens once, so it is shown apart from what the delay goes on costing."
+        )
     if not any_wait:
         method += " No label is late here, but rows that share a time all come before their labels."
     lines: list[list[str | Cell]] = []
-    for name, its in tallies.items():
-        if its.scored:
-            (real, instant), sign = its.runs, "\u2212" if its.cost.estimate < 0 else "+"
-            cost = Cell(sign + scoring.write(abs(its.cost.estimate)), scoring.range(its.cost))
-            lines.append([named(name), scoring.write(real.mean), scoring.write(instant.mean), cost])
+    for name, warm in later.items():
+        lines.append([named(name), *_cells(scoring, *tallies[name].runs)])
+        if warm and warm.runs:
+            title = Cell("after the cold start", f"from row {warm.cold_rows:,}")
+            lines.append([title, *_cells(scoring, *warm.runs)])
     table = Table(["Learner", scoring.title, "With instant labels", "Cost of the delay"], lines)
     names = [best, *(name for name in tallies if name != best and tallies[name].scored)]
     views = [_view(name, [*tallies].index(name), tallies[name], timeline) for name in names]
-    charts: list[Chart] = (
-        [{"kind": "views", "views": views}] if tally.cost.margin is not None else []
+    return Section(answer, [{"kind": "views", "views": views}, table], method, tiles=tiles)
+
+
+def _cells(scoring: Scoring, real: Runs, instant: Runs) -> list[str | Cell]:
+    cost = real.minus(instant)
+    signed = ("\u2212" if cost.estimate < 0 else "+") + scoring.write(abs(cost.estimate))
+    return [
+        scoring.write(real.mean),
+        scoring.write(instant.mean),
+        Cell(signed, scoring.range(cost)),
+    ]
+
+
+def _verdict(name: str, tally: DelayCost, later: _Later | None) -> tuple[str, list[Tile]]:
+    scoring, whole = tally.scoring, _saving(*tally.runs)
+    if later and not later.runs:
+        answer = "It cannot be told: the stream ends before the cold start does."
+        return answer, [Tile("Cost of the delay", "Unknown", "the stream is too short")]
+    answer, tile = _lasting_cost(name, scoring, *((later and later.runs) or tally.runs))
+    if later is None or whole <= 0:
+        return answer, [tile]
+    first = f"the first {counted(later.cold_rows, 'row')}"
+    answer = (
+        f"After a cold start in {first}, {answer[0].lower()}{answer[1:-1]}; with those rows, the "
+        f"cut would be {percent(whole)}."
     )
-    cautions = scoring.cold_start(tally.cost, "with the real delays", "with instant labels")
-    return Section(answer, [*charts, table], method, cautions, [tile])
+    return answer, [tile, Tile("With the cold start", percent(whole), f"which is {first}")]
 
 
-def _verdict(name: str, tally: DelayCost) -> tuple[str, Tile]:
-    (real, instant), scoring = (runs.mean for runs in tally.runs), tally.scoring
-    cost, saving = tally.cost, 1 - instant / real if real > 0 else 0.0
-    change = f"from {scoring.write(real)} to {scoring.write(instant)}"
-    if cost.low > 0 and not cost.is_clear:
-        answer = (
-            f"Only a slow start: instant labels would cut the {scoring.name} of {name} {change}, "
-            "but later on they gain nothing that stands out."
-        )
-        return answer, Tile("Cost of the delay", percent(saving), "mostly at the start")
+def _lasting_cost(name: str, scoring: Scoring, *runs: Runs) -> tuple[str, Tile]:
+    real, cost, saving = runs[0].mean, Runs.minus(*runs), _saving(*runs)
+    change = f"from {scoring.write(real)} to {scoring.write(runs[1].mean)}"
     if not cost.is_clear and cost.high >= 0:
         why = "too few rows" if cost.margin is None else "within the noise"
         answer = (

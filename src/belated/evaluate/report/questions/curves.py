@@ -17,7 +17,7 @@ _GROUPS = {
     3: ["Low risk", "Middle", "High risk"],
     4: ["Lowest risk", "Low", "High", "Highest risk"],
 }
-_SMALLEST_GROUP, _POINTS, _CLASSES_DRAWN = 50, 120, 4
+_SMALLEST_GROUP, _POINTS, _CLASSES_DRAWN = 50, 120, 24
 _FEWEST_AT_RISK = 10  # rows, below which a curve is not drawn on
 
 
@@ -44,6 +44,8 @@ def curves_section(sample: Durations, learner: str, clock: str) -> Section:
     )
     if sample.classes:
         method += " The table is of all the classes together."
+    if len(outputs) > _CLASSES_DRAWN:
+        method += f" The chart has the {_CLASSES_DRAWN} commonest of the {len(outputs):,} classes."
     answer = _answer(sample, outputs[0], groups[outputs[0]], named(learner))
     return Section(answer, body, method)
 

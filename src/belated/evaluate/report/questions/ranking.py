@@ -101,11 +101,18 @@ def ranking_section(ranked: list[Candidate], metrics: Metrics, timeline: Timelin
         return Section(f"{start}: {why_no_figures(first)}.", cautions=reach(first, timeline))
     best, scoring = ranked[0], ranked[0].scoring
     baseline = next(one for one in ranked if one.is_baseline)
-    runs = int(np.count_nonzero(best.runs().weights))
+    runs, rows = int(np.count_nonzero(best.runs().weights)), best.figures["mature"]
+    cautions = reach(best.figures, timeline) + _cautions(ranked, metrics)
     method = (
-        f"Scored on {counted(best.figures['mature'], 'row')}, each by the answer given at the "
-        f"time. {scoring.about} Intervals are "
-        f"95%, and come from comparing {counted(runs, 'stretch', 'stretches')} of the stream, not "
+        f"Scored on {counted(rows, 'row')}, each by the answer given at the time. {scoring.about}"
+    )
+    if any(one.behind(best).margin is None for one in ranked[1:]):
+        scored = counted(rows, "scored row is", "scored rows are")
+        answer = f"It is too soon to choose: {scored} too few to tell a lead from noise."
+        tile = Tile("Rows scored", f"{rows:,}", "too few to choose a learner")
+        return Section(answer, [replace(_table(ranked), best=None)], method, cautions, [tile])
+    method += (
+        f" Intervals are 95%, and come from comparing {runs} stretches of the stream, not "
         "single rows, because neighbouring rows tend to go wrong together. Gaps can be surer than "
         "the figures themselves, since a hard stretch is hard for all."
     )
@@ -117,7 +124,6 @@ def ranking_section(ranked: list[Candidate], metrics: Metrics, timeline: Timelin
         below = f"{percent(abs(change))} {way} the best baseline"
         tiles.append(Tile(scoring.title, scoring.write(best.loss), below))
     body: list[Part] = [_chart(ranked), _table(ranked)]
-    cautions = reach(best.figures, timeline) + _cautions(ranked, metrics)
     return Section(answer, body, method, cautions, tiles)
 
 
@@ -125,12 +131,6 @@ def _verdict(ranked: list[Candidate], baseline: Candidate) -> tuple[str, str]:
     """The verdict in a sentence, and in a few words."""
     best, rival = ranked[:2]
     loss, write = best.scoring.name, best.scoring.write
-    if any(one.behind(best).margin is None for one in ranked[1:]):
-        scored = counted(best.figures["mature"], "scored row is", "scored rows are")
-        return (
-            f"It is too soon to choose: {scored} too few to tell a lead from noise.",
-            "too few rows",
-        )
     if baseline.loss <= best.loss:
         gap = best.behind(baseline)
         noise = ", a gap within the noise" if gap.low <= 0 else ""

@@ -14,7 +14,7 @@ from belated.evaluate.report.wording import counted, duration, legible, named, p
 
 _PER_DOUBLING, _LOWEST, _HIGHEST = 16, -20, 64  # waits from 2**-20 to 2**64, within 4.4%
 _BINS = (_HIGHEST - _LOWEST) * _PER_DOUBLING + 2  # the first is for no wait at all
-_DRAWN, _LISTED = 6, 12  # classes
+_IN_A_CHART, _DRAWN, _LISTED = 6, 48, 12  # classes
 _ENOUGH = 20  # labels that a class needs for its median to be quoted
 _FATES = {
     "completed": ("Learned", "both halves came"),
@@ -66,6 +66,12 @@ class Waits:
         waits, shares = self.curve(classes)
         return float(waits[np.searchsorted(shares, share)])
 
+    def slowest(self) -> float:
+        """The median wait of the slowest class that has enough labels, or else of all."""
+        labels = self.counts.sum(1)
+        groups = [*np.flatnonzero(labels >= _ENOUGH)[:, None]] or [np.flatnonzero(labels)]
+        return max((self.quantile(it, 0.5) for it in groups if it.size), default=0.0)
+
 
 def waits_section(
     tally: Waits, classes: list[Label], clock: str, metrics: Metrics, best: str
@@ -93,12 +99,24 @@ def waits_section(
         answer = "No label comes later than its row"
     body: list[Part] = [_table(tally, classes, order, clock, has_sizes), _fates(metrics)]
     if tally.any_wait:
-        body.insert(0, _chart(tally, classes, drawn, clock, noun))
+        parts = np.split(drawn, range(_IN_A_CHART, drawn.size, _IN_A_CHART))
+        views = [
+            _chart(tally, classes, part, clock, noun)
+            | {"name": f"{at * _IN_A_CHART + 1} to {at * _IN_A_CHART + part.size}"}
+            for at, part in enumerate(parts)
+        ]
+        body.insert(0, {"kind": "views", "views": views} if views[1:] else views[0])
     method = (
         "A wait runs from a row's features to its first label, and is 0 if the label came "
         "first; medians are exact to within 5%. Only labels that came are timed, so if the log "
         "ends before the slowest have come, true waits are longer."
     )
+    if tally.any_wait and (count := np.count_nonzero(labels)) > _IN_A_CHART:
+        which = f"the {_DRAWN} commonest of the" if count > _DRAWN else "all"
+        method += (
+            f" The chart has {which} {count:,} {'sizes' if has_sizes else 'classes'}, "
+            f"{_IN_A_CHART} at a time: its buttons lead to the rest."
+        )
     contrast = _contrast(tally, classes, np.flatnonzero(labels >= _ENOUGH), clock, noun)
     return Section(
         f"{answer}{contrast}; {fates}.",

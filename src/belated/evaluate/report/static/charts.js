@@ -18,6 +18,7 @@ const Charts = (() => {
   };
   const UNITS = { accuracy: "share", mae: "amount", rmse: "amount", pinball: "amount" };
   const GAINS = ["accuracy", "auc", "concordance"];
+  const MOST_TICKS = 9;
   const shown = new Map(); // figure -> {chart, view, width}
 
   function qualityViews({ x, series }) {
@@ -50,18 +51,22 @@ const Charts = (() => {
   }
 
   function legend(entries) {
-    return entries.map(({ name, colour, swatch, isEstimate }) => {
+    const names = Format.names(
+      entries.map((entry) => entry.name),
+      40,
+    );
+    return entries.map(({ colour, swatch, isEstimate }, at) => {
       const line = isEstimate ? "hollow" : Figures.dash(colour);
       const key = element("i", { className: swatch ? "swatch" : line });
       key.style.color = swatch ?? Figures.paint(colour);
-      return element("span", {}, key, element("bdi", {}, Format.name(name, 40)));
+      return element("span", {}, key, element("bdi", {}, names[at]));
     });
   }
 
   // The buttons outlive a redraw, so that one that has the focus keeps it.
   function setSwitch(figure, state, views, chosen) {
     const holder = figure.querySelector(".switch");
-    const names = views.length > 1 ? views.map((view) => Format.name(view.name, 24)) : [];
+    const names = Format.names(views.length > 1 ? views.map((view) => view.name) : [], 24);
     if (JSON.stringify(names) !== JSON.stringify([...holder.children].map((b) => b.textContent))) {
       holder.replaceChildren(
         ...names.map((name, at) =>
@@ -117,6 +122,21 @@ const Charts = (() => {
       },
       { displayModeBar: false },
     );
+    mendTicks(plot, layout.xaxis.nticks);
+  }
+
+  // On a narrow axis, plotly's round steps can leave one tick, or labels that run together.
+  function mendTicks(plot, most) {
+    const labels = () =>
+      [...plot.querySelectorAll(".xtick text")]
+        .filter((label) => label.textContent.trim())
+        .map((label) => label.getBoundingClientRect());
+    for (let nticks = most + 1; nticks <= MOST_TICKS && labels().length < 2; nticks++) {
+      Plotly.relayout(plot, { "xaxis.nticks": nticks });
+    }
+    if (labels().some((box, at, all) => at && box.left < all[at - 1].right + 2)) {
+      Plotly.relayout(plot, { "xaxis.ticklabelstep": 2 });
+    }
   }
 
   const sizes = new ResizeObserver((entries) =>

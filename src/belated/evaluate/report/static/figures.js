@@ -32,10 +32,11 @@ const Figures = (() => {
   const plain = (text) => text.replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
   const hover = (lines) => lines.filter(Boolean).map(plain).join("<br>");
 
-  function axis({ title, unit }, more) {
+  function axis({ title, unit, isLog }, more) {
     return {
       title: { text: plain(title ?? ""), standoff: 10, font: { size: 12 } },
-      type: unit === "date" ? "date" : "linear",
+      type: unit === "date" ? "date" : isLog ? "log" : "linear",
+      ...(isLog && { dtick: 1 }),
       tickformat: TICKS[unit] ?? "",
       gridcolor: style("--grid"),
       zeroline: false,
@@ -55,7 +56,7 @@ const Figures = (() => {
       {},
       {
         tickvals: names.map((_, at) => at),
-        ticktext: names.map((name) => plain(Format.name(name, longest))),
+        ticktext: Format.names(names, longest).map(plain),
         tickfont: { color: style("--text") },
         range: [names.length - 0.5, -0.5],
         showgrid: false,
@@ -70,14 +71,17 @@ const Figures = (() => {
     return {
       x: series.x,
       y: series.y,
-      mode: isReference && series.x.length > 1 ? "lines" : "lines+markers",
+      mode: (isReference || series.isDense) && series.x.length > 1 ? "lines" : "lines+markers",
       line: { color, width: isReference ? 1.5 : 2.25, dash: dash(series.colour) },
       marker: { color, size: 5 },
       hovertext: series.y.map((y, at) =>
         hover([Format.name(series.name), ...words(series.x[at], y, at)]),
       ),
       hoverinfo: "text",
-      ...(series.isEstimate && { mode: "markers", marker: { color, symbol: "circle-open" } }),
+      ...(series.isEstimate && {
+        mode: "markers",
+        marker: { color, symbol: "circle-open", size: series.size },
+      }),
       ...more,
     };
   }
@@ -246,7 +250,8 @@ const Figures = (() => {
     for (const wait of round.filter((one) => one >= low && one <= high)) {
       if (!ticks.length || wait >= leastStep * ticks.at(-1)) ticks.push(wait);
     }
-    return ticks.length ? ticks : [Math.sqrt(low * high)];
+    const inner = (share) => Number((low * (high / low) ** share).toPrecision(2));
+    return ticks.length > 1 ? ticks : [inner(0.15), inner(0.5), inner(0.85)];
   }
 
   function bars({ unit, most, bars: entries }, width) {

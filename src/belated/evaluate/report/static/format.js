@@ -34,6 +34,29 @@ const Format = (() => {
     return SECONDS.find(([, size, least]) => value > 0 && value >= least * size) ?? ["s", 1];
   }
 
+  // Long names often differ last, so the middle goes. So does whatever steers a display.
+  function name(text, longest = 60) {
+    const letters = [...String(text).replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, "\ufffd")];
+    const tail = Math.floor(longest / 3);
+    if (letters.length > longest)
+      letters.splice(longest - tail - 1, letters.length - longest + 1, "…");
+    return letters.join("");
+  }
+
+  // Names that stand together. Any that would be cut alike lose their shared start instead.
+  function names(texts, longest = 60) {
+    const cut = texts.map((text) => name(text, longest));
+    return texts.map((text, at) => {
+      const alike = [...new Set(texts.filter((_, other) => cut[other] === cut[at]))];
+      const letters = alike.map((one) => [...String(one)]);
+      const shared = letters[0].findIndex((it, i) => letters.some((one) => one[i] !== it));
+      const start = (shared < 0 ? letters[0].length : shared) - Math.floor(longest / 3);
+      if (alike.length < 2 || start < 2) return cut[at];
+      const ends = letters.map((one) => `…${one.slice(start).join("")}`);
+      return names(ends, longest)[alike.indexOf(text)];
+    });
+  }
+
   return {
     count,
     counted: (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`,
@@ -58,14 +81,8 @@ const Format = (() => {
       return `${rounded(value / size)} ${unit.replace(/^rows$/, value === 1 ? "row" : "rows")}`;
     }),
 
-    // Long names often differ last, so the middle goes. So does whatever steers a display.
-    name(text, longest = 60) {
-      const letters = [...String(text).replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, "\ufffd")];
-      const tail = Math.floor(longest / 3);
-      if (letters.length > longest)
-        letters.splice(longest - tail - 1, letters.length - longest + 1, "…");
-      return letters.join("");
-    },
+    name,
+    names,
 
     // Children that are strings become text.
     element(tag, properties, ...children) {

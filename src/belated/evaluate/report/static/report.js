@@ -1,5 +1,6 @@
 "use strict";
 
 for (const figure of document.querySelectorAll("figure[data-chart]")) {
-  Charts.draw(figure, JSON.parse(figure.dataset.chart));
+  const chart = JSON.parse(figure.dataset.chart);
+  (chart.kind === "threshold" ? exploreThreshold : Charts.draw)(figure, chart);
 }
