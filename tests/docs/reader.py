@@ -64,6 +64,7 @@ class Reader(ExitStack):
                 assert_shows("\n".join(shown), self.outputs[-1])
 
     def _run_python(self, code):
+        code = code.replace("localhost:8000", f"localhost:{self._port}")
         with redirect_stdout(io.StringIO()) as output:
             for statement in ast.parse(code).body:
                 shown = _value_in_comment(statement, code)

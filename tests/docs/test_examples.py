@@ -82,6 +82,14 @@ def test_payments(printed, tmp_path, monkeypatch):
     assert 100 * (payments["outcome"] == "fraud").mean() == pytest.approx(fraud, abs=0.1)
 
 
+def test_incumbent(printed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, events = printed("incumbent.py", "scored.csv: # payments. next.jsonl: # events\n")
+    history, later = pl.read_csv("scored.csv"), pl.read_ndjson("next.jsonl")
+    assert (history.height, later.height) == (rows, events)
+    assert history["paid"].max() <= later["time"].min()
+
+
 def test_sensor_swap(printed):
     auto_before, auto_after, plain_before, plain_after = printed(
         "sensor_swap.py",
