@@ -66,3 +66,11 @@ def test_what_is_no_amount_is_refused_on_the_driver(frame, shops, spending):
     ):
         with pytest.raises(BelatedError, match=message):
             replay(frame(table), "shop", "id", **TIMES, **options)
+
+
+def test_an_offset_gives_the_local_answers(frame, spending):
+    table = spending.with_columns(old=pl.col("id") % 7 * 1.5)
+    found = collected(replay(frame(table), "shop", "id", **TIMES, offset="old", **ASKED))
+    assert_same_lines(found, local_lines(local_runs(table, "shop", offset="old", **ASKED), "shop"))
+    with pytest.raises(BelatedError, match="needs the two `classes`"):
+        replay(frame(table), "shop", "id", **TIMES, offset="old")

@@ -63,6 +63,9 @@ Quantiles = Annotated[
     str | None,
     option("P,Q", "The levels of a number's or a duration's quantiles. Default: 0.1,0.5,0.9."),
 ]
+Offset = Annotated[
+    str | None, option("COL", "Another model's answer, to start from: a probability or an amount.")
+]
 
 # How a table is read
 File = Annotated[

@@ -79,6 +79,13 @@ def replay(
     task: flags.Task = None,
     within: flags.Within = None,
     quantiles: flags.Quantiles = None,
+    offset: flags.Offset = None,
+    spill: Annotated[
+        Path | None, option("DIR", "For pending rows that do not fit in memory. Default: sample.")
+    ] = None,
+    spill_limit: Annotated[
+        str | None, option("SIZE", "The most that they may take there. Default: 100GB.")
+    ] = None,
     baseline: Annotated[
         str | None, option("COL", "Your present model's logged answer, to compare with.")
     ] = None,
@@ -153,6 +160,9 @@ def replay(
         text=text,
         entities=entity,
         **flags.questions(task, within, quantiles),
+        offset=offset,
+        spill=spill,
+        spill_limit=spill_limit,
         baseline=baseline,
         slice=slice or (),
         keep=keep or (),

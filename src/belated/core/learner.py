@@ -16,6 +16,7 @@ class Timing(NamedTuple):
     levels: tuple[float, ...] = ()  # for `batch.quantiles`
     is_duration: bool = False  # there is one output, and a label only says that its row has ended
     has_amounts: bool = False  # there is one output, and a target is any number
+    has_offset: bool = False  # a feature holds another model's answer: see `batch.offset_slot`
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -36,6 +37,7 @@ class Learner(State, ABC):
     holds_bursts: ClassVar[bool] = False  # whether it wants a burst of labels in its rows' order
     # Whether it answers horizons and quantiles, and a QUERY with a row.
     answers_when: ClassVar[bool] = False
+    takes_offset: ClassVar[bool] = False
     grows: ClassVar[bool] = False  # whether its `plan` does, so that it can lend none of its share
     longest_batch: ClassVar[int] = 2048  # steps; a short one stays in the processor's cache
     # Whether it calls `batch.name_of`; a batch then holds one event. A class or an instance may set
@@ -43,6 +45,7 @@ class Learner(State, ABC):
     reads_names = False
     least_outputs = 0  # that the "output" axis must hold, whatever the task has; likewise
     labels: Sequence[Label] = ()  # the classes as the user gave them, by number
+    default_label: object = None
 
     @abstractmethod
     def runner(self, batch: StepBatch) -> Callable[[], object]:

@@ -84,6 +84,7 @@ class StepBatch(State):
     age: F64 = scratch("step")
     start: I32 = scratch("step")  # the step's features are cells start .. stop - 1
     stop: I32 = scratch("step")
+    offset_slot: I32 = scratch("step")  # only if there is an offset; -1 if the step has none
     answer: I64 = scratch("step")  # where the engine reports `proba`
     notice: U8 = scratch("step")  # see engine/join/notices.py
     proba: F64 = scratch("step", "output")  # in a regression, the mean; NaN before any label

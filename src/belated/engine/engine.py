@@ -18,6 +18,7 @@ from belated.engine.inputs import inbox
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import name_hash
 from belated.engine.inputs.many import ManyEvents
+from belated.engine.inputs.offsets import OffsetCheck
 from belated.engine.inputs.questions import Prediction, prediction_of
 from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.single import SingleEvent
@@ -48,6 +49,8 @@ class Engine:
         if self.questions.task not in settings.learner.tasks:
             raise self._cannot(TASKS[self.questions.task].ability)
         learner = settings.learner.build_for(self.questions.task, settings.seed)
+        if self.questions.offset and not learner.takes_offset:
+            raise self._cannot("start from an offset")
         if not learner.answers_when:
             if self.questions.within:
                 raise self._cannot("answer `within`")
@@ -63,17 +66,22 @@ class Engine:
             settings.timeout.amount if settings.timeout else math.inf,
             self.questions.timing,
         )
-        entities = settings.stream.entity_columns
+        entities, offset = settings.stream.entity_columns, settings.stream.offset
         self.pipeline = Pipeline(
             learner, self.task.scores, settings.memory, timeout, timing, entities
         )
         self.pipeline.join.vocabulary.pinned_name = partial(
             feature_name, settings.stream.entities, proxy(self.task), proxy(self.pipeline)
         )
-        self.pipeline.join.checks_names = bool(entities or settings.stream.text)
+        self.pipeline.join.checks_names = bool(entities or settings.stream.text or offset)
+        self._offset = OffsetCheck(offset, self.questions.has_classes) if offset else None
+        if offset:
+            self.pipeline.join.has_offset = True
+            self.pipeline.join.offset_name[0] = name_hash(offset)
         if settings.spill:
             self.pipeline.spill_to(Folder.claim(settings.spill.folder), settings.spill.limit)
         learner.labels, default = self.task.outputs, settings.default_label
+        learner.default_label = default
         for name in self._afforded(self.task.first_outputs(default)):
             self._add_output(name)
         if default is not None:
@@ -86,6 +94,8 @@ class Engine:
         counts = math.nan if weight is None else read_weight(weight)
         if self.schema.has_feature_rules:
             features = self.schema.features(features)
+        if self._offset:
+            self._offset.check_row(features)
         with self._lock:
             self._event.set_features(features)
             self._event.weight[0] = counts
@@ -105,6 +115,8 @@ class Engine:
                 return self._with_held_labels().predict(features)
             if self.schema.has_feature_rules:
                 features = self.schema.features(features)
+            if self._offset:
+                self._offset.check_row(features)
             self._event.set_features(features)
             self._apply_one(inbox.QUERY, 0, 0.0)
             return self._prediction()
@@ -162,6 +174,8 @@ class Engine:
                 self._many.set_events(events, 0, len(task.outputs))
                 return self._many.take_answers(task.classes)
             check_time_kind(events.time_kind, self.time_kind, self.settings)
+            if self._offset:
+                self._offset.check_table(events.table)
             label_events = np.flatnonzero(events.is_label)
             first_use = events.first_uses(label_events)
             schema = self.schema if events.has_raw_labels else None
@@ -187,6 +201,8 @@ class Engine:
         with self._lock:
             if self.pipeline.join.bursts.held:
                 return self._with_held_labels().predict_table(table)
+            if self._offset:
+                self._offset.check_table(table)
             self.pipeline.flush()
             self._many.set_queries(table, len(self.task.outputs))
             return self._finish()

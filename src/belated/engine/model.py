@@ -55,6 +55,9 @@ class Model:
         within: Horizons, such as ["1h", "7d"]. An answer then has the chance that the row ends
             within each, or with classes, that it is reported as each class by then.
         quantiles: The levels of a number's or a duration's quantiles. Default: 0.1, 0.5 and 0.9.
+        offset: The feature that holds another model's answer, to start from: its probability of
+            the positive class, or its amount. Give the two `classes` too, the positive one last:
+            no answer can name a class that has not come yet.
         spill: A folder for the pending rows that do not fit in memory. Without one, a sample of
             them is kept.
         spill_limit: The most that they may take there. Default: 100GB.
@@ -78,6 +81,7 @@ class Model:
         task: str = "classification",
         within: Horizons | None = None,
         quantiles: Iterable[float] | None = None,
+        offset: str | None = None,
         spill: str | os.PathLike[str] | None = None,
         spill_limit: int | str | None = None,
     ) -> None:

@@ -28,10 +28,14 @@ def warn_of_overflows(news: int, memory: int) -> None:
 def warn_of_absent_columns(stream: StreamSpec, schema: Schema, vocabulary: Vocabulary) -> None:
     shift = 32 * schema.is_from_a_reader  # which has found its columns in any case
     known = {*(vocabulary.hash[: vocabulary.count] >> shift).tolist()}
-    for name in sorted({*stream.text}.union(*stream.entity_columns)):
+    roles = {name: "an entity" for columns in stream.entity_columns for name in columns}
+    roles |= dict.fromkeys(stream.text, "text")
+    if stream.offset:
+        roles[stream.offset] = "the offset"
+    for name in sorted(roles):
         if name_hash(name) >> shift not in known:
             message = (
-                f"{shown(name)} is named as {'text' if name in stream.text else 'an entity'}, "
+                f"{shown(name)} is named as {roles[name]}, "
                 "but no row has had it. Check its spelling and case, and that it is a feature."
             )
             warnings.warn(message, InputWarning, stacklevel=6)

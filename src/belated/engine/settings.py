@@ -65,6 +65,12 @@ def _column_names(names: object, setting: str) -> tuple[str, ...]:
     return tuple(sorted({*map(str, listed)}))
 
 
+def _column_name(name: object, setting: str) -> str:
+    if not isinstance(name, str) or not name:
+        raise ConfigError(f'{setting} is {shown(name)}. Give the name of a feature, as in "score".')
+    return name
+
+
 def _entity_names(names: object, setting: str) -> tuple[str, ...]:
     listed = {"+".join(map(str.strip, it.split("+"))) for it in _column_names(names, setting)}
     for name in listed:
@@ -94,6 +100,7 @@ class StreamSpec:
     task: str = field(default="classification", metadata={"parse": parse_task})
     within: tuple[Horizon, ...] = field(default=(), metadata={"parse": parse_horizons})
     quantiles: tuple[float, ...] = field(default=(), metadata={"parse": parse_levels})
+    offset: str | None = field(default=None, metadata={"parse": _column_name})
 
     def __post_init__(self) -> None:
         for name in {*self.text} & {*self.codes}:
@@ -105,6 +112,16 @@ class StreamSpec:
             raise ConfigError(
                 'Classes have no quantiles. Leave them out, or set task="regression" or '
                 '"duration" (--task).'
+            )
+        if self.offset in (*self.text, *self.codes):
+            raise ConfigError(
+                f"The offset {shown(self.offset)} is a number, but is also named as text, a code "
+                "or an entity. Leave it out of those."
+            )
+        if self.offset and self.task == "duration":
+            raise ConfigError(
+                "A duration takes no offset. Leave it out: auto finds by itself a feature that "
+                "tells how long a row will take."
             )
         if self.task == "regression" and self.within:
             raise ConfigError("A regression has no horizons. Leave out within (--within).")
@@ -122,7 +139,7 @@ class StreamSpec:
 
     @property
     def questions(self) -> Questions:
-        return Questions(self.task, self.within, self.quantiles)
+        return Questions(self.task, self.within, self.quantiles, self.offset)
 
     @classmethod
     def asked(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -140,7 +157,7 @@ class StreamSpec:
     def conflict(self, asked: Mapping[str, Any]) -> tuple[str, str] | None:
         """The first flag that asks for something else, and its setting here."""
         for name, kept in self.as_json().items():
-            if name in asked and [*map(str, asked[name])] != [*map(str, kept)]:  # 60 is "60"
+            if name in asked and [*map(str, asked[name])] != [*map(str, kept or ())]:  # 60 is "60"
                 return flag_of(name), shown(kept, 200) if kept else "not set"
         return None
 
@@ -204,6 +221,11 @@ class Settings:
         if default is not None and spec.questions.has_classes:
             default = plain_label(default)
         declared = None if classes is None else parse_classes(classes)
+        if spec.offset and declared and len(declared) > 2:
+            raise ConfigError(
+                f"An offset is the probability of one of two classes, and there are {len(declared)}"
+                ". Leave it out: the other model's answers are then features like any others."
+            )
         try:
             if default is not None and spec.questions.timing.has_amounts:
                 default = plain_amount(default)

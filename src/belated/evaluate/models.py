@@ -1,6 +1,5 @@
 """The models of a replay: new ones, or a saved one that the options must agree with."""
 
-import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,11 +11,12 @@ from belated.core.errors import ConfigError, shown
 from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import Duration, format_size, parse_duration, parse_size
+from belated.engine.engine import Engine
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import parse_classes
 from belated.engine.inputs.questions import Questions
-from belated.engine.model import Model, engine_of, load
-from belated.engine.settings import StreamSpec, check_questions
+from belated.engine.model import Model, engine_of, load, model_of
+from belated.engine.settings import SpillSettings, StreamSpec, check_questions
 from belated.evaluate.reading.ends import EndReader
 from belated.io.values.amounts import AmountReader, as_amount
 from belated.io.values.labels import LabelReader, Labels, as_classes, as_label
@@ -53,8 +53,14 @@ def check_can_be_saved(learners: Iterable[LearnerSpec]) -> None:
             )
 
 
-def saved_model(resume: str | os.PathLike[str] | Model) -> Model:
-    return copy.deepcopy(resume) if isinstance(resume, Model) else load(Path(resume).expanduser())
+def saved_model(resume: str | os.PathLike[str] | Model, spill: SpillSettings | None) -> Model:
+    if isinstance(resume, Model):
+        return model_of(Engine.from_snapshot(engine_of(resume).to_snapshot(), "The model", spill))
+    return load(Path(resume).expanduser(), **_keywords(spill))
+
+
+def _keywords(spill: SpillSettings | None) -> dict[str, Any]:
+    return {"spill": spill.folder, "spill_limit": spill.limit} if spill else {}
 
 
 def listed_classes(classes: Iterable[Label] | None) -> list[Label] | None:
@@ -81,6 +87,7 @@ class ModelOptions:
     seed: int = 0
     classes: Sequence[Label] | None = None
     stream: Mapping[str, Any] = field(default_factory=dict)  # from `StreamSpec.asked`
+    spill: SpillSettings | None = None
 
     @property
     def durations(self) -> list[Duration]:
@@ -115,14 +122,23 @@ class ModelOptions:
         labels = reader.infer_classes(saved.classes if saved else declared or ())
         if declared:
             reader.check_among(labels, declared)
+        elif saved is None and self.stream.get("offset"):
+            declared = self._classes_for_offset(labels)
         return labels, declared
+
+    def _classes_for_offset(self, labels: Labels) -> Sequence[Label] | None:
+        """Known from the start, so that the first answers are the offset's. The rarer is last."""
+        names = [labels.classes[at] for at in (-labels.counts[:-1]).argsort(kind="stable")]
+        if self.default_label is not None:
+            names.insert(0, as_label(self.default_label, names, "--default-label"))
+        return [*dict.fromkeys(names)] if len({*names}) > 1 else None
 
     def new_model(
         self, learner: LearnerSpec, found: Sequence[Label], declared: Sequence[Label] | None
     ) -> Model:
         given: dict[str, Any] = {} if self.memory is None else {"memory": self.memory}
         default = self._default(StreamSpec.of(self.stream).questions, declared or found)
-        given |= {"default_label": default, "classes": declared}
+        given |= {"default_label": default, "classes": declared} | _keywords(self.spill)
         return Model(learner, timeout=self.timeout, seed=self.seed, **given, **self.stream)
 
     def check_against(self, saved: Model, learners: Sequence[LearnerSpec], kind: TimeKind) -> None:

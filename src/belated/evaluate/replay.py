@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from belated.core.label import Label
 from belated.engine.model import Horizons, Model
-from belated.engine.settings import StreamSpec
+from belated.engine.settings import SpillSettings, StreamSpec
 from belated.evaluate.decisions.options import CostSpec, Decisions
 from belated.evaluate.models import Learners, ModelOptions, listed_classes, named_learners
 from belated.evaluate.plan import Outputs, Plan
@@ -59,6 +59,9 @@ def replay(
     task: str | None = None,
     within: Horizons | None = None,
     quantiles: Iterable[float] | None = None,
+    offset: str | None = None,
+    spill: str | os.PathLike[str] | None = None,
+    spill_limit: int | str | None = None,
     baseline: str | None = None,
     slice: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
@@ -109,6 +112,8 @@ def replay(
         text, entities: As for `Model`: the columns of free text, and the ids whose history is kept.
         task, within, quantiles: As for `Model`. A duration needs no `label`: a row ends at its
             `label_time`.
+        offset: The column of another model's answers, to start from. As for `Model`.
+        spill, spill_limit: As for `Model`: a folder for the pending rows that do not fit.
         baseline: The column of another model's logged answers, to compare with. It is no feature.
         slice: Columns by whose values the figures are also given.
         keep: Columns to copy into the predictions, as the id is.
@@ -130,6 +135,7 @@ def replay(
     ['small', 'big']
     """
     stream = StreamSpec.asked(locals())
+    on_disk = SpillSettings.parse(spill, spill_limit)
     ignored, fair = ([its] if isinstance(its, str) else list(its) for its in (ignore, known_ahead))
     plan = Plan(
         sources=[frame_or_path] if labels is None else [frame_or_path, labels],
@@ -150,7 +156,7 @@ def replay(
         simulation=Simulation(delay, label_rate, late_features, seed),
         swaps=parse_swaps(swap),
         settings=ModelOptions(
-            memory, timeout, default_label, seed, listed_classes(classes), stream
+            memory, timeout, default_label, seed, listed_classes(classes), stream, on_disk
         ),
         # With `resume`, the default learner stands for whichever one was saved.
         learners={} if resume is not None and learner == "auto" else named_learners(learner),

@@ -35,14 +35,14 @@ from belated.io.write import write_table
 
 
 def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
-    saved = None if plan.resume is None else saved_model(plan.resume)
+    saved = None if plan.resume is None else saved_model(plan.resume, plan.settings.spill)
     questions = plan.settings.questions(saved)
     has_label, has_amounts = not questions.timing.is_duration, questions.timing.has_amounts
     asked, outputs = plan.decisions, plan.outputs
     asked.check(questions)
     is_wanted = keep_predictions or outputs.predictions is not None
     stream = engine_of(saved).settings.stream if saved else StreamSpec.of(plan.settings.stream)
-    columns = asked.with_roles(plan.columns, stream.as_json().get("offset"))
+    columns = asked.with_roles(plan.columns, stream.offset)
     columns = replace(columns, has_label=has_label, has_amounts=has_amounts, keeps_id=is_wanted)
     plan = replace(plan, columns=columns)
     # A frame that is in memory already gains nothing by going to disk.

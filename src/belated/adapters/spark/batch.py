@@ -55,6 +55,7 @@ def replay(
     task: str = "classification",
     within: Horizons | None = None,
     quantiles: Sequence[float] | None = None,
+    offset: str | None = None,
 ) -> DataFrame:
     """Backtest one model for each key, and give a line for each row.
 
@@ -74,6 +75,7 @@ def replay(
         learner, memory, timeout, default_label, seed, categorical, text, entities: As for
             `belated.Model`, for each key.
         task, within, quantiles: Likewise. The answers' columns are then as in `belated.replay`.
+        offset: Likewise. With classes, name the two in `classes`, the positive one last.
     """
     return _Plan(locals(), keeps_models=False).predictions
 

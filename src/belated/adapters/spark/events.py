@@ -22,7 +22,7 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame, functions, types
 
 from belated.adapters.spark.columns import Field, Source
-from belated.core.errors import ConfigError, InputError
+from belated.core.errors import ConfigError, InputError, shown
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.hashes import MAX_ID_LENGTH
 from belated.engine.inputs.labels import MAX_AMOUNT, MAX_LABEL_LENGTH
@@ -108,6 +108,8 @@ class Logs:
         codes = {field.name for field in ids}.union(*self.named.values())
         self.texts = [it for it in features if it.is_text or it.is_tags or it.name in codes]
         self.numbers = [it for it in features if it not in self.texts]
+        if stream.offset and self._rows.field(stream.offset, "for offset") not in self.numbers:
+            raise ConfigError(f"The offset {shown(stream.offset)} must be a feature of numbers.")
 
     def feature_events(self) -> DataFrame:
         rows, roles, nan = self._rows, self._roles, functions.lit(math.nan)

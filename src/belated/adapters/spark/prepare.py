@@ -20,17 +20,22 @@ from belated.io.values.labels import as_label
 from belated.learners.bases.modules import BASES
 
 _SPARK_TYPES = {str: "string", int: "long", bool: "boolean"}
+_NOT_TAKEN = ("classes", "spill", "spill_limit")  # an executor's disk does not last
 
 
 def model_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a call's arguments that are for `Model`, checked before any data is read.
 
     `classes` is not: declared classes would change a key's first answers, and a model in a
-    checkpoint would refuse a class that was added between runs.
+    checkpoint would refuse a class that was added between runs. Only an offset needs them.
     """
-    names = [name for name in inspect.signature(Model).parameters if name != "classes"]
+    names = [name for name in inspect.signature(Model).parameters if name not in _NOT_TAKEN]
     settings = {name: arguments[name] for name in names}
     settings |= vars(StreamSpec.of(settings))
+    if settings["offset"] and settings["task"] == "classification":
+        if arguments["classes"] is None:
+            raise ConfigError("An offset needs the two `classes`. Name the positive one last.")
+        settings["classes"] = arguments["classes"]
     learner = Settings.parse(**settings).learner
     check_questions(StreamSpec.of(settings).questions, None, None, arguments["classes"])
     if BASES.get(base := getattr(learner, "base", "")) is not None:

@@ -59,8 +59,9 @@ class Recipe:
         """A model from a checkpoint would answer its own, under the names of these."""
         if (kept := engine_of(model).settings.stream.questions) != self.questions:
             raise ConfigError(
-                f"The checkpoint's models have task={kept.task!r}, within={[*kept.within]} and "
-                f"quantiles={[*kept.quantiles]}. Ask for those, or start from a new checkpoint."
+                f"The checkpoint's models have task={kept.task!r}, within={[*kept.within]}, "
+                f"offset={kept.offset!r} and quantiles={[*kept.quantiles]}. Ask for those, or "
+                "start from a new checkpoint."
             )
         saved, asked = engine_of(model).settings.stream, StreamSpec.of(self.settings)
         if (saved.entities, saved.text) != (asked.entities, asked.text):

@@ -55,6 +55,7 @@ def stream(
     task: str = "classification",
     within: Horizons | None = None,
     quantiles: Sequence[float] | None = None,
+    offset: str | None = None,
 ) -> DataFrame:
     """Run one model for each key over two streams. Write the result in append mode.
 
@@ -74,6 +75,7 @@ def stream(
         learner, memory, timeout, default_label, seed, categorical, text, entities: As for
             `belated.Model`, for each key.
         task, within, quantiles: Likewise. The answers' columns are then as in `belated.replay`.
+        offset: Likewise. With classes, name the two in `classes`, the positive one last.
     """
     settings = prepare.model_settings(locals())
     delay = math.ceil(1000 * parse_duration(watermark, "watermark").amount)

@@ -11,7 +11,7 @@ from belated.engine.features.scaling import scaled
 from belated.engine.history.history import _append
 from belated.engine.join import cells, rows
 from belated.engine.join.rows import AWAITS_LABEL
-from belated.engine.join.state import Join
+from belated.engine.join.state import Join, find_offset
 
 
 @kernel
@@ -33,7 +33,7 @@ def keep_query(batch: StepBatch) -> None:
     while batch.kind[i] != steps.QUERY:
         i += 1
     batch.start[0], batch.stop[0], batch.opened[0] = batch.start[i], batch.stop[i], batch.opened[i]
-    batch.count, batch.cells = 1, batch.stop[0]
+    batch.count, batch.cells, batch.offset_slot[0] = 1, batch.stop[0], batch.offset_slot[i]
     set_query(batch, 0)
 
 
@@ -56,6 +56,7 @@ def load(join: Join, batch: StepBatch, row: int, hides_own: bool) -> None:
     batch.count, batch.start[0] = 1, 0
     batch.cells = batch.stop[0] = kept
     batch.ordinal[0], batch.time[0], batch.opened[0] = store.opened, join.clock.now, store.time[row]
+    find_offset(join, batch, 0)
     set_query(batch, 0)
     for kind in range(join.history.gap.size):
         _append(join.history.frozen[row, kind], kind, vocabulary, batch, 0)
@@ -67,4 +68,4 @@ def set_query(batch: StepBatch, i: int) -> None:
     batch.kind[i], batch.row[i], batch.age[i] = steps.QUERY, -1, 0.0
     batch.target[i] = batch.previous[i] = math.nan
     batch.ordinal[i], batch.time[i] = batch.ordinal[0], batch.time[0]
-    batch.opened[i] = batch.opened[0]
+    batch.opened[i], batch.offset_slot[i] = batch.opened[0], batch.offset_slot[0]

@@ -32,6 +32,7 @@ class Questions:
     task: str = "classification"
     within: tuple[Horizon, ...] = ()
     quantiles: tuple[float, ...] = ()  # ascending
+    offset: str | None = None
     has_quantiles: bool = True  # unless the learner gives only a value; their columns are then null
 
     @cached_property
@@ -53,7 +54,9 @@ class Questions:
         is_duration = self.task == "duration"
         levels = sorted({*self.quantiles, 0.5}) if is_duration else self.quantiles
         horizons, has_amounts = tuple(it.amount for it in self.horizons), self.task == "regression"
-        return Timing(horizons, (*levels,) * self.has_quantiles, is_duration, has_amounts)
+        return Timing(
+            horizons, (*levels,) * self.has_quantiles, is_duration, has_amounts, bool(self.offset)
+        )
 
     def columns(self, classes: Sequence[Label]) -> list[str]:
         """The names of an answer's numbers in a table, but for the chances of the classes."""

@@ -2,11 +2,12 @@
 
 import math
 
-from belated.core.jit.compiled import inline_helper
+from belated.core.arrays import U64
+from belated.core.jit.compiled import helper, inline_helper
 from belated.core.state import State, scratch, stored
 from belated.core.steps import StepBatch
 from belated.engine import hash_table
-from belated.engine.features.vocabulary import Vocabulary, most_cells
+from belated.engine.features.vocabulary import Vocabulary, is_same_name, most_cells
 from belated.engine.history import history
 from belated.engine.history.history import History
 from belated.engine.inputs.inbox import Inbox
@@ -58,6 +59,8 @@ class Join(State):
     entity_bytes: int
     revisits: bool  # whether the learner wants WAIT steps
     checks_names: bool
+    has_offset: bool
+    offset_name: U64 = scratch(1)  # its hash
     default_target: float  # for a row that times out; NaN to drop it
     overflows: int = stored("overflows")  # what the budget has cost so far, as bits
     widest: int = stored("widest")  # the most cells a stored row has had
@@ -100,9 +103,19 @@ def emit_change(
     else:
         batch.target[step], batch.ordinal[step] = math.nan, store.opened
         batch.opened[step], batch.age[step] = join.clock.now, 0.0
+    if join.has_offset:
+        find_offset(join, batch, step)
     if history.is_on(join.history):
         history.follow(join.history, join.vocabulary, batch, step)
     return step
+
+
+@helper
+def find_offset(join: Join, batch: StepBatch, step: int) -> None:
+    batch.offset_slot[step] = -1
+    for cell in range(batch.start[step], batch.stop[step]):
+        if is_same_name(join.vocabulary.hash[batch.slot[cell]], join.offset_name[0]):
+            batch.offset_slot[step] = batch.slot[cell]
 
 
 @inline_helper

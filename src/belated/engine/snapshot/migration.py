@@ -67,7 +67,7 @@ _ADDED = {
     "join.clock": "abandoned dissent gaps landed_ordinal longest_gap offset setbacks",
     "learner.experts": "additive.earned spreading trees.error trees.is_sample",
     "learner.targets.dense": "quantiles.has_ties row_encoding",
-    "learner.stacking": "context reporting shares trusted_from",
+    "learner.stacking": "context offset reporting shares trusted_from",
     "learner.targets": "correction_share extra_rows pace polling.is_catching_up whitened",
     _DELAYS: "baseline.survival_scale check_at feed forecast has_lost is_mostly_lost is_stale live "
     "lost marginal.survival_scale timeout trials",

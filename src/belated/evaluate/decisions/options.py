@@ -106,6 +106,11 @@ class Decisions:
         ignore = [*columns.ignore]
         if self.baseline is not None and folded(self.baseline) != folded(offset or ""):
             ignore.append(self.baseline)
+        if offset and folded(offset) in map(folded, [columns.label, *ignore]):
+            raise ConfigError(
+                f"--offset names {shown(offset)}, which is the label or is ignored. Name the "
+                "feature that holds the other model's answer."
+            )
         return replace(columns, ignore=ignore, carried=carried)
 
 

@@ -116,6 +116,7 @@ class Log:
             "categorical": stream.categorical,
             "text": stream.text,
             "entity": ids,
+            "offset": [stream.offset] if stream.offset else [],
         }.items():
             for name in names if self._has_rows else ():
                 self.finder.want(name, f"for --{flag}")

@@ -25,7 +25,7 @@ _NEGLIGIBLE_SHARE = 0.03  # of the answer, for a semi-supervised expert
 
 
 class AutoLearner(Learner):
-    revisits = holds_bursts = answers_when = grows = True
+    revisits = holds_bursts = answers_when = grows = takes_offset = True
     longest_batch = 8192  # long, because its two threads wait for each other after each batch
 
     share: int = stored("share")  # its bytes of the budget
@@ -53,6 +53,8 @@ class AutoLearner(Learner):
     def set_timing(self, timing: Timing) -> None:
         forecast, dense = self.targets.delays.forecast, self.targets.dense
         forecast.start(timing)
+        if timing.has_offset:
+            self.stacking.offset.turn_on()
         if timing.is_duration:
             self.least_outputs, self.stacking.hints.uses_sketch = forecast.edges.size, False
             dense.width = dense.reserved = SUMMARIES + CALENDAR
@@ -102,6 +104,16 @@ class AutoLearner(Learner):
         experts.is_active[:NEIGHBOURS] = spec.linear, spec.additive, plan["copy"], plan["tree"]
         self._switch_neighbours()
         self._scheduler.note_resize()
+
+    def add_class(self, classes: int) -> None:
+        """An offset is the probability of the greater number, or of a word that is not the default.
+        Failing that it is guessed to be the last one's, until the labels tell."""
+        offset, labels = self.stacking.offset, self.labels
+        if offset.moments.size and classes == 2:
+            are_words = isinstance(labels[0], str)
+            others = [at for at in range(2) if labels[at] != self.default_label]
+            offset.positive = others[-1] if are_words else max(others, key=labels.__getitem__)
+            offset.is_guessed = are_words and self.default_label is None
 
     def parked(self, paths: list[str]) -> list[str]:
         """The rows in memory carry all that is learned from waits and from the answers given."""

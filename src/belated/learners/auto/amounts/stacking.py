@@ -20,7 +20,7 @@ from belated.learners.auto.amounts.warp import Warp, forward
 from belated.learners.auto.delay.forecast import Forecast
 from belated.learners.auto.experts.pool import Experts
 from belated.learners.auto.loss import LOCATION_CURVATURE, SCALE_CURVATURE, huber, scale_of
-from belated.learners.auto.mixing import mixer, residuals
+from belated.learners.auto.mixing import mixer, offset, residuals
 from belated.learners.auto.mixing.mixer import Mixer
 from belated.learners.auto.mixing.pending_hints import relevance
 from belated.learners.auto.mixing.residuals import GROUPS, SCALES, SHIFTS, Residuals
@@ -109,7 +109,11 @@ def mix_amounts(
         if work.action[i] == PREDICT:
             _gather(own, experts.is_active, work, i)
             _answer(own, warp, stack, forecast.levels, batch, work, i)
+            if offset.is_on(stack.offset):
+                offset.answer_amount(stack.offset, batch, i)
         elif trains(work, i):
+            if offset.is_on(stack.offset):
+                _train_offset(stack, batch, i)
             if work.before[i, SCALE] < 1.0:
                 _take_back(own, warp, stack, batch, i)
             if work.after[i, SCALE] > 0.0:
@@ -117,6 +121,17 @@ def mix_amounts(
         elif batch.kind[i] == steps.RECYCLE:
             for k in range(batch.start[i], batch.stop[i]):
                 residuals.forget(own.residuals, batch.recycled[k])
+
+
+@inline_helper
+def _train_offset(stack: Stacking, batch: StepBatch, i: int) -> None:
+    """Not on a wait. Until the first rows time out, the labels of a silent stream are no sample."""
+    row, kind = batch.row[i], batch.kind[i]
+    stack.offset.has_defaults |= kind == steps.DEFAULT
+    is_fair = batch.default_class < 0 or stack.offset.has_defaults
+    if is_fair and kind != steps.WAIT and stack.hints.classes[row] > 0:
+        weight = relevance(stack.hints, row) * steps.sample_importance(batch, i)
+        offset.train_amount(stack.offset, row, batch.target[i], weight)
 
 
 @inline_helper

@@ -23,6 +23,7 @@ from belated.learners.auto.mixing import (
     context,
     durations,
     mixer,
+    offset,
     pending_accuracy,
     pending_hints,
     reporting,
@@ -31,6 +32,7 @@ from belated.learners.auto.mixing import (
 )
 from belated.learners.auto.mixing.context import CONTEXTS, Context
 from belated.learners.auto.mixing.mixer import Mixer
+from belated.learners.auto.mixing.offset import Offset
 from belated.learners.auto.mixing.pending_accuracy import PendingAccuracy
 from belated.learners.auto.mixing.pending_hints import Hints
 from belated.learners.auto.mixing.reporting import Reporting
@@ -66,6 +68,7 @@ class Stacking(State):
     calibrator: Mixer = stored("calibrator")
     shares: Shares = stored("shares")
     context: Context = stored("context")
+    offset: Offset = stored("offset")
     hints: Hints = stored("hints")
     accuracy: PendingAccuracy = stored("accuracy")
     reporting: Reporting = stored("reporting")
@@ -225,6 +228,8 @@ def _answer(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i:
     mixer.mix(stack.calibrator, stack.base, stack.shifts, classes, batch.proba[i])
     if shares.has_votes(work, i):
         shares.mix(stack.shares, work, i, classes, batch.proba[i])
+    if offset.is_on(stack.offset) and not work.has_amounts:
+        offset.answer_classes(stack.offset, batch, work, i)
 
 
 @inline_helper
@@ -341,3 +346,6 @@ def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: 
             stack.delayed_bias[c] -= rate * weight * error[c]
             base[c] = log_prior[c] + shifts[c, _MIX]
         mixer.train(stack.calibrator, base, shifts, before, after, known, weight, error)
+        if offset.is_on(stack.offset) and not work.has_amounts:
+            answer = stack.accuracy.proba[row, :known]
+            offset.train_classes(stack.offset, batch, work, i, answer, weight, patience)
