@@ -137,6 +137,18 @@ def test_the_correction_of_an_absurd_amount_is_learned_as_a_first_label(learner)
 
 
 @pytest.mark.parametrize("learner", KERNELS)
+def test_absurd_amounts_that_are_corrected_never_come_to_be_believed(learner):
+    model, found = regression(learner), []
+    for row in range(ROWS):
+        found.append(model.observe(row, dict(zip("abc", X[row], strict=True))).value or 0)
+        model.label(row, 1e12 if row % 40 == 20 else Y[row])
+        if row % 40 == 30:
+            model.label(row - 10, Y[row - 10])
+    assert model.stats()["learner_stats"]["amounts_ignored"] == ROWS // 40
+    assert late_error(found, Y) < 1.05 * late_error(answers(regression(learner), Y), Y)
+
+
+@pytest.mark.parametrize("learner", KERNELS)
 def test_rare_amounts_that_correct_a_default_label_keep_their_mean(learner):
     model, found = regression(learner, timeout=5, default_label=0), []
     y = np.where(np.arange(ROWS) % 25 == 7, 500 * np.exp(NOISE), 0.0)

@@ -56,7 +56,8 @@ class Scale:
 
     def take(self, amount, weight=1.0, previous=None):
         usual, is_wild = self.usual, self.is_wild(amount)
-        self.wild = KEPT * self.wild + is_wild
+        was_wild = previous is not None and self.is_wild(previous)
+        self.wild = max(KEPT * self.wild - was_wild, 0) + is_wild
         is_flat = self.run.amounts and abs(amount - self.run.mean) <= 0.1 * usual.deviation
         if is_wild != self.is_run_wild or not (is_wild or is_flat):
             self.run, self.is_run_wild = Sample(), is_wild
@@ -68,7 +69,7 @@ class Scale:
             return True
         if is_wild and self.wild <= (8 if usual.gaps.any() else 1):
             return False
-        if previous is not None and not self.is_wild(previous):
+        if previous is not None and not was_wild:
             usual.remove(previous, weight)
         usual.add(usual.within(amount, 3) if usual.gaps.any() else amount, weight)
         return True

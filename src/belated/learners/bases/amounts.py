@@ -38,7 +38,7 @@ class AmountScale(State):
     run: Moments = stored("run")
     run_length: int = stored("run_length")
     is_run_wild: bool = stored("is_run_wild")
-    wild: float = stored("wild")  # a fading count
+    wild: float = stored("wild")  # a fading count of those that stand uncorrected
     ignored: int = stored("ignored")
     clipped: int = stored("clipped")
 
@@ -82,7 +82,8 @@ def _take(scale: AmountScale, batch: StepBatch, i: int) -> bool:
     """False if the amount is not believed."""
     usual, amount, weight = scale.usual, batch.target[i], np.float64(batch.importance[i])
     is_wild = _is_wild(usual, amount)
-    scale.wild = _KEPT * scale.wild + is_wild
+    was_wild = batch.kind[i] == steps.CORRECT and _is_wild(usual, batch.previous[i])
+    scale.wild = max(_KEPT * scale.wild - was_wild, 0.0) + is_wild
     if _follow_run(scale, amount, weight, is_wild):
         usual.weight, usual.mean = scale.run.weight, scale.run.mean
         usual.variance, usual.largest = scale.run.variance, scale.run.largest
