@@ -97,3 +97,9 @@ def test_a_bad_amount_leaves_no_trace(amount):
     with pytest.raises(ValueError, match=r"label|Input y"):
         other.partial_fit(X[:2], [1.0, amount])
     assert pickle.dumps((one, other)) == before
+
+
+@pytest.mark.parametrize("dtype", ["m8[s]", "m8[ns]", "M8[ns]"])
+def test_times_are_no_amounts_in_any_unit(dtype):
+    with pytest.raises(belated.BelatedError, match="needs a number"):
+        sklearn.Regressor("dogd").fit([[1], [2]], np.array([1, 2], dtype))

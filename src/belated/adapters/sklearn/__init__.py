@@ -188,8 +188,8 @@ class Regressor(_Estimator, RegressorMixin, BaseEstimator):  # type: ignore[misc
         )
 
     def _checked(self, y: NDArray[Any]) -> F64:
-        if y.dtype.kind not in "biuf":
-            return np.array([*map(plain_amount, y.tolist())])
+        if y.dtype.kind not in "biuf":  # `tolist` would turn times in nanoseconds into integers
+            return np.array([*map(plain_amount, y if y.dtype.kind in "mM" else y.tolist())])
         amounts = y.astype(np.float64) + 0.0  # turns -0 into 0
         plain_amount(float(amounts[np.abs(amounts).argmax()]))  # which may refuse it
         return amounts
