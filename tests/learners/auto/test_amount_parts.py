@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from belated.core.steps import StepBatch
+import belated
+from belated.core.steps import AMOUNT, StepBatch
+from belated.engine.model import engine_of
 from belated.learners.auto import loss
 from belated.learners.auto.amounts import answers, errors, selection, slopes, warp
+from belated.learners.auto.delay.estimator import DelayEstimator
 from belated.learners.auto.experts.trees import Trees
 from belated.learners.auto.features.dense_columns import DenseColumns
 from belated.learners.auto.features.quantiles import sortable_bits
 from belated.learners.auto.mixing import mixer
-from belated.learners.auto.workspace import LOCATION, SCALE, Workspace
+from belated.learners.auto.workspace import LOCATION, SCALE, SKIP, Workspace
 from tests.reference.auto import amounts as twin
 
 LEVELS = np.array([0.05, 0.3, 0.5, 0.7, 0.95])
@@ -93,6 +96,34 @@ def test_the_errors_have_the_quantiles_of_their_sample():
     assert_allclose(quantiles, np.quantile(r, LEVELS), atol=0.06)
 
 
+def test_errors_fade_by_location_and_can_be_taken_back():
+    rng, found = np.random.default_rng(0), errors.Errors()
+    groups = [rng.normal(at / 40, size=64) for at in range(80)]
+    for group in groups:
+        for r in group:
+            for wrong, weight in ((r, 1.0), (9.0, 1.0), (9.0, -1.0)):
+                errors.add(found, -1.5, wrong, weight)
+            errors.add(found, 2.5, -r, 1.0)
+        found.added[[0, -1]] = group.size  # or what was taken back would age the rest
+        errors.refresh(found, 0.0, 1.0)
+    for location, sign in ((-1.5, 1), (2.5, -1)):
+        ours = [errors.quantile(found, errors.place_of(location), it) for it in LEVELS[1:-1]]
+        theirs = twin.faded_quantiles([sign * it for it in groups], LEVELS[1:-1])
+        assert_allclose(ours, theirs, atol=0.04)
+
+
+def test_misses_spread_the_quantiles_about_the_median():
+    rng = np.random.default_rng(0)
+    (found, place), is_inside = errors_of(rng.normal(2, size=3000)), rng.random(1000) < 0.6
+    before = np.array([errors.quantile(found, place, level) for level in LEVELS])
+    for it in is_inside:
+        errors.note_coverage(found, it, 1.0, 200.0)
+    errors.refresh(found, 200.0, 1.0)
+    after = [errors.quantile(found, place, level) for level in LEVELS]
+    width = twin.conformal_width(is_inside, 200)
+    assert_allclose(after, before[2] + width * (before - before[2]), atol=0.15)
+
+
 @pytest.mark.parametrize(("knee", "chance", "atom"), [(0, 1, 0), (0, 0.6, 2.2), (0.01, 0.6, 0)])
 def test_an_answer_is_that_of_the_mixture(knee, chance, atom):
     r = np.random.default_rng(0).normal(size=20_000)
@@ -120,6 +151,75 @@ def test_the_selected_labels_give_the_regression_of_all_rows():
     assert found.share > 0.99
     assert_allclose([found.intercept, found.slope], twin.population_regression(m, r, u), atol=0.06)
     assert_allclose([found.intercept, found.slope], 0, atol=0.08)
+
+
+def test_the_selected_labels_give_the_spread_of_all_rows_and_the_meaning_of_a_wait():
+    m, r, noise = np.random.default_rng(1).normal(size=(3, 400_000))
+    u, found = 0.5 * m + 0.7 * r + 0.51 * noise, selection.Selection()
+    came = np.flatnonzero(u < 0.3)[:16_000]
+    for at in came:
+        selection.add(found, m[at], r[at], u[at], 1.0)
+    selection.refresh(found, 1.0)
+    widening = twin.left_over(m, r).std() / twin.left_over(m[came], r[came]).std()
+    assert 1 + found.widening == pytest.approx(widening, abs=0.03)
+    for location, waited in [(0.0, 0.0), (-1.0, 0.5), (1.0, -1.0)]:
+        expected = r[(abs(m - location) < 0.1) & (u > waited)].mean()
+        assert selection.shift_by_wait(found, location, waited) == pytest.approx(expected, abs=0.08)
+    for at in came:  # under drift, the answers as they were given do not err with the delay
+        selection.add_answered(found, m[-at], u[at], 1.0)
+    selection.refresh(found, 1.0)
+    assert found.share == 0
+
+
+@pytest.mark.parametrize("oldest", [2.0, 20.0])
+def test_a_delays_score_is_its_place_among_all_delays(oldest):
+    delays, found, batch = np.linspace(0, 4, 4001), DelayEstimator(), StepBatch()
+    found.resize({"output": 4, "age": 512})
+    curves, batch.default_class, found.forecast.oldest_age = found.marginal, -1, oldest
+    curves.log2_max_age = 6.0
+    ages = curves.upper_ages()
+    curves.incidence[:, AMOUNT] = [np.mean(delays <= min(age, oldest)) for age in ages]
+    assert selection.unseen(found, batch) == pytest.approx(float(oldest < 4), abs=0.01)
+    for age in ages[(ages > 0.2) & (ages < 2)] * 0.9999:
+        score = selection.score(found, batch, age, 1.0)
+        assert score == pytest.approx(twin.delay_score(delays, age), abs=0.02)
+
+
+def test_the_first_and_the_last_pass_on_a_stream():
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    amounts, delay = np.exp(3 + x + noise / 2), 7
+    model, mixers, given = belated.Model(task="regression"), twin.Stacking(), {}
+    learner = engine_of(model).pipeline.learner
+    work, its, hints = learner._scheduler._work, learner.amounts.warp, learner.stacking.hints
+
+    def step(call, *event):
+        """Where the event is in the workspace, and what the experts said of it."""
+        work.action[:] = SKIP
+        call(*event)
+        (i,) = np.flatnonzero(work.action)
+        return i, np.c_[work.logits[:4, i, [LOCATION, SCALE]].T, [1, 1]].astype(float)
+
+    for row in range(len(x)):
+        said = step(model.observe, row, {"x": x[row]})[1]
+        if mixers.labels:
+            given[row] = mixers.answer(said), its.version, its.shape()
+            kept = learner.amount_stacking.row_answer[row, [0, 2]]
+            assert_allclose(kept, given[row][0][1:], atol=1e-3)
+        if (old := row - delay) >= 0:
+            shape, (i, said) = its.shape(), step(model.label, old, amounts[old])
+            z = np.clip(shape.warp(amounts[old]), -30, 30) if old else 0
+            assert_allclose(work.after[i, [LOCATION, SCALE]], [z, 1], atol=1e-5)
+            mixers.train_on_fresh(said, z)
+            if old in given and given[old][1] == its.version:
+                weight = ((hints.labels_then[old] + 1) / (hints.labels + 1)) ** 2
+                z = given[old][2].warp(amounts[old])
+                mixers.train_on_answer(given[old][0], z, weight, hints.mean_delay)
+    assert abs(mixers.delayed.weights - mixers.delayed.mean).max() > 0.02
+
+    i = step(model.label, 500, 33.0)[0]
+    targets = work.before[i, LOCATION], work.after[i, LOCATION]
+    assert_allclose(targets, its.shape().warp(np.array([amounts[500], 33])), atol=1e-5)
+    assert np.isin([amounts[500], 33], its.latest).tolist() == [False, True]
 
 
 def test_a_mixer_of_locations_finds_the_ridge_regression():
