@@ -126,6 +126,11 @@ def test_a_durations_sum_to_a_horizons_log_odds_or_the_median():
     assert pickle.dumps(model) == before
 
 
+def test_a_horizon_that_came_from_a_flag_can_be_named_by_its_number():
+    model, row = trained("auto", 50, label=lambda _: None, task="duration", within="20"), {"x0": 1}
+    assert model.explain(row, of=20) == model.explain(row, of="20") != []
+
+
 def test_medians_that_cannot_be_told():
     """Only the flagged rows ever end."""
     model = belated.Model(task="duration")

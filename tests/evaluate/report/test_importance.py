@@ -2,7 +2,7 @@
 
 from benchmarks.explanations import stream
 from tests.browser import PHONE
-from tests.evaluate.report.pages import report_on
+from tests.evaluate.report.pages import planted, report_on
 
 
 def test_the_panel_names_history_in_words_at_both_widths(tmp_path, visit):
@@ -24,3 +24,10 @@ def test_the_panel_names_history_in_words_at_both_widths(tmp_path, visit):
     seen.page.locator("#importance .switch button", has_text="auto, highest 1%").click()
     assert ticks.count() == seen.page.locator("#importance .bars .point").count() == 15
     seen.check()
+
+
+def test_long_names_that_start_alike_each_have_a_bar(tmp_path):
+    frame = planted(1500).rename(lambda name: name if name == "label" else "x" * 64 + name)
+    bars = report_on(tmp_path, frame)["importance"].charts[0]["views"][0]["bars"]
+    assert [bar["name"][64:] for bar in bars] == ["", " (2)", " (3)"]
+    assert bars[0]["value"] > 1.5 * bars[1]["value"] > 3 * bars[2]["value"]

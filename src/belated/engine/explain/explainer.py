@@ -1,6 +1,6 @@
 """Runs the kernels and the learner in turn, and names what they find."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -168,10 +168,12 @@ class Explainer:
                 self._ask_again(row, True)
                 for k in range(self._walk(measure)):
                     by_slot[int(found.slot[k])][at] = abs(found.contribution[k])
-        return {
-            self._words.topic(slot) if slot in history else self._name(slot, ()): by_slot[slot]
-            for slot in sorted(by_slot, key=lambda slot: -by_slot[slot].sum())
-        }
+        sizes, uses = {}, Counter[str]()
+        for slot in sorted(by_slot, key=lambda slot: -by_slot[slot].sum()):
+            name = self._words.topic(slot) if slot in history else self._name(slot, ())
+            uses[name] += 1  # long names that start alike are kept alike
+            sizes[name if uses[name] == 1 else f"{name} ({uses[name]})"] = by_slot[slot]
+        return sizes
 
     def _explain(
         self, measure: Measure | None, names: Iterable[str], top: int | None

@@ -45,7 +45,7 @@ def measure_of(task: Task, default: int, of: object) -> Measure:
     for measure in known:
         text = str(measure.name)  # as a flag gives it
         spellings = (measure.name, text, text.lower() if type(measure.name) is bool else text)
-        if isinstance(of, str | Real | np.bool_) and of in spellings:
+        if isinstance(of, str | Real | np.bool_) and (of in spellings or str(of) == text):
             return measure
     names = [measure.name for measure in known]
     raise InputError(f"There is no {shown(of)} to explain. Give one of {shown(names, 400)}.")
