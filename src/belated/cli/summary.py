@@ -116,6 +116,12 @@ def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
         _print_amounts(metrics)
     for line in _when_in_words(first) if task == "duration" else _reach_in_words(metrics):
         write(f"\n{inert(line)}\n")
+    if sampled := [name for name, its in metrics.items() if _is_sampled(its["stats"])]:
+        write(
+            f"\nThe pending rows of {inert(', '.join(sampled))} did not all fit in memory. The "
+            "figures are estimates from a weighted sample, whose rows are those counted below as "
+            "pending, completed and scored.\n"
+        )
     write("\n")
     counts = [_counts(its) for its in metrics.values()]
     print_table(
@@ -129,6 +135,11 @@ def print_summary(metrics: Mapping[str, Mapping[str, Any]]) -> None:
     watched = (its["stats"]["feature_changes"] for its in metrics.values())
     if changes := next(filter(None, watched), None):
         write("".join(f"\n{inert(_change_in_words(change))}" for change in changes) + "\n")
+
+
+def _is_sampled(stats: Mapping[str, Any]) -> bool:
+    """A model of an earlier release may have evicted rows without it."""
+    return bool(stats["unsampled"] or stats["kept_share"] < 1)
 
 
 def _print_when(metrics: Mapping[str, Mapping[str, Any]]) -> None:
@@ -188,7 +199,7 @@ def _when_in_words(metrics: Mapping[str, Any]) -> list[str]:
     if not metrics["within"]:
         lines.append("For Brier scores and calibration, name horizons with --within.")
     if metrics["sampled"] < metrics["scored"]:
-        lines.append(f"The figures are those of an even sample of {metrics['sampled']:,} rows.")
+        lines.append(f"The figures are those of a sample of {metrics['sampled']:,} rows.")
     return lines
 
 
@@ -243,6 +254,7 @@ def _counts(metrics: Mapping[str, Any]) -> dict[str, int]:
     stats = metrics["stats"]
     counts = {key: n for key, n in stats.items() if type(n) is int and key not in _SETTINGS}
     del counts["pending_labels"]  # the rest of those pending
+    counts["memory_for_all"] *= counts["memory_for_all"] > stats["memory"]
     return counts | {
         key: metrics[key] for key in ("scored", "mature", "unanswered") if key in metrics
     }
@@ -259,4 +271,6 @@ def _amount(value: float | None) -> str:
 
 
 def _count(key: str, value: int) -> str:
-    return format_size(value) if key == "bytes" else f"{value:,}"
+    if key == "memory_for_all" and not value:
+        return "-"
+    return format_size(value) if key in ("bytes", "memory_for_all") else f"{value:,}"

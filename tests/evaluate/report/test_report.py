@@ -60,7 +60,7 @@ def test_learners_that_lose_different_rows_are_not_compared_in_silence(tmp_path)
         page = report_on(tmp_path, planted(), ["dogd", "auto"], delay="exp:1500", memory="1MB")
     assert "scored on different rows" in page["learner"].text
     evicted = [f"{its['stats']['evicted']:,}" for its in page.result.metrics.values()]
-    assert page["waits"].line("Evicted | lost for lack of memory") == evicted
+    assert page["waits"].line("Evicted | left out of the sample, for lack of memory") == evicted
 
 
 def test_one_class(tmp_path):

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -32,6 +33,10 @@ from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import counted
 
 _SEGMENTS = 24  # at the least, since `Blocks` is marked only between them
+_COST_OF_MEMORY = (
+    "This includes the labels that were lost for lack of memory, since no row waits in the second "
+    "run. Raise --memory to see the cost of the delay alone."
+)
 _Fit = TypeVar("_Fit", Calibration, AmountSample)
 
 
@@ -163,6 +168,8 @@ class _OfLabels(Report, Generic[_Fit]):
             "presence": presence_section(self._presence, timeline, metrics),
             "importance": importance_section(self._models, best, metrics),
         }
+        if stats["evicted"] and sections["cost"].body:
+            sections["cost"] = replace(sections["cost"], cautions=[_COST_OF_MEMORY])
         if metrics[best]["scored"] and not mature:
             blank = Section(f"It cannot be told: {why_no_figures(metrics[best])}.")
             blanks = ("cost", *fits, "importance", *([] if ranked else ["history"]))

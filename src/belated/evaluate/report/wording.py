@@ -12,6 +12,10 @@ DURATION_SCORES = {
 }
 KAPLAN_MEIER = "(Kaplan-Meier)"
 NOTHING_SCORED = "no row was both answered and labelled"
+SAMPLED = (
+    "The pending rows did not all fit in memory, so these figures are estimates from a weighted "
+    "random sample of them. For exact ones, raise --memory or give --spill."
+)
 
 # Unicode's isolates keep a name's direction of writing to itself, and the page styles their text.
 NAME_START, NAME_END = "\u2068", "\u2069"

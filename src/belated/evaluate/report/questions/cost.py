@@ -156,8 +156,8 @@ def cost_section(
     )
     if tally.scored != scored:
         method += (
-            f" The metrics above cover {scored:,}. The two can differ in rows that were evicted or "
-            "still wait for a default label, and in any that a resumed model had before."
+            f" The metrics above cover {scored:,}. The two can differ in rows that did not fit in "
+            "memory or still wait for a default label, and in any that a resumed model had before."
         )
     if any(later.values()):
         method += (

@@ -8,6 +8,7 @@ from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import (
     DURATION_SCORES,
     KAPLAN_MEIER,
+    SAMPLED,
     legible,
     named,
     percent,
@@ -51,6 +52,8 @@ def ranking_section(metrics: Metrics, best: str) -> Section:
     ]
     if not its["within"]:
         cautions.append("For Brier scores and calibration, name horizons with --within.")
+    if any(one["stats"]["evicted"] for one in metrics.values()):
+        cautions.append(SAMPLED)
     method = (
         "The Brier score is the mean over the horizons, each on the rows that are that old, and "
         "lower is better. Concordance is how often, of two rows, the one that ended first had the "
@@ -58,13 +61,13 @@ def ranking_section(metrics: Metrics, best: str) -> Section:
         "scored on."
     )
     if its["sampled"] < its["scored"]:
-        method += f" The figures are those of an even sample of {its['sampled']:,} rows."
-    lost = stats["censored"] + stats["expired"] + stats["evicted"]
+        method += f" The figures are those of a sample of {its['sampled']:,} rows."
+    lost, among = stats["censored"] + stats["expired"], ", in the sample" * bool(stats["evicted"])
     tiles = [
         Tile("Brier score", score(its["brier"]), f"Kaplan-Meier: {score(baseline['brier'])}"),
         Tile("Concordance", score(its["concordance"]), "chance: 0.5"),
-        Tile("Rows ended", f"{stats['completed']:,}", f"{lost:,} censored"),
-        Tile("Still open", f"{stats['pending_labels']:,}", "at the end of the stream"),
+        Tile("Rows ended", f"{stats['completed']:,}", f"{lost:,} censored{among}"),
+        Tile("Still open", f"{stats['pending_labels']:,}", f"at the end of the stream{among}"),
     ]
     return Section(answer, [table], method, cautions, tiles)
 

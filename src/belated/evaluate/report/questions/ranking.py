@@ -15,6 +15,7 @@ from belated.evaluate.report.scoring import OF_AMOUNTS, Scoring, scoring_of
 from belated.evaluate.report.section import Cell, Chart, Metrics, Part, Section, Table, Tile
 from belated.evaluate.report.timeline import Timeline
 from belated.evaluate.report.wording import (
+    SAMPLED,
     counted,
     joined,
     legible,
@@ -187,15 +188,19 @@ def _cautions(ranked: list[Candidate], metrics: Metrics) -> list[str]:
             f"Nearly all of the error is in rows {window['first_row']:,} to "
             f"{window['last_row']:,}, and hides the rest. Look there for a wrong amount."
         )
+    stats = best.figures["stats"]
+    if any(its["stats"]["evicted"] for its in metrics.values()):
+        cautions.append(SAMPLED)
     if len({its["scored"] for its in metrics.values()}) > 1:
         counts = [f"{named(name)} on {its['scored']:,}" for name, its in metrics.items()]
         cautions.append(
             f"The learners were scored on different rows ({joined(counts)}), because their "
-            "memory ran out at different points. Raise --memory for a fair comparison."
+            "memory ran out at different points. That adds noise to the gaps between them."
         )
-    if 2 * best.figures["scored"] < (rows := best.figures["stats"]["rows"]):
+    if 2 * best.figures["scored"] < (rows := stats["rows"] - stats["evicted"]):
+        which = "rows in the sample" if stats["evicted"] else "rows"
         cautions.append(
-            f"Only {percent(best.figures['scored'] / rows)} of the rows were scored. If those "
+            f"Only {percent(best.figures['scored'] / rows)} of the {which} were scored. If those "
             "differ from the rest, so will these figures."
         )
     return cautions

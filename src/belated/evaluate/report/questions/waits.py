@@ -22,7 +22,8 @@ _FATES = {
     "pending_features": ("Label only", "still waiting for features"),
     "defaulted": ("Defaulted", "timed out, and took the default label"),
     "expired": ("Expired", "lost to the timeout"),
-    "evicted": ("Evicted", "lost for lack of memory"),
+    "evicted": ("Evicted", "left out of the sample, for lack of memory"),
+    "unsampled": ("Unsampled", "labels of rows that were left out"),
     "censored": ("Censored", "their outcome will never be known"),
     "too_late": ("Too late", "labels that came after their row was let go"),
     "corrected": ("Corrected", "replaced an earlier or a default label"),
@@ -85,11 +86,15 @@ def waits_section(
     if has_sizes:  # the commonest, from the least up
         order[:_LISTED].sort()
         drawn.sort()
-    pending, lost = stats["pending"], stats["expired"] + stats["evicted"]
+    pending, lost = round(stats["pending"] / stats["kept_share"]), stats["expired"]
     fates = f"{counted(pending, 'row is', 'rows are') if pending else 'no row is'} pending"
     fates += f" and {counted(lost, 'was', 'were') if lost else 'none was'} lost"
+    if stats["evicted"]:
+        fates = f"about {pending:,} rows are pending, and" if pending else "no row is pending, and"
+        fates += f" {stats['evicted']:,} did not fit in memory"
     if not labels.any():
-        return Section(f"No row's label ever came; {fates}.", [_fates(metrics)])
+        answer = f"No row's label ever came; {fates}."
+        return Section(answer, [_fates(metrics)], cautions=_cautions(stats))
     median, slow = (duration(tally.quantile(order, share), clock) for share in (0.5, 0.9))
     answer = f"Half of the labels come within {median} and nine in ten within {slow}"
     if median == slow:
@@ -193,5 +198,7 @@ def _cautions(stats: Mapping[str, Any]) -> list[str]:
         return []
     share = percent(stats["evicted"] / stats["rows"])
     return [
-        f"{share} of the rows were evicted while they waited. Raise --memory, or set --timeout."
+        f"Only a random sample of the pending rows was kept, and {share} of all rows were left out "
+        "of it, so the model learned from fewer labels. The waits are those of every row, but "
+        "the counts at the end are the sample's. Raise --memory, or set --spill or --timeout."
     ]
