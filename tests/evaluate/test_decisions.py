@@ -121,11 +121,11 @@ def test_the_interval_allows_for_a_gap_that_comes_and_goes():
     ("old", "kind", "figures"),
     [
         (pl.col("old") * 1000, "score", {"auc", "average_precision"}),
-        (pl.col("old") > 0.25, "class", {"accuracy"}),
+        (pl.col("old") > 0.25, "class", {"accuracy", "sensitivity"}),
         (
             pl.when(pl.col("old") > 0.25).then(pl.lit("FRAUD")).otherwise(pl.lit("ok")),
             "class",
-            {"accuracy"},
+            {"accuracy", "sensitivity"},
         ),
     ],
 )
@@ -141,9 +141,10 @@ def test_each_kind_of_baseline_has_the_figures_that_it_can(old, kind, figures):
         assert found["accuracy"] == pytest.approx((lines["baseline"] == lines["scored_as"]).mean())
 
 
-def test_a_baseline_for_the_other_class_is_not_beaten_in_silence():
+@pytest.mark.parametrize("old", [1 - pl.col("old"), pl.col("old") < 0.25])
+def test_a_baseline_for_the_other_class_is_not_beaten_in_silence(old):
     with pytest.warns(InputWarning, match="ranks the rows backwards.*higher for 'fraud'"):
-        result = replay(payments(3000).with_columns(old=1 - pl.col("old")), **TIMES, baseline="old")
+        result = replay(payments(3000).with_columns(old=old), **TIMES, baseline="old")
     assert of_dogd(result)["verdict"] == "reversed"
 
 
@@ -307,7 +308,7 @@ def test_the_command_prints_tables_and_json(tmp_path):
     found = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["decisions"]
     text, model = CliRunner().invoke(app, command).stdout, found["learners"]["dogd"]["model"]
     assert found["cost"] == {"missed": "amount", "false_alarm": 5.0}
-    assert f": dogd has log loss {model['log_loss']:.4f} against" in text
+    assert f" dogd has log loss {model['log_loss']:.4f} against" in text
     assert f"{model['precision']:.1%} precision and {model['recall']:.1%} recall" in text
     assert f"saves {model['saved']:.4g} against doing nothing" in text
     assert "up to 2023-" in text  # the times are seconds since 1970

@@ -40,7 +40,7 @@ def test_the_baseline_the_slices_and_a_threshold_that_moves(opened):
     frame = payments().with_columns(pl.col("country").replace(names))
     for page, result in opened(frame, **TIMES, **ASKED):
         found, lines = result.decisions["learners"]["dogd"], result.predictions.filter("mature")
-        assert page.inner_text("#baseline .answer").startswith("Yes: dogd has log loss")
+        assert page.inner_text("#baseline .answer").startswith("Yes: after a cold start of")
         assert f"{found['baseline']['auc']:.4f}" in page.inner_text("#baseline table")
         assert f"{found['model']['recall']:.1%} recall" in page.inner_text("#threshold .answer")
         assert {*page.locator("#slices td:first-child").all_inner_texts()} == {*names.values()}

@@ -11,6 +11,7 @@ from belated.core.errors import shown
 from belated.engine.inputs.events import Answers, TimeKind
 from belated.engine.model import Model, engine_of
 from belated.evaluate.arrival.segment import Segment
+from belated.evaluate.decisions.doubts import Doubts
 from belated.evaluate.decisions.options import Decisions
 from belated.evaluate.decisions.ranking import Places
 from belated.evaluate.decisions.scorecard import Scorecard, as_series, compare
@@ -58,7 +59,7 @@ class Judge:
         self._latest = -np.inf
         self._stride, self._marks = rows // _MARKS + 1, [np.zeros(0)]  # the times of some rows
         self._costless = dict.fromkeys(asked.cost._fields if asked.cost else (), 0)
-        self._is_cost_hindsight = False
+        self._is_cost_hindsight, self._doubts = False, list[str]()
         self.curves: dict[str, dict[str, Any]] = {}  # for the report
 
     def add(self, segment: Segment, answers: Mapping[str, Answers]) -> None:
@@ -94,7 +95,8 @@ class Judge:
         learners = {name: self._judge(name, annotate) for name in self._spools}
         baseline = None
         if task.kind:
-            judged_by = [*task.judged_by[task.kind]]
+            figures = next(iter(learners.values()))["baseline"]
+            judged_by = [key for key in task.judged_by[task.kind] if key in figures]
             baseline = {"column": asked.baseline, "kind": task.kind, "judged_by": judged_by}
         return {
             "positive_class": task.positive,
@@ -130,6 +132,8 @@ class Judge:
         cards = {it: Scorecard(self._asked, task, shape, self._rows, self._space) for it in sides}
         counted, positives, lacking = np.zeros(shape), np.zeros(shape[0]), 0
         priced = np.zeros(2)  # the negatives and the positives for which a miss costs anything
+        column = self._asked.baseline
+        doubts = None if column is None else Doubts(column, self._baseline[1], task, self._rows)
         for frame in self._spools[name].drain():
             rows = {column.name: column.to_numpy() for column in frame}
             truth = task.truth(rows)
@@ -152,6 +156,8 @@ class Judge:
                 if side == "baseline":
                     columns["baseline"] = task.baseline_column(rows["baseline"])
                 columns |= as_series(flags, "baseline_" if side == "baseline" else "")
+            if doubts:
+                doubts.add(rows, truth, answers["baseline"], counts)
             if annotate:
                 annotate(name, pl.DataFrame(columns))
             is_positive = truth.value[counts] > 0
@@ -161,6 +167,7 @@ class Judge:
             if self._asked.cost:
                 priced += np.bincount(is_positive, rows["missed"][counts] > 0, 2)
         self._is_cost_hindsight |= priced[0] == 0 < priced[1] < counted[0].sum()
+        self._doubts = [*doubts.notes()] if doubts else []
         for card in cards.values():
             card.ranking.close(task.has_positives)
         self.curves[name] = {side: card.ranking.curve() for side, card in cards.items()}
@@ -173,6 +180,8 @@ class Judge:
             lines = [{"value": _as_json(value), **line(group)} for value, group in values.items()]
             by_slice[column] = sorted(lines, key=lambda it: (-it["rows"], str(it["value"])))
         whole = line(0) | ({"rows_without_baseline": lacking} if task.kind else {})
+        if thresholds := cards["model"].thresholds:
+            whole["threshold"] = thresholds.present()
         return whole | {"slices": by_slice}
 
     def _line(
@@ -206,6 +215,8 @@ class Judge:
                 f"The baseline {shown(asked.baseline)} ranks the rows backwards, so no comparison "
                 f"with it is fair. It is taken to be {meant}: turn it round if it is not."
             )
+        else:
+            notes += self._doubts
         for part, count in self._costless.items():
             if count:
                 notes.append(

@@ -20,7 +20,7 @@ from belated.evaluate.report.intervals import Interval, Runs
 
 _RENEWED_EVERY = 128  # rows
 _AMPLE = 1 << 20  # bytes, for as many recent answers as any model keeps
-_BACKWARDS = 0.45  # an AUC or a concordance below this is no accident
+_BACKWARDS = 0.45  # an AUC, a concordance or an accuracy of two classes below this is no accident
 _LOSSES = ("log_loss", "brier", "mae", "rmse")  # of all other figures, more is better
 
 
@@ -32,12 +32,15 @@ class Thresholds:
         self._recent.fit(_AMPLE, 1)
         self._count, self._current = 0, np.nan
 
+    def present(self) -> float | None:
+        return self._budget.threshold(self._recent)
+
     def of(self, scores: F64, times: F64, opens_row: BOOL) -> F64:
         """For each of the next rows, from the scores before it. NaN while there is none."""
         found, start = np.empty(scores.size), 0
         while start < scores.size:
             if self._count % _RENEWED_EVERY == 0:
-                self._current = self._budget.threshold(self._recent) or np.nan
+                self._current = self.present() or np.nan
             run = slice(start, start + _RENEWED_EVERY - self._count % _RENEWED_EVERY)
             note_scores(self._recent, scores[run][opens_row[run]], times[run][opens_row[run]])
             found[run] = self._current
@@ -51,7 +54,7 @@ class Scorecard:
     ) -> None:
         """`shape` counts the groups and the blocks."""
         self._asked, self._task, self._shape = asked, task, shape
-        self._thresholds = Thresholds(asked.budget) if asked.budget else None
+        self.thresholds = Thresholds(asked.budget) if asked.budget else None
         # For each figure, what is added up and what that is divided by.
         self._sums: dict[str, F64] = defaultdict(lambda: np.zeros((2, *shape)))
         self.ranking, self._concordance = Ranking(space, shape), Concordance(rows, shape[1])
@@ -61,11 +64,11 @@ class Scorecard:
         """The columns of the predictions. Thresholds come from the scores that are marked."""
         flags: dict[str, Any] = {}
         score, own = answer.score, answer.flags
-        if self._thresholds and score is not None:
+        if self.thresholds and score is not None:
             earlier = np.where(scores_so_far, score, np.nan)
-            flags["threshold"] = self._thresholds.of(earlier, rows["time"], rows["opens_row"])
+            flags["threshold"] = self.thresholds.of(earlier, rows["time"], rows["opens_row"])
             flags["flagged"] = answer.is_given & (score > flags["threshold"])
-        elif self._thresholds and own is not None:
+        elif self.thresholds and own is not None:
             flags["flagged"] = own
         if self._asked.cost and score is not None and answer.is_chance:
             flags["flagged_by_cost"] = score * rows["missed"] > (1 - score) * rows["false_alarm"]
@@ -88,6 +91,8 @@ class Scorecard:
         if self._asked.cost:
             gain = np.where(value, rows["missed"][counts], -rows["false_alarm"][counts])
         ratios = {key: (weight * its[counts], weight) for key, its in answer.losses.items()}
+        if answer.picks is not None:
+            ratios["sensitivity"] = weight * value * answer.picks[counts], weight * value
         for suffix in ("", "_by_cost"):
             if f"flagged{suffix}" in flags:
                 found = self._of_flags(flags[f"flagged{suffix}"][counts], value, weight, gain)
@@ -115,8 +120,10 @@ class Scorecard:
 
     @cached_property
     def is_reversed(self) -> bool:
-        """Whether its scores rank the rows backwards."""
-        ranks = (it.value for key, it in self.figures(0).items() if key in ("auc", "concordance"))
+        """Whether it ranks the rows backwards."""
+        is_yes_or_no = self._task.has_positives and not self._has_scores
+        keys = ("accuracy",) if is_yes_or_no else ("auc", "concordance")
+        ranks = (it.value for key, it in self.figures(0).items() if key in keys)
         return any(it is not None and it < _BACKWARDS for it in ranks)
 
     def _of_flags(
@@ -174,8 +181,9 @@ def compare(
         if key in judged_by and whole.margin is not None:
             lead = replace(whole, estimate=whole.estimate * (-1 if key in _LOSSES else 1))
             leads[key] = "better" if lead.low > 0 else "worse" if lead.high < 0 else "unclear"
-    is_mixed = {"better", "worse"} <= {*leads.values()}
-    verdict = "mixed" if is_mixed else leads.get(judged_by[0], "too_early")
+    verdict = leads.get(judged_by[0], "too_early")
+    if "worse" in leads.values():
+        verdict = "mixed" if "better" in leads.values() else "worse"
     return {"difference": differences, "verdict": verdict}
 
 

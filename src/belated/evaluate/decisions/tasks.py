@@ -43,6 +43,7 @@ class Answer(NamedTuple):
     score: F64 | None = None  # higher for the rows to flag first
     is_chance: bool = False
     flags: BOOL | None = None  # of one that only names a class
+    picks: BOOL | None = None  # beside such a one: whether it names the positive class
 
 
 class Task(ABC):
@@ -116,7 +117,7 @@ class OfClasses(Task):
     judged_by: ClassVar = {
         "probability": ("log_loss", "auc"),
         "score": ("auc",),
-        "class": ("accuracy",),
+        "class": ("accuracy", "sensitivity"),  # naming no positive at all is often accurate
     }
 
     def __init__(self, engine: Engine, labels: Labels, rows: int) -> None:
@@ -197,7 +198,9 @@ class OfClasses(Task):
             "brier": (rows["squares"] - 2 * rows["of_truth"] + 1) / (2 if self._pair else 1),
         }
         score = rows[f"chance_{self._side}"] if self._pair else None
-        return Answer(rows["known"] > 0, losses, score, is_chance=True)
+        is_wanted = self._pair and self.kind == "class"
+        picks = rows["pick"] == self._pair[self._side] if is_wanted else None
+        return Answer(rows["known"] > 0, losses, score, is_chance=True, picks=picks)
 
     def baseline(self, rows: Columns, truth: Truth) -> Answer:
         given, is_given = rows["baseline"], ~np.isnan(rows["baseline"])
@@ -206,7 +209,8 @@ class OfClasses(Task):
         if self.kind == "class":
             picks = self._named(given)
             flags = picks == self._pair[self._side] if self._pair else None
-            return Answer(is_given, {"accuracy": (picks == rows["target"]) * 1.0}, flags=flags)
+            losses = {"accuracy": (picks == rows["target"]) * 1.0}
+            return Answer(is_given, losses, flags=flags, picks=flags)
         losses = {
             "log_loss": _log_loss(np.where(truth.value, given, 1 - given)),
             "accuracy": ((given > 0.5) == truth.value) * 1.0,

@@ -36,6 +36,10 @@ class Kept:
         self._parts: dict[pl.DataType, str] = {}  # chunks may differ in their type
         self._numerals = [*_NUMERALS]
 
+    def keep_apart(self) -> None:
+        """Its values name things, as the versions 1.1 and 1.10 do, so none becomes a float."""
+        self._numerals = [pl.Int64]
+
     def read(self, table: Table, most_distinct: int) -> dict[str, pl.Series]:
         ((name, given),) = table.columns.items()
         column = _plain(given)
@@ -104,6 +108,8 @@ class Carried:
         self.numbers: dict[str, Numbers] = {}
         for at, (name, flag) in enumerate(self._wanted):
             self.kept.setdefault(folded(name), Kept(name.removeprefix("$."), f"{PREFIX}{at}"))
+            if flag in ("--id", "--slice"):
+                self.kept[folded(name)].keep_apart()
             if flag in ("--baseline", "--cost"):
                 self.numbers.setdefault(folded(name), Numbers(dialect, f"{PREFIX}{at}"))
 

@@ -13,6 +13,7 @@ _Found = Mapping[str, Any]
 _TITLES = {
     "log_loss": "Log loss",
     "accuracy": "Accuracy",
+    "sensitivity": "Sensitivity",
     "brier": "Brier",
     "auc": "AUC",
     "average_precision": "Average precision",
@@ -76,7 +77,10 @@ def _baseline_section(found: _Found, best: str, _: _Found) -> Section:
         f"{_word(key)} {_write(key, its['model'][key])} against {_write(key, its['baseline'][key])}"
         for key in keys
     ]
-    answer = f"{start}: {named(best)} has {joined(parts)} for {theirs}" if parts else start
+    if its["verdict"] == "unclear":
+        start = f"The gap in {_word(keys[0])} is within the noise"
+    figures = f"{named(best)} has {joined(parts)} for {theirs}"
+    answer = f"{start}: {figures}" if parts else start
     if its["verdict"] == "too_early":
         answer = f"{start}: {counted(its['rows'], 'mature row')}"
         answer += (
@@ -84,9 +88,12 @@ def _baseline_section(found: _Found, best: str, _: _Found) -> Section:
         )
         answer += " cannot tell a lead from noise"
     elif later := keys and its["difference"][keys[0]]["after_cold_start"]:
-        answer += (
-            f"; after a cold start of {counted(later['skipped_rows'], 'row')}, the difference in "
-            f"{_word(keys[0])} is {_signed(keys[0], later['estimate'])}"
+        # The verdict goes by this gap, and the figures of all rows may say the opposite.
+        way = "below" if later["estimate"] < 0 else "above"
+        answer = (
+            f"{start}: after a cold start of {counted(later['skipped_rows'], 'row')}, the "
+            f"{_word(keys[0])} of {named(best)} is {_write(keys[0], abs(later['estimate']))} {way} "
+            f"that of {theirs}; with those rows, {figures}"
         )
     keys = [key for key in _TITLES if key in its["baseline"]]
     lines: list[list[str | Cell]] = [[theirs, *(_write(it, its["baseline"][it]) for it in keys)]]
@@ -103,7 +110,8 @@ def _baseline_section(found: _Found, best: str, _: _Found) -> Section:
         )
     if baseline["kind"] == "class" and found["positive_class"] is not None:
         cautions.append(
-            "Accuracy says little if a class is rare. To compare what is flagged, give "
+            "Accuracy says little if a class is rare. Sensitivity is the share of positives that "
+            "are named, by a learner at even odds. To compare what is flagged, give "
             f"--review-budget the share that {theirs} flags."
         )
     what = _KINDS[baseline["kind"]]
@@ -145,6 +153,8 @@ def _threshold_section(found: _Found, best: str, curves: _Found) -> Section:
             answer += ", which is within the noise" * (
                 gap["low"] is None or gap["low"] * gap["high"] <= 0
             )
+    if its.get("threshold") is not None:
+        answer += f"; by the latest scores, flag above {its['threshold']:.6g}"
     body: list[Part] = []
     for ending, title in rules.items():
         keys = [key for key in _OF_FLAGS if key + ending in model]
@@ -167,6 +177,10 @@ def _threshold_section(found: _Found, best: str, curves: _Found) -> Section:
         * bool(found["cost"])
         + f"The figures are those of {counted(its['rows'], 'mature row')}."
     )
+    if "precision" + suffix in model:
+        positive = found["positive_class"]
+        what = "a row that ends within the first horizon" if positive is None else named(positive)
+        method += f" A positive is {what}."
     if curves.get(best, {}).get("model"):
         body.append(_explorer(found, best, curves, model["share_flagged" + suffix]))
         method += (
@@ -235,8 +249,8 @@ def _slice_section(found: _Found, best: str, _: _Found) -> Section:
     if baseline:
         method += (
             f" With each is that of {named(baseline['column'])}. Verdicts go by "
-            f"{joined([*map(_word, baseline['judged_by'])])}, and of many slices a few will look "
-            "worse by chance."
+            f"{joined([*map(_word, baseline['judged_by'])])}, and leave out any cold start, which "
+            "the figures include. Of many slices, a few will look worse by chance."
         )
     if any(key.startswith("share_flagged") for key in keys):
         method += " Rows are flagged by one rule for all slices."
@@ -269,7 +283,10 @@ def _loss(figures: _Found) -> tuple[float, float]:
 
 
 def _value(line: _Found) -> str:
-    return "(missing)" if line["value"] is None else named(line["value"])
+    if (value := line["value"]) is None:
+        return "(missing)"
+    is_unseen = isinstance(value, str) and (not value or value != value.strip())
+    return named(f'"{value}"' if is_unseen else value)
 
 
 def _word(key: str) -> str:
