@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import belated
-from belated.engine.engine import Engine
+from belated.engine.explain.explainer import Explainer
 from belated.engine.inputs.events import Events, FeatureTable, TimeKind
 from belated.engine.model import engine_of
 from belated.evaluate.arrival.segment import Segment
@@ -109,17 +109,12 @@ def test_a_thousand_classes(tmp_path):
 
 @pytest.mark.slow
 def test_ten_thousand_columns_take_bounded_work(tmp_path, monkeypatch):
-    asked, predict = [], Engine.predict_table
-
-    def counting(model, table):
-        asked.append(table.values.shape[1])
-        return predict(model, table)
-
-    monkeypatch.setattr(Engine, "predict_table", counting)
+    explained, walk = [], Explainer._walk
+    monkeypatch.setattr(Explainer, "_walk", lambda *given: explained.append(1) or walk(*given))
     noise = np.random.default_rng(1).normal(size=(10_000, 600))
     page = report_on(tmp_path, planted(600, **{f"n{at}": its for at, its in enumerate(noise)}))
     assert page["presence"].answer == "None: all 10,003 features were there in every row."
-    assert 0 < sum(asked) < 30_000
+    assert 0 < len(explained) <= 256
     assert page.path.stat().st_size < 6_000_000
 
 
