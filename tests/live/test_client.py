@@ -159,6 +159,8 @@ def test_refusals_are_the_projects_errors(client):
     assert model.stats()["rows"] == 1
     with pytest.raises(InputError, match=r"took 2 rows and refused 1: 1 .* Row 1: "):
         model.send({"id": row, "label": label} for row, label in enumerate(["b", 5, "b"], 5))
+    with pytest.raises(InputError, match=r"Row 1 .* The weight -1"):
+        model.observe_many(pl.DataFrame({"id": [8, 9], "x": [1, 2], "w": [1, -1]}), weight="w")
     assert model.stats()["rows"] == 3
     url = client._connection.url
     for make, problem in (

@@ -27,6 +27,9 @@ class Client:
     Each event gets an `event_id`, and is sent again until the service confirms it. So it is applied
     once, even if the service is killed meanwhile. An event without a time is stamped on receipt.
 
+    A table is checked before any of it is sent. But unlike with a `Model`, a row that only the
+    service can refuse, as for an undeclared class, does not stop the others: see `send`.
+
     Args:
         url: The service's, such as "http://localhost:8000".
         token: Its bearer token, if it has one.
@@ -104,10 +107,7 @@ class Client:
     def observe_many(
         self, table: Any, *, id: str = "id", time: str | None = None, weight: str | None = None
     ) -> "pl.DataFrame":
-        """`observe` each row of a table, as `Model.observe_many` does.
-
-        Unlike there, a row that the service refuses does not stop the others: see `send`.
-        """
+        """`observe` each row of a table, as `Model.observe_many` does."""
         rows = _rows(table)
         replies = self._all(_EVENTS, rows.events(True, id=id, time=time, weight=weight))
         return rows.answered([*map(self._prediction, replies)], id, self._asked())

@@ -88,6 +88,12 @@ def _id(id: object) -> object:
     return plain_id(id)
 
 
+def _weight(weight: object) -> float:
+    from belated.engine.inputs.weights import read_weight
+
+    return read_weight(_scalar(weight))
+
+
 def _time(time: Any) -> Any:
     moment = time.astype("datetime64[us]").item() if type(time).__name__ == "datetime64" else time
     if moment is None or moment != moment:
@@ -124,4 +130,4 @@ def _feature(name: object, value: Any) -> Any:
     )
 
 
-_READERS = {"id": _id, "time": _time, "features": _features}
+_READERS = {"id": _id, "time": _time, "weight": _weight, "features": _features}
