@@ -93,7 +93,7 @@ def test_events_count_as_with_room_for_all_however_they_are_batched_or_saved(
         single.predict({"x0": 1.0}), single.predict_pending(start // 3) if learner == "auto" else 0
         single.save(tmp_path / "model")
         single, stats = belated.load(tmp_path / "model"), single.stats()
-        most = max(most, stats["spill"]["pending"])
+        most = max(most, stats["spill"]["pending"] if stats["spill"] else 0)
         assert stats["bytes"] <= stats["memory"]
     assert most > 200
     assert applied(batched, script) == answers
@@ -326,7 +326,7 @@ def test_what_a_killed_process_left_is_cleared_and_nothing_else(tmp_path):
 
 def test_a_budget_can_be_lowered_and_raised_with_no_row_lost(tmp_path):
     model, frame, _ = filled(tmp_path, memory="8MB")
-    assert model.stats()["spill"]["pending"] == 0
+    assert model.stats()["spill"] is None
     for memory, part in zip(
         ("150KB", "4MB", "200KB"), labels_of(frame).iter_slices(1000), strict=True
     ):

@@ -333,12 +333,22 @@ class Engine:
         source: str,
         spill: SpillSettings | None = None,
         rows_from: Path | None = None,
+        *,
+        folder: Callable[[], Folder] | None = None,
+        only_to_read: bool = False,
     ) -> Self:
-        """`source` names the snapshot in errors. `spill` replaces that which it was saved with, and
-        `rows_from` is what `freeze` was given."""
+        """`source` names the snapshot in errors. `spill` replaces that which it was saved with, or
+        `folder` only its place. `rows_from` is what `freeze` was given.
+
+        One that is `only_to_read` serves for `predict` and `stats`, and has its spilled rows only
+        if those need them.
+        """
         file = io.BytesIO(snapshot) if isinstance(snapshot, bytes) else snapshot
-        rebuild = partial(cls._rebuild, folder=spill and spill.folder)
+        claim = partial(Folder.claim, spill.folder) if spill else folder
+        rebuild = partial(cls._rebuild, folder=Folder.temporary if only_to_read else claim)
         engine, rows = contents.read(container.read_one(file, source), source, rebuild)
+        if rows and only_to_read and not engine.pipeline.join.bursts.held:
+            return engine
         if rows == "appended" and engine.pipeline.spill:
             appendix.read_parts(file, source, engine.pipeline.spill)
         elif rows and engine.pipeline.spill:
@@ -386,11 +396,13 @@ class Engine:
         return contents.to_pieces(header, self.pipeline.stored_parts)
 
     @classmethod
-    def _rebuild(cls, saved: Contents, folder: str | None = None) -> tuple[Self, str | None]:
+    def _rebuild(
+        cls, saved: Contents, folder: Callable[[], Folder] | None = None
+    ) -> tuple[Self, str | None]:
         """And where its spilled rows are."""
         header, settings = saved.header, Settings.from_header(saved.header)
         if settings.spill:
-            held = Folder.claim(folder) if folder else Folder.claim_again(settings.spill.folder)
+            held = folder() if folder else Folder.claim_again(settings.spill.folder)
             settings = replace(settings, spill=settings.spill._replace(folder=str(held.path)))
         engine = cls(settings, Schema.from_header(header.get("schema")))
         time_kind = header["time_kind"]

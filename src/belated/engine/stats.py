@@ -67,13 +67,7 @@ def describe(
         "pending_features": early,
         "kept_share": kept,
         "memory_for_all": _memory_for_all(settings.memory, join),
-        "spill": spill
-        and {
-            "limit": join.parked.limit,
-            "pending": int(join.parked.waiting.sum()) - join.parked.held,
-            "finished": join.parked.finished,
-            "bytes": join.parked.waiting_bytes + join.parked.finished_bytes,
-        },
+        "spill": _on_disk(join) if "spill" in held else None,
         **{name: int(count[0]) for name, count in join.counts.export().items()},
         **({"backdated": join.dates.backdated} if task.questions.timing.is_duration else {}),
         "time_jumps_ignored": clock.jumps_ignored,
@@ -89,6 +83,16 @@ def describe(
         "health": narrator(settings, time_kind, task, pipeline).current(),
         "metrics": (metrics := task.metrics(join)),
         "thresholds": thresholds(pipeline.monitor.recent, task.classes, metrics, asked),
+    }
+
+
+def _on_disk(join: Join) -> dict[str, int]:
+    """Only once it has overflowed: until then its stats are those of a model without a disk."""
+    return {
+        "limit": join.parked.limit,
+        "pending": int(join.parked.waiting.sum()) - join.parked.held,
+        "finished": join.parked.finished,
+        "bytes": join.parked.waiting_bytes + join.parked.finished_bytes,
     }
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
@@ -13,22 +14,22 @@ from weakref import WeakValueDictionary, finalize
 
 from belated.core.errors import SpillError
 
-_WORKING = "rows-" + "[0-9a-f]" * 32
+_WORKING = "rows-" + "[0-9a-f]" * 32 + "*"  # a checkpoint that is half made ends in .tmp
 _held: "WeakValueDictionary[tuple[int, Path], Folder]" = WeakValueDictionary()
 _lock = Lock()
 
 
 class Folder:
-    temporary: object = None  # deletes it in the end
+    _ends: list[Callable[[], object]]
 
     def __init__(self, path: Path) -> None:
         """Use `claim`. What a killed process left is cleared away."""
-        self.path = path
+        self.path, self._ends = path, []
         try:
-            path.mkdir(parents=True, exist_ok=True)
+            path.mkdir(0o700, parents=True, exist_ok=True)
             # SQLite's lock works on every system, and ends with the process.
             lock = sqlite3.connect(path / "lock", timeout=0, check_same_thread=False)
-            finalize(self, lock.close)
+            self._ends.append(finalize(self, lock.close))
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
         except (OSError, sqlite3.Error) as error:
             if getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY":
@@ -48,7 +49,7 @@ class Folder:
         key = os.getpid(), Path(path).resolve()
         with _lock:
             folder = _held.get(key)
-            if folder is None or not (folder.path / "lock").exists():
+            if folder is None or not (folder._ends and (folder.path / "lock").exists()):
                 folder = _held[key] = cls(key[1])
         return folder  # type: ignore[return-value]
 
@@ -59,10 +60,42 @@ class Folder:
         if (Path(path) / "lock").exists():
             with suppress(SpillError):
                 return cls.claim(path)
-        temporary = tempfile.TemporaryDirectory(prefix="belated-spill-", ignore_cleanup_errors=True)
-        folder = cls.claim(temporary.name)
-        folder.temporary = temporary
+        return cls.temporary()
+
+    @classmethod
+    def temporary(cls, inside: Path | None = None) -> Self:
+        try:
+            folder = cls.claim(tempfile.mkdtemp(prefix="belated-spill-", dir=inside))
+        except OSError as error:
+            raise SpillError(
+                f"No temporary spill folder can be made ({error}). Set TMPDIR to a folder that can "
+                "be written."
+            ) from error
+        folder._ends.append(finalize(folder, _delete, folder.path, os.getpid()))
         return folder
+
+    def release(self) -> None:
+        """Now, and not when the last of its models is collected."""
+        while self._ends:
+            self._ends.pop(0)()
 
     def new_subfolder(self) -> Path:
         return self.path / f"rows-{uuid4().hex}"
+
+
+def is_table(name: str) -> bool:
+    """Of a store's files, these never change."""
+    return name.endswith(".sst")
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Even on one device a link may be refused, as between two mounts."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError:
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _delete(path: Path, owner: int) -> None:
+    if os.getpid() == owner:  # a forked process leaves its parent's alone
+        shutil.rmtree(path, ignore_errors=True)

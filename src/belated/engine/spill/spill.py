@@ -165,6 +165,10 @@ class Spill:
     def size(self) -> int:
         return self._store.size() if self._store else 0
 
+    def room_needed(self) -> int:
+        """The free bytes without which it refuses events."""
+        return self._store.room_needed() if self._store else 0
+
     def items(self) -> Iterator[tuple[bytes, bytes]]:
         return self.store.items()
 

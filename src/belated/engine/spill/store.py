@@ -4,7 +4,6 @@ It has no write-ahead log, since it never outlives its model: what lasts is a sn
 checkpoint.
 """
 
-import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 import rocksdict
 
 from belated.core.errors import SpillError
+from belated.engine.spill.folder import is_table, link_or_copy
 
 _SPARE = 64_000_000  # bytes to leave free, besides those that compaction needs
 
@@ -55,13 +55,16 @@ class Store:
     def size(self) -> int:
         return self._db.property_int_value("rocksdb.total-sst-files-size") or 0
 
+    def room_needed(self) -> int:
+        return _SPARE + 2 * self._buffer + self.size() // 8
+
     def require_room(self) -> None:
         """Refuse while it is still sound: after a write has failed, RocksDB takes no more."""
         if self._unchecked < min(self._buffer, _SPARE) // 4:
             return
         with self._errors():
             free = shutil.disk_usage(self.path).free
-        if free < _SPARE + 2 * self._buffer + self.size() // 8:
+        if free < self.room_needed():
             raise SpillError(
                 f"The disk of the spill folder {self.path.parent} is nearly full, with "
                 f"{free / 1e6:,.0f}MB free. Free some space and send the events again. Nothing "
@@ -103,8 +106,8 @@ def copy_checkpoint(source: Path, target: Path) -> None:
     """Tables never change, so they are linked if they can be."""
 
     def copy(file: str, to: str) -> None:
-        if file.endswith(".sst") and os.stat(file).st_dev == target.stat().st_dev:  # noqa: PTH116
-            os.link(file, to)
+        if is_table(file):
+            link_or_copy(file, to)
         else:
             shutil.copyfile(file, to)
 
