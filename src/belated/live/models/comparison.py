@@ -22,6 +22,12 @@ _BLOCKS, _FEWEST_POINTS, _NARROWEST_POINT = 20, 8, 32
 _LOSSES = {"log_loss": "log loss", "mae": "MAE", "brier": "Brier score", "pinball": "pinball loss"}
 
 Verdict = Literal["too_early", "unclear", "worse", "as_good", "better"]
+_WORDS = {
+    "unclear": "may be better or worse than",
+    "worse": "is worse than",
+    "as_good": f"is as good, to within {TOLERANCE:.0%}, as",
+    "better": "is better than",
+}
 
 
 class Stretch(Struct):
@@ -57,7 +63,7 @@ class Tally(NamedTuple):
     counts: (
         F64  # rows that both answered; mature ones in the sample; those of them that are unusual
     )
-    blocks: F64  # (4, blocks): rows, their weight, and each model's weighted loss
+    blocks: F64  # (6, blocks): rows, their weight, each model's weighted loss, and its square
     over_time: list[Stretch]
 
 
@@ -94,7 +100,7 @@ def compare_keys(
 def judge(tallies: Sequence[Tally], champion: Member, challenger: Member) -> Comparison:
     """Keys' blocks are added in their order, so that a bad spell for all of them counts once."""
     answered, sampled, unusual = sum((it.counts for it in tallies), np.zeros(3))
-    rows, weights, *losses = sum((it.blocks for it in tallies), np.zeros((4, _BLOCKS)))
+    rows, weights, *losses = sum((it.blocks for it in tallies), np.zeros((6, _BLOCKS)))
     keys, total = sum(bool(it.blocks.any()) for it in tallies), round(rows.sum())
     result = Comparison("too_early", "", keys, total)
     if tallies:
@@ -109,7 +115,8 @@ def judge(tallies: Sequence[Tally], champion: Member, challenger: Member) -> Com
     # It loads polars, which `belated run` otherwise does without.
     from belated.evaluate.report.intervals import Runs
 
-    old, new = (Runs(its / np.where(weights > 0, weights, 1), weights) for its in losses)
+    means = np.array(losses) / np.where(weights > 0, weights, 1)
+    old, new = (Runs(its, weights) for its in means[:2])
     gap, result.champion, result.challenger = new.minus(old), old.mean, new.mean
     if gap.warm:
         skipped, result.challenger, result.champion, gap = gap.warm
@@ -119,25 +126,48 @@ def judge(tallies: Sequence[Tally], champion: Member, challenger: Member) -> Com
     if gap.margin is not None:
         result.low, result.high = gap.low, gap.high
         interval = f"95% interval {gap.low:+.3g} to {gap.high:+.3g}"
-    result.verdict, words = _verdict(gap.low, gap.high, result.champion)
+    result.verdict, squared = _verdict(gap.low, gap.high, result.champion), ""
+    if result.loss == "mae":
+        result.verdict, squared = _by_squares(result.verdict, means[2:], weights)
     result.message = (
-        f"{challenger.name} {words} {champion.name}. Its {_LOSSES[tallies[0].loss]} is "
+        f"{challenger.name} {_WORDS[result.verdict]} {champion.name}. "
+        f"Its {_LOSSES[tallies[0].loss]} is "
         f"{result.challenger:.4g} against {result.champion:.4g} (difference {gap.estimate:+.3g}, "
         f"{interval}) on {total - result.warm_up_rows:,} mature rows that both answered"
         + (f", in {keys:,} keys" if keys > 1 else "")
         + (f", after a cold start of {result.warm_up_rows:,}." if result.warm_up_rows else ".")
+        + squared
     )
     return result
 
 
-def _verdict(low: float, high: float, loss: float) -> tuple[Verdict, str]:
+def _verdict(low: float, high: float, loss: float) -> Verdict:
     if low > 0:
-        return "worse", "is worse than"
+        return "worse"
     if high < 0:
-        return "better", "is better than"
-    if high <= TOLERANCE * loss:
-        return "as_good", f"is as good, to within {TOLERANCE:.0%}, as"
-    return "unclear", "may be better or worse than"
+        return "better"
+    return "as_good" if high <= TOLERANCE * loss else "unclear"
+
+
+def _by_squares(verdict: Verdict, squares: F64, weights: F64) -> tuple[Verdict, str]:
+    """A regression answers with a mean, and on skewed amounts too low a one has the smaller MAE.
+
+    Squared error is fair to a mean, but noisy. So it decides where it is clear, and otherwise
+    it must not speak against the MAE's verdict.
+    """
+    from belated.evaluate.report.intervals import Runs
+
+    scale = squares.max() or 1.0  # an interval squares them again
+    runs = [Runs(its / scale, weights) for its in squares]
+    gap, old, new = runs[1].minus(runs[0]), runs[0].mean, runs[1].mean
+    if gap.warm:
+        _, new, old, gap = gap.warm
+    own = _verdict(gap.low, gap.high, old)
+    if own in ("better", "worse"):
+        verdict = own
+    elif verdict != "worse" and (own == "unclear" or (verdict == "better" and gap.estimate > 0)):
+        verdict = "unclear"
+    return verdict, f" Its RMSE is {(new * scale) ** 0.5:.4g} against {(old * scale) ** 0.5:.4g}."
 
 
 def _caveats(keys: list[KeyState], tallies: Mapping[str, Tally], member: Member) -> Iterator[str]:
@@ -157,12 +187,12 @@ def _tally(paired: Paired, width: int) -> Tally:
     commonest = np.unique(paired.outcome, return_counts=True)[1].max(initial=0)
     counts = np.array([paired.answered, sampled, sampled - commonest])
     if not sampled:
-        return Tally(paired.loss, counts, np.zeros((4, _BLOCKS)), [])
+        return Tally(paired.loss, counts, np.zeros((6, _BLOCKS)), [])
     block = (stands_for.cumsum() - stands_for / 2) * _BLOCKS / stands_for.sum()
     while width > _NARROWEST_POINT and ordinal[-1] - ordinal[0] < _FEWEST_POINTS * width:
         width //= 2
     _, firsts, point = np.unique(ordinal // width, return_index=True, return_inverse=True)
-    _, weights, *losses = _sums(paired, point, firsts.size)
+    _, weights, *losses = _sums(paired, point, firsts.size)[:4]
     ends = ordinal[firsts], ordinal[np.r_[firsts[1:], sampled] - 1]
     columns = (column.tolist() for column in (*ends, *(its / weights for its in losses)))
     over_time = [*map(Stretch, *columns)]
@@ -170,5 +200,6 @@ def _tally(paired: Paired, width: int) -> Tally:
 
 
 def _sums(paired: Paired, group: I64, groups: int) -> F64:
-    columns = (paired.stands_for, paired.weight, *(paired.weight * paired.losses))
+    weighted = paired.weight * paired.losses
+    columns = (paired.stands_for, paired.weight, *weighted, *(weighted * paired.losses))
     return np.array([np.bincount(group, column, groups) for column in columns])
