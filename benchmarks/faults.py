@@ -1,11 +1,12 @@
 """Kill the service with SIGKILL at random moments under load, and check that nothing shows.
 
-    python -m benchmarks.faults [--kills 100] [--seed 0]
+    python -m benchmarks.faults [--kills 100] [--seed 0] [--spill]
 
 Each key has a client that sends single events and batches, and sends again whatever had no reply,
 along with some that had one. Snapshots are frequent, and in a third of the runs keys are paged out.
 Every third kill waits until a snapshot file is being written, and every tenth falls on the start.
 At the end, each answer and each model's stats must equal those of a model that was never stopped.
+With --spill most pending rows are on disk, and some kills wait for a checkpoint of them.
 """
 
 import argparse
@@ -21,16 +22,19 @@ from pathlib import Path
 from typing import Any
 
 import belated
+from belated.live.backup import reading
 from benchmarks.served import Served, ask
 
 _KEYS = ("a", "b", "c", "d")
 _SETTINGS = {"memory": "8MB", "timeout": 300, "default_label": "ok"}
+_SPILLING = _SETTINGS | {"memory": "200KB", "timeout": 1500}
 _CHALLENGER = "dogd"
 _SNAPSHOT_EVERY = 1000
 
 
 class Client:
-    def __init__(self, key: str, seed: int) -> None:
+    def __init__(self, key: str, seed: int, longest_wait: int) -> None:
+        self._longest_wait = longest_wait
         self.key, self._random = key, random.Random(f"{key}{seed}")
         self.events: list[dict[str, Any]] = []
         self.replies: list[dict[str, Any]] = []
@@ -72,16 +76,19 @@ class Client:
             events.append({"id": row, "features": {"x": x + draw.gauss(0, 0.3)}})
         label = {"id": row, "label": "fraud" if x + draw.gauss() > 1 else "ok"}
         if draw.random() < 0.8:
-            self._labels.setdefault(row + draw.randrange(400), []).append(label)
+            self._labels.setdefault(row + draw.randrange(self._longest_wait), []).append(label)
         for event in (*events, *self._labels.pop(row, ())):
             named = {"event_id": len(self.events)} if draw.random() < 0.5 else {}
             self.events.append(event | {"key": self.key, "time": row} | named)
 
 
-def run(state: Path, kills: int, seed: int, learner: str = "auto") -> Counter[str]:
+def run(
+    state: Path, kills: int, seed: int, learner: str = "auto", spills: bool = False
+) -> Counter[str]:
     draw, counts = random.Random(seed), Counter({"Kills": kills})
-    clients = [Client(key, seed) for key in _KEYS]
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in _SETTINGS.items()]
+    settings: dict[str, Any] = _SPILLING if spills else _SETTINGS
+    clients = [Client(key, seed, settings["timeout"] * 4 // 3) for key in _KEYS]
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
     flags += [f"--learner={learner}", f"--challenger={_CHALLENGER}"]
     flags += [f"--snapshot-every={_SNAPSHOT_EVERY}"]
     start_takes = 1.0
@@ -95,21 +102,34 @@ def run(state: Path, kills: int, seed: int, learner: str = "auto") -> Counter[st
         else:
             with service:
                 start_takes = time.monotonic() - began
-                _load_and_kill(service, clients, state, draw, kill % 3 == 0)
+                moment = _is_writing_snapshot if kill % 3 == 0 else None
+                if spills and kill % 3 == 1 and any(state.glob("snapshots/*.rows")):
+                    moment = _has_checkpoint
+                _load_and_kill(service, clients, state, draw, moment)
+            counts["Kills with a checkpoint under way"] += _has_checkpoint(state)
             counts["Kills with a snapshot half written"] += _is_writing_snapshot(state)
     with Served(state, *flags) as service:
         done = threading.Event()
         done.set()
         for client in clients:
             client.send_until(service, done)
-            counts.update(_compare(client, service.ask(f"/v1/stats?key={client.key}"), learner))
+            stats = service.ask(f"/v1/stats?key={client.key}")
+            counts["Rows on disk at the end"] += stats["spill"]["pending"] if stats["spill"] else 0
+            with tempfile.TemporaryDirectory() as rows:
+                counts.update(_compare(client, stats, learner, settings | {"spill": rows}))
         entries = service.ask("/v1/stats")["service"]["journal_entries"]
+        service.stop()
+    counts["Files left over or missing"] = _stray_files(state)
     counts["Events lost or applied twice"] = abs(entries - counts["Events"])
     return counts
 
 
 def _load_and_kill(
-    service: Served, clients: list[Client], state: Path, draw: random.Random, in_snapshot: bool
+    service: Served,
+    clients: list[Client],
+    state: Path,
+    draw: random.Random,
+    moment: Callable[[Path], bool] | None,
 ) -> None:
     stop = threading.Event()
     enough = sum(len(client.replies) for client in clients) + draw.randrange(2 * _SNAPSHOT_EVERY)
@@ -122,7 +142,7 @@ def _load_and_kill(
 
         wait_until(lambda: sum(len(client.replies) for client in clients) >= enough)
         time.sleep(draw.uniform(0, 0.05))
-        wait_until(lambda: not in_snapshot or _is_writing_snapshot(state))
+        wait_until(lambda: moment is None or moment(state))
         stop.set()
         service.kill()
     for sent in sending:
@@ -133,8 +153,21 @@ def _is_writing_snapshot(state: Path) -> bool:
     return any((state / "snapshots").glob(".*.draft"))
 
 
-def _compare(client: Client, stats: dict[str, Any], learner: str) -> dict[str, int]:
-    models = [belated.Model(name, **_SETTINGS) for name in (learner, _CHALLENGER)]
+def _has_checkpoint(state: Path) -> bool:
+    """One is being made, stored or laid out. Unlike a store at work, it has no lock."""
+    return any(not (it / "LOCK").exists() for it in state.glob("spill/rows-*"))
+
+
+def _stray_files(state: Path) -> int:
+    with reading(state) as (folder, journal):
+        needed = {folder.snapshots / it.name for key in journal.records() for it in key.files}
+    return len(needed ^ {*folder.snapshots.iterdir(), *state.glob("spill/rows-*")})
+
+
+def _compare(
+    client: Client, stats: dict[str, Any], learner: str, settings: dict[str, Any]
+) -> dict[str, int]:
+    models = [belated.Model(name, **settings) for name in (learner, _CHALLENGER)]
     wrong = 0
     for event, reply in zip(client.events, client.replies, strict=True):
         if "label" in event:
@@ -157,7 +190,7 @@ def _compare(client: Client, stats: dict[str, Any], learner: str) -> dict[str, i
 
 
 def faults(counts: Counter[str]) -> int:
-    kinds = ("Events lost", "Retries", "Answers", "Models")
+    kinds = ("Events lost", "Retries", "Answers", "Models", "Files")
     return sum(count for name, count in counts.items() if name.startswith(kinds))
 
 
@@ -165,9 +198,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--spill", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        counts = run(Path(scratch), arguments.kills, arguments.seed)
+        counts = run(Path(scratch), arguments.kills, arguments.seed, spills=arguments.spill)
     print("| | Count |\n|---|--:|")
     for name, count in counts.items():
         print(f"| {name} | {count:,} |")

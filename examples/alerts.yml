@@ -23,6 +23,15 @@ groups:
           summary: "{{ $labels.code }} on {{ $value }} of the keys of {{ $labels.instance }}"
           description: The service's log names the keys. The live page says what was seen and what to do.
 
+      # From 80% on, pending rows are sampled. Finished rows give way at 70%.
+      - alert: BelatedSpillLimitNear
+        expr: belated_model_spilled_bytes > on (instance) group_left 0.75 * belated_spill_limit_bytes
+        for: 1h
+        labels:
+          severity: ticket
+        annotations:
+          summary: "The pending rows of {{ $labels.learner }} on {{ $labels.instance }} are near --spill-limit"
+
       # For a regression with quantiles. Ties can only raise coverage, so too much is no alarm.
       - alert: BelatedIntervalsTooNarrow
         expr: belated_model_recent_coverage{role="champion"} < belated_model_nominal_coverage - 0.1 and belated_model_mature > 2000
@@ -48,7 +57,7 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: "{{ $labels.instance }} cannot write its journal, and refuses events"
+          summary: "{{ $labels.instance }} has no room for its journal or its spilled rows, and refuses events"
 
       - alert: BelatedKeyUnavailable
         expr: increase(belated_events_total{outcome="unavailable"}[10m]) > 0

@@ -166,11 +166,52 @@ def test_two_regressions_reach_a_verdict(tmp_path):
     )
 
 
+@pytest.mark.parametrize("spread", [1.0, 2.0, 2.5])
+def test_a_regression_that_is_too_low_does_not_win_by_its_absolute_error(spread):
+    def verdict(seed, *answers):
+        rows, ones = np.arange(4000), np.ones(4000)
+        amounts = 1e90 * np.random.default_rng(seed).lognormal(0, spread, rows.size)
+        errors = abs(1e90 * np.array(answers)[:, None] - amounts)
+        tally = comparison._tally(Paired("mae", rows.size, rows, ones, ones, amounts, errors), 32)
+        return comparison.judge([tally], *[Member(1, "dogd", "dogd", 0)] * 2)
+
+    mean, median = math.exp(spread**2 / 2), 1.0
+    for seed in range(20):
+        too_low = verdict(seed, mean, median)
+        assert too_low.high < 0
+        assert too_low.verdict in ("worse", "unclear")
+        assert verdict(seed, 4 * mean, mean).verdict == "better"
+    assert (verdict(0, median, mean).verdict, "RMSE" in too_low.message) == ("better", True)
+
+
+def test_it_is_unbiased_when_each_model_keeps_its_own_sample_of_the_pending_rows(tmp_path):
+    """Slow labels are those that eviction takes, and here they have the larger loss."""
+    events = labelled(12_000, waits={"yes": 1500, "no": 3})
+    events = [it for it in events if it.get("label") != "no" or it["id"] % 2] + [
+        {"id": it["id"], "label": "yes", "time": it["time"] + 1500}
+        for it in events
+        if it.get("label") == "no" and not it["id"] % 2 and it["time"] < 10_500
+    ]
+    events.sort(key=lambda it: it["time"])
+    tight = {"memory": "200KB"}
+    for at, how in enumerate((tight | {"no_spill": True}, tight, tight | {"spill_limit": "60KB"})):
+        with open_store(tmp_path / str(at), challengers=["lach"], **how) as store:
+            send(store, events, 2000)
+            models, stats = store._models("").models, store.stats()
+            windows = [it.engine.stats()["metrics"]["over_time"] for it in models]
+            paired = pair(tuple(models), tuple(windows))
+        assert (stats["kept_share"] < 0.7) == (how is not tight)
+        assert paired.weight.sum() == pytest.approx(paired.ordinal[-1], rel=0.06)
+        is_yes = paired.outcome == stats["classes"].index("yes")
+        assert np.average(is_yes, weights=paired.weight) == pytest.approx(0.75, abs=0.02)
+        assert (is_yes.mean() < 0.68) == (how is not tight)
+
+
 def verdict_on(gaps, outcome=None):
     rows = np.arange(gaps.size)
     outcome = rows % 2 if outcome is None else outcome
     ones = np.ones(gaps.size)
-    paired = Paired("mae", gaps.size, rows, ones, ones, outcome, np.array([ones, 1 + gaps]))
+    paired = Paired("log_loss", gaps.size, rows, ones, ones, outcome, np.array([ones, 1 + gaps]))
     member = Member(1, "dogd", "dogd", 0)
     return comparison.judge([comparison._tally(paired, 32)], member, member)
 

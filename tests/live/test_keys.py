@@ -165,7 +165,7 @@ def test_a_new_memory_budget_applies_at_the_same_event_after_a_crash(tmp_path):
     store = open_store(tmp_path, memory="40KB")
     send(store, events[400:])
     stats = model_stats(store.stats())
-    assert (stats["memory"], stats["evicted"] > 0) == (40_000, True)
+    assert (stats["memory"], stats["spill"]["bytes"] > 0, stats["evicted"]) == (40_000, True, 0)
     crash(store)
     assert read_model(tmp_path).stats() == stats
 

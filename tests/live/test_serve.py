@@ -259,8 +259,10 @@ def test_time_outs_fire_while_no_request_comes_and_nothing_is_left_to_compile(tm
 
 
 @pytest.mark.slow
-def test_kills_under_load_show_in_no_answer(tmp_path):
-    counts = faults.run(tmp_path, kills=4, seed=1)
+@pytest.mark.parametrize("spills", [False, True])
+def test_kills_under_load_show_in_no_answer(tmp_path, spills):
+    counts = faults.run(tmp_path, kills=4, seed=1, spills=spills)
+    assert bool(counts["Rows on disk at the end"]) == spills
     assert counts["Events"] > 1000
     assert faults.faults(counts) == 0, counts
 

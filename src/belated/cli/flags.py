@@ -28,7 +28,9 @@ def questions(task: str | None, within: list[str] | None, quantiles: str | None)
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
-SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+SavedModel = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A saved model, or a state folder.")
+]
 State = Annotated[Path, option("DIR", "The folder that holds the journal and the models.")]
 
 # A model's settings

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from belated.cli import flags
+from belated.cli.saved import read_saved
 from belated.cli.summary import print_health, print_summary
 from belated.cli.terminal import inert, print_json, print_table, write
 from belated.core.errors import shown
@@ -22,9 +23,9 @@ def inspect(
 ) -> None:
     """Show a saved model's settings, scores and counts, and which features matter to it."""
     from belated.engine.explain.api import importance
-    from belated.engine.model import engine_of, load
+    from belated.engine.model import engine_of
 
-    engine = engine_of(load(model))
+    engine = engine_of(read_saved(model))
     stats = engine.stats()
     if as_json:
         print_json(stats)
@@ -61,10 +62,23 @@ def _settings(stats: dict[str, Any]) -> dict[str, str]:
         "learner": stats["learner"],
         **_questions(stats),
         "memory": format_size(stats["memory"]),
+        **_room(stats),
         "clock": "not started" if clock is None else str(clock),
         "timeout": "none" if timeout is None else str(timeout),
         **({"default label": default} if stats["task"] != "duration" else {}),
     } | dict(_flat(stats["learner_stats"]))
+
+
+def _room(stats: dict[str, Any]) -> dict[str, str]:
+    lines = {}
+    if spill := stats["spill"]:
+        sizes = f"{format_size(spill['bytes'])} of {format_size(spill['limit'])}"
+        lines["on disk"] = f"{spill['pending']:,} pending rows, {sizes}"
+    if stats["kept_share"] < 1:
+        lines["pending rows kept"] = f"{stats['kept_share']:.1%}"
+    if stats["memory_for_all"] > stats["memory"]:
+        lines["memory for all"] = format_size(stats["memory_for_all"])
+    return lines
 
 
 def _questions(stats: dict[str, Any]) -> dict[str, str]:

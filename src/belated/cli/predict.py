@@ -8,6 +8,7 @@ import typer
 
 from belated.cli import flags
 from belated.cli.flags import option
+from belated.cli.saved import read_saved
 from belated.cli.terminal import inert, write
 from belated.core.errors import ConfigError
 
@@ -37,7 +38,6 @@ def predict(
     time_format: flags.TimeFormat = None,
 ) -> None:
     """Print a saved model's predictions as CSV, learning nothing."""
-    from belated.engine.model import load
     from belated.evaluate.predict import predict_rows
     from belated.io.layout import Layout
     from belated.io.values.conventions import Conventions
@@ -49,7 +49,7 @@ def predict(
     conventions = Conventions(decimal, missing or (), time_format or ())
     if predictions is not None:
         predictions = check_table_output(predictions, "--predictions", [model, file])
-    frames = predict_rows(load(model), file, layout, conventions, (top or 5) * explain, of)
+    frames = predict_rows(read_saved(model), file, layout, conventions, (top or 5) * explain, of)
     if predictions is not None:
         write_table(frames, predictions)
         return

@@ -4,6 +4,7 @@ import inspect
 import logging
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,6 +40,16 @@ def _options(
         list[str] | None, option("NAME", "Retire a challenger for good. Repeatable.")
     ] = None,
     memory: flags.Memory = None,
+    spill: Annotated[
+        Path | None,
+        option("DIR", "Work on the rows that do not fit in memory here. Default: STATE/spill."),
+    ] = None,
+    spill_limit: Annotated[
+        str | None, option("SIZE", "Each model's budget on disk for those rows. Default: 100GB.")
+    ] = None,
+    no_spill: Annotated[
+        bool, typer.Option("--no-spill", help="Keep only a sample of those rows, in memory.")
+    ] = False,
     timeout: flags.Timeout = None,
     default_label: flags.DefaultLabel = None,
     classes: flags.Classes = None,
@@ -82,6 +93,9 @@ def _options(
         challengers=challenger or (),
         drop_challengers=drop_challenger or (),
         memory=memory,
+        spill=spill and spill.expanduser(),
+        spill_limit=spill_limit,
+        no_spill=no_spill,
         timeout=timeout,
         default_label=default_label,
         classes=flags.class_names(classes),
@@ -124,6 +138,13 @@ def require_state_extra(extra: str, *modules: str) -> None:
     require_extra(extra, *modules, "msgspec")
     if find_spec("fcntl") is None:
         raise ConfigError("A state folder needs POSIX file locks. Use Linux, macOS or WSL.")
+    import resource
+
+    # Every table of spilled rows is held open, and the usual 1,024 files are only about 10GB.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2
+        )
 
 
 class _Notes(logging.Handler):

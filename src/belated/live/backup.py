@@ -1,6 +1,7 @@
 """Backups and exports: reading a state folder, whether or not a process is writing to it."""
 
 import logging
+import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from belated.engine.model import Model, model_of
 from belated.live.errors import StateError
 from belated.live.journal.folder import StateFolder, sync
 from belated.live.journal.records import KeyRecord
+from belated.live.journal.spilling import SpillFolder
 from belated.live.journal.tables import Journal
 from belated.live.models.keys import key_named
 from belated.live.models.members import spelled
@@ -23,9 +25,14 @@ from belated.live.models.recovery import recover
 _log = logging.getLogger("belated")
 
 
-def read_model(state: Path, key: str = "", learner: str | None = None) -> Model:
-    """A key's model with every committed event: the champion, or the one named `learner`."""
-    with reading(state) as (folder, journal):
+def read_model(
+    state: Path, key: str = "", learner: str | None = None, scratch: Path | None = None
+) -> Model:
+    """A key's model with every committed event: the champion, or the one named `learner`.
+
+    Its spilled rows are read where they lie. What changes goes to a temporary folder in `scratch`.
+    """
+    with reading(state, scratch) as (folder, journal):
         settings = journal.settings()
         wanted = settings.members[0].name if learner is None else spelled(settings, learner)
         if (member := settings.member(wanted)) is None:
@@ -44,7 +51,8 @@ def read_model(state: Path, key: str = "", learner: str | None = None) -> Model:
 
 def export_model(state: Path, target: Path, key: str, learner: str | None) -> None:
     _check_outside(state, target)
-    read_model(state, key, learner).save(target)
+    scratch = target.parent if os.access(target.parent, os.W_OK | os.X_OK) else None
+    read_model(state, key, learner, scratch).save(target)
 
 
 def back_up(state: Path, target: Path) -> None:
@@ -64,7 +72,7 @@ def back_up(state: Path, target: Path) -> None:
             journal.copy_to(draft.path)
             for record, file in ((r, file) for r in journal.records() for file in r.files):
                 try:
-                    (draft.snapshots / file.name).write_bytes(folder.read(file))
+                    folder.copy(file, draft.snapshots / file.name)
                 except SnapshotError as error:
                     _log.warning("The backup lacks a snapshot. %s", error)
                     damaged[record.name] = record
@@ -81,7 +89,9 @@ def back_up(state: Path, target: Path) -> None:
             shutil.rmtree(draft.path, ignore_errors=True)
         for name, record in damaged.items():
             try:
-                recover(record, journal.settings(), StateFolder(target), journal)
+                recover(
+                    record, journal.settings(), StateFolder(target, folder.spill), journal
+                ).close()
             except StateError as error:
                 raise StateError(
                     f"{target} was written, but cannot restore {key_named(name)}, whose files in "
@@ -95,9 +105,9 @@ def _check_outside(state: Path, target: Path) -> None:
 
 
 @contextmanager
-def reading(state: Path) -> Iterator[tuple[StateFolder, Journal]]:
+def reading(state: Path, scratch: Path | None = None) -> Iterator[tuple[StateFolder, Journal]]:
     """The folder as of one commit."""
-    folder = StateFolder(state)
+    folder = StateFolder(state, SpillFolder(scratch, is_temporary=True))
     with (
         folder.reading(),
         folder.freezing() as is_frozen,

@@ -15,5 +15,9 @@ class Unwritable(TransientError):  # noqa: N818
     """The disk refused a write."""
 
 
+class SpillUnusable(TransientError):  # noqa: N818
+    """A model's spilled rows cannot be read or written, although their disk has room."""
+
+
 class Unreadable(TransientError):  # noqa: N818
     """The system refused a read, which says nothing of whether the file is sound."""

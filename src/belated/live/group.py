@@ -4,20 +4,21 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
 
-from belated.core.errors import BelatedError, InputError, shown
+from belated.core.errors import BelatedError, InputError, SpillError, shown
 from belated.engine.inputs.events import TimeKind
 from belated.live.errors import TransientError
 from belated.live.ingest import times
 from belated.live.ingest.events import Envelope, Event, canonical, digests, read_event
 from belated.live.ingest.outcomes import Outcome, Status, answer, failed, repeated
 from belated.live.ingest.times import Moment
-from belated.live.journal.records import Entry, KeyRecord, Receipt, Run
+from belated.live.journal.records import Entry, Receipt, Run
 from belated.live.journal.retries import RetryWindow
 from belated.live.journal.tables import Journal
 from belated.live.models.cache import ModelCache
@@ -84,8 +85,8 @@ class Group:
     def advance(self, key: KeyState, models: ModelSet) -> None:
         """Move a quiet key's clock, if a move is due."""
         if move := self._clock.due(key, models):
-            key.is_dirty = True
-            self._add_run(key, models, [self._apply_own(models, move)], 0)
+            with self._changing(key, models):
+                self._add_run(key, models, [self._apply_own(models, move)], 0)
 
     def advance_to(self, asked: Event, reply: bytes) -> Outcome:
         """Move a key's clock as a sender asks. Only its time, key and event_id count."""
@@ -100,12 +101,14 @@ class Group:
             return self._outcomes[0]
         moment = moments[0]
         entry = Entry(None, moment.isoformat() if isinstance(moment, datetime) else moment)
-        key.is_dirty = True
-        try:
-            models.advance(entry)
-        except BelatedError as error:
-            key.is_dirty = False
-            return failed(error)
+        with self._changing(key, models):
+            try:
+                models.advance(entry)
+            except SpillError:
+                raise
+            except BelatedError as error:
+                key.is_dirty = False
+                return failed(error)
         self._new_identities.append(identity)
         self._new_receipts.append((content, reply))
         self._add_run(key, models, [entry], 0)
@@ -126,6 +129,14 @@ class Group:
             _log.warning("For %s, %s", key_named(name), finding)
         self._cache.committed(self.runs)
 
+    @contextmanager
+    def _changing(self, key: KeyState, models: ModelSet) -> Iterator[None]:
+        """A full disk is met here if it can be, since models that have changed must be rebuilt."""
+        self._cache.spill.require_room(models.room_needed())
+        key.is_dirty = True
+        with self._cache.using(key, models):
+            yield
+
     def _answer_retries(self, places: Iterable[int]) -> list[int]:
         """Answer the events whose identity is known, and give the others."""
         new = []
@@ -140,6 +151,7 @@ class Group:
     def _apply_to_key(self, name: str, places: list[int]) -> None:
         if self._journal.failure:
             self._journal.check_writable(sum(len(self._texts[at]) for at in places))
+        self._cache.spill.require_room()
         was_paged_out = self._cache.keys.get(name) not in self._cache.resident
         try:
             key, models = self._open(name)
@@ -148,8 +160,16 @@ class Group:
                 raise  # a client sends a refused event again, but a source would move on
             self._outcomes |= dict.fromkeys(places, failed(error))
             return
-        key.is_dirty = True
+        with self._changing(key, models):
+            self._apply_to_models(key, models, places, was_paged_out)
+
+    def _apply_to_models(
+        self, key: KeyState, models: ModelSet, places: list[int], was_paged_out: bool
+    ) -> None:
         own, applied, memory = [], [], self._cache.settings.memory
+        # First, so that the rows which a smaller budget pushes out have somewhere to go.
+        if (limit := self._cache.settings.spill_limit) and not models.has_spill_limit(limit):
+            own.append(self._apply_own(models, Entry(None, spill_limit=limit)))
         if not (key.cannot_resize or models.has_memory(memory)):  # a restart changed the budget
             own.append(self._apply_own(models, Entry(None, None, memory)))
             key.cannot_resize = not models.has_memory(memory)
@@ -172,7 +192,7 @@ class Group:
                 f"The key {shown(name)} would be one more than the limit of {self._max_keys:,} "
                 "keys. Use an existing key, or raise --max-keys."
             )
-        return KeyState(KeyRecord(number, name, cache.settings.memory)), cache.blank()
+        return KeyState(cache.new_record(number, name)), cache.blank()
 
     def _stretches(self, models: ModelSet, places: list[int]) -> Iterator[Iterable[int]]:
         """Cut before each event that depends on what became of those before it.

@@ -25,6 +25,8 @@ _GAUGES = {
     "writable": "1 unless the disk is refusing events",
     "journal_backlog": "Entries that a restart after a crash would replay",
     "journal_bytes": "The journal's size on disk",
+    "spill_bytes": "The spilled rows on disk, in all the snapshots that are kept",
+    "spill_limit_bytes": "Each model's limit on its spilled rows; 0 if the models do not spill",
     "keys": "Keys made",
     "max_keys": "The limit on keys",
     "keys_in_memory": "Keys whose models are in memory",
@@ -40,10 +42,12 @@ _MODEL_COUNTERS = (
     "defaulted",
     "expired",
     "evicted",
+    "unsampled",
     "too_late",
     "backdated",
 )
 _MODEL_GAUGES = ("pending", "scored", "mature", "classes", "features", "used_bytes", "budget_bytes")
+_OF_ROOM = ("kept_share", "bytes_for_all", "spilled", "spilled_bytes")
 _MODEL_SCORES = (
     "log_loss",
     "accuracy",
@@ -118,7 +122,7 @@ class _StoreCollector(Collector):
             for key, stats in by_key.items()
             for name, its in {champion.name: stats, **stats["challengers"]}.items()
         ]
-        for name in (*_MODEL_COUNTERS, *_MODEL_GAUGES, *_MODEL_SCORES):
+        for name in (*_MODEL_COUNTERS, *_MODEL_GAUGES, *_OF_ROOM, *_MODEL_SCORES):
             kind = CounterMetricFamily if name in _MODEL_COUNTERS else GaugeMetricFamily
             family = kind(f"belated_model_{name}", f"The model's {name}", labels=_MODEL_LABELS)
             for labels, figures in models:
@@ -187,6 +191,9 @@ def _flat(stats: dict[str, Any]) -> dict[str, Any]:
             "classes": len(stats["classes"]),
             "used_bytes": stats["bytes"],
             "budget_bytes": stats["memory"],
+            "bytes_for_all": stats["memory_for_all"],
+            "spilled": stats["spill"]["pending"] if stats["spill"] else 0,
+            "spilled_bytes": stats["spill"]["bytes"] if stats["spill"] else 0,
             "recent_log_loss": recent("log_loss"),
             "recent_brier": recent("brier"),
         }

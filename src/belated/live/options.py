@@ -27,8 +27,11 @@ class Options:
     count_rows: bool = False
     rewind_window: float | str | None = None
     rewind_events: int | None = None
+    spill_limit: int | str | None = None
+    no_spill: bool = False
 
     # These hold for one run.
+    spill: Path | None = None  # but the folder remembers that its models spill
     total_memory: int | str | None = None
     max_keys: int = 10_000
     snapshot_every: int = 250_000
@@ -37,6 +40,8 @@ class Options:
     keep_journal: bool = False  # no flag: it lets the fault checks see every event
 
     def __post_init__(self) -> None:
+        if self.no_spill and (self.spill or self.spill_limit is not None):
+            raise ConfigError("--no-spill contradicts --spill and --spill-limit. Leave one out.")
         for name in ("max_keys", "snapshot_every", "retry_window", "rewind_events"):
             if getattr(self, name) is not None and not 1 <= getattr(self, name) <= 10**12:
                 raise ConfigError(

@@ -227,8 +227,10 @@ def _rebuilt(
 ) -> KeyRecord:
     """The key as of its entry `last`, with a snapshot. Making that proves its history sound."""
     record = replace(record, generations=tuple(it for it in record.generations if it.upto <= last))
-    models = recover(record, settings, folder, journal)
+    models = recover(record, settings, folder, journal, checks_rows=True)
     # With an anchor, silence would move the clock to today before the mended events come.
     anchor = None if is_fed_again else models.anchor
-    new = write_generations(folder, record.number, last, anchor, models.freeze())
+    latest = None if models.damaged else next(reversed(record.generations), None)
+    with closing(models):
+        new = write_generations(folder, record.number, last, anchor, models.freeze(), 1, latest)
     return replace(record, generations=(*record.generations, *new))

@@ -10,9 +10,10 @@ from typing import Any, Self
 
 from belated.core.errors import BelatedError
 from belated.core.units import parse_size
+from belated.engine.engine import Engine
 from belated.engine.explain import api
 from belated.engine.inputs.events import TimeKind
-from belated.live.errors import StateError, Unwritable
+from belated.live.errors import StateError, TransientError, Unwritable
 from belated.live.group import Group
 from belated.live.ingest import times
 from belated.live.ingest.events import Envelope, Event, read_query, read_row_query, read_why
@@ -22,6 +23,7 @@ from belated.live.journal.outbox import outputs_of
 from belated.live.journal.records import Output
 from belated.live.journal.retries import RetryWindow
 from belated.live.journal.settings import FolderSettings, Member
+from belated.live.journal.spilling import SpillFolder
 from belated.live.journal.tables import Journal
 from belated.live.models.cache import ModelCache
 from belated.live.models.comparison import Comparison, compare_keys, judge, tallies_of
@@ -47,7 +49,8 @@ class Store:
         total = options.total_memory
         self._total_memory = None if total is None else parse_size(total, "--total-memory")
         with ExitStack() as opened:
-            self._folder = folder = StateFolder(options.state)
+            spill = SpillFolder(options.spill) if options.spill else None
+            self._folder = folder = StateFolder(options.state, spill)
             opened.callback(folder.unlock)
             folder.lock()
             self._journal = journal = Journal(options.state)
@@ -55,12 +58,13 @@ class Store:
             self.settings = settings = apply_options(options, folder, journal)
             self._retries = retries = RetryWindow(journal, options.retry_window)
             self._snapshots = SnapshotWriter(
-                folder, journal, retries, settings.retention, not options.keep_journal
+                folder, journal, retries, settings, not options.keep_journal
             )
             opened.callback(self._snapshots.close)
             self._cache = ModelCache(
                 settings, folder, journal, self._snapshots, self._budget(), options.snapshot_every
             )
+            opened.callback(self._cache.close)
             if default := self._cache.keys.get(""):
                 self._cache.get(default)
             self._opened: ExitStack | None = opened.pop_all()
@@ -135,8 +139,8 @@ class Store:
         """Answer a JSON object with features. It leaves no trace, and makes no key."""
         try:
             query = read_query(raw)
-            with self.lock:
-                prediction = self._models(query.key or "").champion.predict(query.features or {})
+            with self._champion(query.key or "") as champion:
+                prediction = champion.predict(query.features or {})
         except BelatedError as error:
             return failed(error)
         return Outcome(Status.ANSWERED, answer(query, prediction), query.id)
@@ -145,8 +149,7 @@ class Store:
         """Answer a JSON object with a row's id. It too leaves no trace."""
         try:
             query = read_row_query(raw)
-            with self.lock:
-                champion = self._models(query.key or "").champion
+            with self._champion(query.key or "") as champion:
                 key, moment = self._cache.keys.get(query.key or ""), times.parse(query.time)
                 if key and key.record.began_stamped and not isinstance(query.time, str):
                     now = time.time() if query.time is None else query.time
@@ -161,8 +164,8 @@ class Store:
         """The reasons for a JSON object with features, or else with a pending row's id."""
         try:
             why = read_why(raw)
-            with self.lock:
-                champion, asked = self._models(why.key or "").champion, (why.top, why.of)
+            with self._champion(why.key or "") as champion:
+                asked = why.top, why.of
                 found = (
                     api.explain_pending(champion, why.id, *asked)
                     if why.features is None
@@ -191,11 +194,12 @@ class Store:
         """Fire time-outs and start snapshots. `quiet` is false while the source may be behind."""
         with self.lock:
             self._clock.listen(quiet and self.failure is None)
-            with suppress(Unwritable):
+            with suppress(TransientError):
                 self._journal.check_writable(0)
-                self._advance_clocks(self._cache.resident)
                 self._drop_sent()
-                self._snapshots.expire(self._cache.keys.values())
+                self._snapshots.expire(self._cache.keys.values())  # first, since it may make room
+                self._folder.spill.require_room()
+                self._advance_clocks(self._cache.resident)
             self._cache.measure_changed()
             self._cache.keep_journal_short()
             self._folder.discard()
@@ -232,7 +236,7 @@ class Store:
     @property
     def failure(self) -> str | None:
         """Why writes are being refused, if they are."""
-        return self._journal.failure
+        return self._journal.failure or self._folder.spill.failure
 
     def summary(self) -> dict[str, Any]:
         with self.lock:
@@ -247,6 +251,8 @@ class Store:
                 "journal_entries": self._retries.last,
                 "journal_backlog": snapshots.backlog,
                 "journal_bytes": self._journal.size(),
+                "spill_limit_bytes": self.settings.spill_limit or 0,
+                "spill_bytes": snapshots.spilled_bytes,
                 "retry_window": self._retries.window,
                 "snapshots": snapshots.written,
                 "failed_snapshots": snapshots.failed,
@@ -290,6 +296,13 @@ class Store:
             with suppress(Unwritable):
                 self._advance_clocks({key: cache.get(key)})
         return cache.get(key)
+
+    @contextmanager
+    def _champion(self, name: str) -> Iterator[Engine]:
+        with self.lock:
+            models = self._models(name)
+            with self._cache.using(self._cache.keys.get(name), models):
+                yield models.champion
 
     @contextmanager
     def _group(self) -> Iterator[Group]:

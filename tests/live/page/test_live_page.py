@@ -74,6 +74,17 @@ def test_an_empty_page_fills_by_itself_with_the_services_figures(service, visit)
     assert all(url.startswith((service.url, "data:")) for url in seen.requests)
 
 
+def test_it_tells_what_is_on_disk_and_what_share_is_kept(tmp_path, visit):
+    flags = "--learner=dogd", "--memory=200KB", "--spill-limit=100KB", "--count-rows"
+    with Served(tmp_path, *flags) as service:
+        post(service, [it for it in events(4000) if "features" in it])
+        stats, seen = service.ask("/v1/stats"), visit(service.url)
+        shows(seen, "#memory", f"{stats['spill']['pending']:,} more wait on disk")
+        shows(seen, "#memory", f"Only {stats['kept_share']:.1%} of the pending rows are kept")
+        shows(seen, "#memory", "To keep all, give a --spill-limit of about")
+        seen.check()
+
+
 def test_hostile_keys_classes_and_features_stay_text(service, visit):
     post(service, events(2000, KEYS[0], classes=HOSTILE[1:3], names=HOSTILE[2:6]))
     for count, key in enumerate(KEYS[1:], 1):

@@ -3,29 +3,37 @@
 import fcntl
 import os
 import re
-from collections.abc import Iterable, Iterator
+import shutil
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from xxhash import xxh3_128_hexdigest
 
+from belated.core.errors import SnapshotError, SpillError
 from belated.engine.engine import Engine
 from belated.engine.snapshot import container
 from belated.live.errors import StateError
+from belated.live.journal import checkpoints
 from belated.live.journal.database import FILE_NAME
-from belated.live.journal.records import KeyRecord, SnapshotFile
+from belated.live.journal.records import KeyRecord, RowsFile, SnapshotFile
+from belated.live.journal.spilling import SpillFolder
 
-SNAPSHOTS = "snapshots"
+SNAPSHOTS, SPILL = "snapshots", "spill"
 MODEL, SAMPLE = "belated", "sample"  # the kinds of file in it
-_OUR_FILES = re.compile(r"\d+-\d+-\d+-[0-9a-f]{8}\.(belated|sample)|\.[0-9a-f]{32}\.draft")
+_OUR_FILES = re.compile(
+    r"\d+-\d+-\d+-[0-9a-f]{8}(\.belated|\.sample|-\d+\.rows)|\.[0-9a-f]{32}\.draft"
+)
 
 
 class StateFolder:
     """The writer locks the folder itself. Readers lock `snapshots`, which delays deletions."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, spill: SpillFolder | None = None) -> None:
         self.path, self.snapshots = path, path / SNAPSHOTS
+        self.spill = spill or SpillFolder(path / SPILL)
         self._to_delete: list[str] = []
         self._descriptor: int | None = None
 
@@ -50,6 +58,7 @@ class StateFolder:
             ) from error
 
     def unlock(self) -> None:
+        self.spill.release()
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
@@ -90,6 +99,33 @@ class StateFolder:
         container.write(self.snapshots / name, content)
         return SnapshotFile(name, digest(content))
 
+    def write_rows(
+        self, key: int, upto: int, member: int, checkpoint: Path, known: Sequence[RowsFile]
+    ) -> tuple[RowsFile, ...]:
+        """`known` are those of the member's latest generation."""
+        prefix = f"{key}-{upto}-{member}-{uuid4().hex[:8]}"
+        try:
+            files = (*checkpoints.take(checkpoint, self.snapshots, prefix, known),)
+            for file in {*files} - {*known}:
+                sync(self.snapshots / file.name)
+            sync(self.snapshots)
+        except OSError as error:
+            for path in self.snapshots.glob(f"{prefix}-*"):
+                path.unlink()
+            raise SnapshotError(
+                f"Cannot save the spilled rows to {self.snapshots}: {error.strerror or error}. "
+                "Check that its disk has space."
+            ) from error
+        return files
+
+    def copy(self, file: SnapshotFile, to: Path) -> None:
+        """Raises SnapshotError if it is damaged, and OSError if the copy cannot be written."""
+        if isinstance(file, RowsFile):
+            checkpoints.verify(self.snapshots / file.name, file)
+            shutil.copy2(self.snapshots / file.name, to)
+        else:
+            to.write_bytes(self.read(file))
+
     def read(self, file: SnapshotFile) -> bytes:
         path = self.snapshots / file.name
         content = container.read(path)
@@ -97,8 +133,29 @@ class StateFolder:
             raise container.damaged(str(path), "it is not the file that was written")
         return content
 
-    def load(self, file: SnapshotFile) -> Engine:
-        return Engine.from_snapshot(self.read(file), str(self.snapshots / file.name))
+    def load(self, file: SnapshotFile, rows: Sequence[RowsFile], checks_rows: bool) -> Engine:
+        """With `checks_rows` it reads them all, since damage shows only where a table is read."""
+        content, source = self.read(file), str(self.snapshots / file.name)
+        if not rows:
+            return Engine.from_snapshot(content, source, folder=self.spill.claim)
+        checkpoint, engine = self.spill.claim().new_subfolder(), None
+        try:
+            checkpoints.lay_out(rows, self.snapshots, checkpoint, self.spill.is_temporary)
+            engine = Engine.from_snapshot(
+                content, source, None, checkpoint, folder=self.spill.claim
+            )
+            if checks_rows and engine.pipeline.spill:
+                deque(engine.pipeline.spill.items(), maxlen=0)
+        except (OSError, SpillError) as error:
+            if engine:
+                engine.close()
+            raise SnapshotError(
+                f"The spilled rows of {source} are missing, damaged or unreadable "
+                f"({error.__cause__ or error}). Restore them from a copy."
+            ) from error
+        finally:
+            shutil.rmtree(checkpoint, ignore_errors=True)
+        return engine
 
     def discard(self, names: Iterable[str] = ()) -> None:
         """Delete these files; or, while a backup or an export is reading, in a later call."""

@@ -1,5 +1,6 @@
 """What the journal holds. These shapes are the folder's format: see docs/service.md."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from msgspec import Struct, field
@@ -20,11 +21,12 @@ class ClockAnchor(Struct, frozen=True, array_like=True):
 
 
 class Entry(Struct, array_like=True, gc=False):
-    """An event, a move of the clock, or a new memory budget. Entries are numbered from 1."""
+    """An event, a move of the clock, or a new budget. Entries are numbered from 1."""
 
     event: Event | None
     time: int | float | str | None = None  # for an event, only if it is not the event's own
     memory: int | None = None
+    spill_limit: int | None = None
 
     @property
     def moment(self) -> Moment:
@@ -61,6 +63,14 @@ class SnapshotFile(Struct, frozen=True):
     digest: str
 
 
+class RowsFile(SnapshotFile, frozen=True, array_like=True):
+    """A file of a checkpoint of spilled rows."""
+
+    role: str  # its name in the store
+    size: int
+    modified: int  # in nanoseconds. With those two, it tells that a later checkpoint has the same
+
+
 class Generation(Struct, frozen=True):
     """A key's models as they were after one entry."""
 
@@ -69,10 +79,27 @@ class Generation(Struct, frozen=True):
     files: dict[int, SnapshotFile]  # by member
     taken: float = 0.0  # when, in seconds since 1970; 0 if it is from format 1
     samples: dict[int, SnapshotFile] = field(default_factory=dict)  # of their answers, by member
+    rows: dict[int, tuple[RowsFile, ...]] = field(default_factory=dict)  # if any are spilled
+
+    @property
+    def rows_files(self) -> set[RowsFile]:
+        """Other generations may have some of them too."""
+        return {file for files in self.rows.values() for file in files}
 
     @property
     def all_files(self) -> set[SnapshotFile]:
-        return {*self.files.values(), *self.samples.values()}
+        return {*self.files.values(), *self.samples.values(), *self.rows_files}
+
+    def only_of(self, members: set[int]) -> Self:
+        parts: dict[str, Any] = {
+            part: {number: it for number, it in getattr(self, part).items() if number in members}
+            for part in ("files", "samples", "rows")
+        }
+        return replace(self, **parts)
+
+
+def spilled_bytes(generations: Iterable[Generation]) -> int:
+    return sum(file.size for file in {file for it in generations for file in it.rows_files})
 
 
 class KeyRecord(Struct, frozen=True):
@@ -83,6 +110,7 @@ class KeyRecord(Struct, frozen=True):
     given: tuple[int, ...] = ()  # the members that began as saved models
     trimmed: int = 0  # its entries up to this one may be gone
     generations: tuple[Generation, ...] = ()  # the oldest first
+    spill_limit: int | None = None  # that its models began with
 
     @property
     def files(self) -> set[SnapshotFile]:

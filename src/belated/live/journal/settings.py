@@ -9,7 +9,7 @@ from belated.core.spec import LearnerSpec
 from belated.core.units import Duration
 from belated.engine.engine import Engine
 from belated.engine.inputs.schema import Schema
-from belated.engine.settings import Settings, StreamSpec
+from belated.engine.settings import Settings, SpillSettings, StreamSpec
 from belated.learners.registry import parse_learner
 from belated.live.journal.retention import Retention
 
@@ -73,6 +73,7 @@ class FolderSettings(Struct, frozen=True):
     schema: dict[str, Any] | None = None  # of the first saved model, for every model made later
     changes: tuple[Change, ...] = ()  # the latest
     flags: dict[str, Flag] = field(default_factory=dict)  # by the member's name
+    spill_limit: int | None = None  # of each model; None if they do not spill
 
     @property
     def has_amounts(self) -> bool:
@@ -81,10 +82,10 @@ class FolderSettings(Struct, frozen=True):
     def member(self, name: str) -> Member | None:
         return next((it for it in self.members if it.name == name), None)
 
-    def new_engine(self, member: Member, memory: int) -> Engine:
+    def new_engine(self, member: Member, memory: int, spill: SpillSettings | None = None) -> Engine:
         timeout: float | str | None = None
         if self.timeout:
             timeout = f"{self.timeout.amount!r}s" if self.timeout.has_unit else self.timeout.amount
         shared = timeout, self.default_label, self.seed, self.classes
-        settings = Settings.parse(member.in_full, memory, *shared, **self.stream)
+        settings = Settings.parse(member.in_full, memory, *shared, *(spill or ()), **self.stream)
         return Engine(settings, Schema.from_header(self.schema))

@@ -1,13 +1,17 @@
 """Which keys are in memory, and when each gets a snapshot."""
 
+import logging
 import time
 from collections import Counter, OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from operator import attrgetter
 
-from belated.live.errors import StateError, TransientError
+from belated.core.errors import SpillError
+from belated.live.errors import StateError, TransientError, Unreadable
 from belated.live.journal.folder import StateFolder
-from belated.live.journal.records import Run
+from belated.live.journal.records import KeyRecord, Run
 from belated.live.journal.settings import FolderSettings
 from belated.live.journal.tables import Journal
 from belated.live.models.keys import KeyState
@@ -16,11 +20,13 @@ from belated.live.models.model_set import ModelSet
 from belated.live.models.recovery import recover
 from belated.live.models.snapshots import SnapshotWriter
 
+_log = logging.getLogger("belated")
 _WORTH_A_SNAPSHOT = 200  # fewer entries are quicker to replay
 _WORTH_MEASURING = 256  # entries
 _MEASURED_AT_ONCE = 32  # keys with fewer, in one call of `measure_changed`
 _KEYS_PER_LIMIT = 250  # more keys get a longer journal, or snapshots would come ever more often
 _DAMAGE_REMEMBERED = 10.0  # seconds
+_REST = 4  # after spilled rows have failed a load: so many times as long as it took
 
 
 class ModelCache:
@@ -36,7 +42,7 @@ class ModelCache:
         snapshot_every: int,
     ) -> None:
         self.settings, self.total_memory = settings, total_memory
-        self._folder, self._journal = folder, journal
+        self._folder, self._journal, self.spill = folder, journal, folder.spill
         self._snapshots, self._snapshot_every = snapshots, snapshot_every
         self.keys = {record.name: KeyState.stored(record, journal) for record in journal.records()}
         self.resident: OrderedDict[KeyState, ModelSet] = OrderedDict()  # the idlest first
@@ -50,18 +56,41 @@ class ModelCache:
     def blank(self) -> ModelSet:
         """The models of the next new key. They serve for reads of a key that does not exist."""
         if self._blank is None:
-            settings = self.settings
-            models = [MemberModel.new(settings, it, settings.memory) for it in settings.members]
-            self._blank = ModelSet(models)
+            settings, record = self.settings, self.new_record(0, "")
+            try:
+                models = [
+                    MemberModel.new(settings, it, record, self.spill) for it in settings.members
+                ]
+            except SpillError as error:
+                raise self.spill.refusal(error, 0) from error
+            self._blank = ModelSet(models, self.spill)
         return self._blank
+
+    def new_record(self, number: int, name: str) -> KeyRecord:
+        return KeyRecord(number, name, self.settings.memory, spill_limit=self.settings.spill_limit)
+
+    @contextmanager
+    def using(self, key: KeyState | None, models: ModelSet) -> Iterator[None]:
+        """Models whose spilled rows fail are given up, and the caller gets a TransientError."""
+        try:
+            yield
+        except SpillError as error:
+            refusal = self.spill.refusal(error, models.room_needed())
+            if key:
+                key.doubts_rows = self.spill.failure is None
+                self._drop(key)
+            if self.spill.failure is None:
+                _log.error("%s", refusal)
+            raise refusal from error
 
     def set_members(self, settings: FolderSettings) -> None:
         """Once the settings are committed. A paged-out key takes them up when it is loaded."""
         self.settings, self._blank = settings, None
         try:
+            self._snapshots.set_settings(settings)
             for key in [*self.resident]:
                 if models := self.resident.get(key):  # unless it has just made room for another
-                    models.set_members(settings, key.record.memory)
+                    models.set_members(settings, key.record)
                     self._measure(key)
         except BaseException:
             for key in [*self.resident]:  # none may go on with the old champion
@@ -79,13 +108,19 @@ class ModelCache:
             self.resident.move_to_end(key)
             return self.resident[key]
         if key.damage and time.monotonic() < key.damage[0]:
-            raise StateError(key.damage[1])
+            raise key.damage[1](key.damage[2])
+        began = time.monotonic()
         try:
-            models = recover(key.record, self.settings, self._folder, self._journal)
+            models = recover(
+                key.record, self.settings, self._folder, self._journal, key.doubts_rows
+            )
         except StateError as error:
-            pause = 0 if isinstance(error, TransientError) else _DAMAGE_REMEMBERED
-            key.damage = (time.monotonic() + pause, str(error))
+            now = time.monotonic()
+            rest = 0 if isinstance(error, Unreadable) else _REST * (now - began)
+            pause = rest if isinstance(error, TransientError) else _DAMAGE_REMEMBERED
+            key.damage = (now + pause, type(error), str(error))
             raise
+        key.doubts_rows = False
         self.resident[key], key.damage, key.is_dirty = models, None, False
         self.loads += 1
         if models.damaged and not key.needs_repair:
@@ -117,9 +152,16 @@ class ModelCache:
         if models := self.resident.pop(key, None):
             key.health_codes = models.health_codes()
             self.used_bytes -= key.used_bytes
+            models.close()
         key.used_bytes = 0
 
+    def close(self) -> None:
+        for models in self.resident.values():
+            models.close()
+
     def drop_uncommitted(self) -> None:
+        if self._blank:
+            self._blank.close()
         self._blank = None
         for key in [key for key in self.resident if key.is_dirty]:
             self._drop(key)

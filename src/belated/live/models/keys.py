@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from belated.core.errors import shown
+from belated.live.errors import StateError
 from belated.live.journal.records import KeyRecord, SnapshotFile
 from belated.live.journal.tables import Journal
 
@@ -22,7 +23,8 @@ class KeyState:
     health_codes: tuple[str, ...] = ()  # its champion's, when it was last paged out
     cannot_resize: bool = False  # its classes do not fit a lowered budget
     written_at: float = field(default_factory=time.monotonic)  # its latest commit
-    damage: tuple[float, str] | None = None  # until when no load is tried, and why
+    doubts_rows: bool = False  # its spilled rows have failed, so the next load reads them all
+    damage: tuple[float, type[StateError], str] | None = None  # until when no load is tried; why
 
     @classmethod
     def stored(cls, record: KeyRecord, journal: Journal) -> Self:

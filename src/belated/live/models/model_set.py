@@ -2,19 +2,20 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from functools import partial
 from itertools import groupby, product
 from typing import Any
 
-from belated.core.errors import BelatedError
+from belated.core.errors import BelatedError, SpillError
 from belated.core.prediction import Prediction
 from belated.engine.engine import Engine
-from belated.engine.inputs.events import Events, TimeKind
+from belated.engine.inputs.events import Answers, Events, TimeKind
 from belated.live.ingest.columns import predictions_of, to_columns
 from belated.live.ingest.events import Event
 from belated.live.ingest.times import Moment
-from belated.live.journal.records import ClockAnchor, Entry, SnapshotFile
+from belated.live.journal.records import ClockAnchor, Entry, KeyRecord, SnapshotFile
 from belated.live.journal.settings import FolderSettings
+from belated.live.journal.spilling import SpillFolder
 from belated.live.models.answer_sample import draws_of
 from belated.live.models.member_model import Frozen, MemberModel
 
@@ -24,21 +25,39 @@ Result = Prediction | BelatedError | None  # None for a label that was taken
 
 
 class ModelSet:
-    def __init__(self, models: list[MemberModel]) -> None:
+    """A SpillError may come with some events applied to some models. None is then of any use."""
+
+    def __init__(self, models: list[MemberModel], spill: SpillFolder) -> None:
+        self._spill = spill
         self.anchor: ClockAnchor | None = None
         self.damaged: set[SnapshotFile] = set()  # snapshots that it had to do without
         self._has_warned = False
         self._take(models)
 
-    def set_members(self, settings: FolderSettings, memory: int) -> None:
-        """Keep the models of those that stay. `memory` is the budget that the key began with."""
-        kept = {model.member: model for model in self.models}
-        self._take(
-            [kept.get(it) or MemberModel.new(settings, it, memory) for it in settings.members]
-        )
+    def set_members(self, settings: FolderSettings, key: KeyRecord) -> None:
+        """Keep the models of those that stay."""
+        old, new = {it.member: it for it in self.models}, partial(MemberModel.new, settings)
+        self._take([old.get(it) or new(it, key, self._spill) for it in settings.members])
+        for model in {*old.values()} - {*self.models}:
+            model.engine.close()
 
     def freeze(self) -> Frozen:
-        return {file: it for model in self.models for file, it in model.freeze().items()}
+        frozen = Frozen({}, {})
+        try:
+            for model in self.models:
+                model.freeze(frozen)
+        except SpillError:
+            frozen.discard()
+            raise
+        return frozen
+
+    def close(self) -> None:
+        """Give back what they have in the spill folder."""
+        for engine in self.engines:
+            engine.close()
+
+    def room_needed(self) -> int:
+        return max([model.room_needed() for model in self.models])
 
     @property
     def clock(self) -> tuple[TimeKind | None, float | None]:
@@ -51,22 +70,25 @@ class ModelSet:
     def has_memory(self, memory: int) -> bool:
         return all(engine.settings.memory == memory for engine in self.engines)
 
+    def has_spill_limit(self, limit: int) -> bool:
+        return all(it.settings.spill and it.settings.spill.limit == limit for it in self.engines)
+
     def bytes_held(self) -> int:
         return sum(model.bytes_held() for model in self.models)
 
     def apply(self, events: list[Event], moments: list[Moment]) -> Sequence[Result]:
         """An event that the champion refuses changes no model."""
-        if columns := to_columns(events, moments, self.champion.schema):
-            with suppress(BelatedError):  # nothing has changed, and singly the bad one shows
-                predictions = predictions_of(columns, self.champion.apply(columns))
-                self.models[0].count(self._draws(events))
-                self._feed(self._challengers, events, moments, columns)
-                return predictions
-        return [*map(self._apply_one, events, moments)]
+        columns = to_columns(events, moments, self.champion.schema)
+        if columns is None or (answers := _apply_all(self.champion, columns)) is None:
+            return [*map(self._apply_one, events, moments)]  # singly the bad one shows
+        predictions = predictions_of(columns, answers)
+        self.models[0].count(self._draws(events))
+        self._feed(self._challengers, events, moments, columns)
+        return predictions
 
     def advance(self, entry: Entry) -> None:
         """Move the clock. If the champion refuses, no model has changed."""
-        _adjust(self.champion, entry)
+        self._adjust(self.champion, entry)
         self.replay([entry], self._challengers)
 
     def replay(self, entries: Iterable[Entry], models: list[MemberModel]) -> None:
@@ -80,7 +102,7 @@ class ModelSet:
                 self._feed(models, events, moments, columns)
             else:
                 for entry, model in product(part, models):
-                    self._try(_adjust, model.engine, entry)
+                    self._try(self._adjust, model.engine, entry)
 
     def health_news(self) -> list[str]:
         """The champion's findings that have begun since the last call."""
@@ -102,6 +124,14 @@ class ModelSet:
             model.engine.warns_of_health = False
             model.set_compared(len(models) > 1)
 
+    def _adjust(self, engine: Engine, entry: Entry) -> None:
+        if entry.memory is not None:
+            engine.resize(entry.memory)
+        elif entry.spill_limit is not None:
+            engine.spill_to(self._spill.settings(entry.spill_limit))
+        elif (moment := entry.moment) is not None:
+            engine.advance(moment)
+
     def _draws(self, events: Iterable[Event]) -> list[float]:
         if not self._challengers:
             return []
@@ -110,6 +140,8 @@ class ModelSet:
     def _apply_one(self, event: Event, moment: Moment) -> Result:
         try:
             prediction = _apply_event(self.champion, event, moment)
+        except SpillError:
+            raise
         except BelatedError as error:
             return error.with_traceback(None)  # its frames would keep the whole group alive
         if self._challengers:
@@ -139,6 +171,8 @@ class ModelSet:
         """A challenger's fault must not cost an answer, and a refusal must not stop a recovery."""
         try:
             return call(engine, *arguments)
+        except SpillError:
+            raise
         except Exception as error:
             if engine is self.champion and not isinstance(error, BelatedError):
                 raise
@@ -149,20 +183,18 @@ class ModelSet:
             return None
 
 
-def _refuses(engine: Engine, columns: Events) -> bool:
-    """Apply the columns. If the model refuses them, it is unchanged."""
+def _apply_all(engine: Engine, columns: Events) -> Answers | None:
+    """None if the model refuses them, and is unchanged."""
     try:
-        engine.apply(columns)
+        return engine.apply(columns)
+    except SpillError:
+        raise
     except BelatedError:
-        return True
-    return False
+        return None
 
 
-def _adjust(engine: Engine, entry: Entry) -> None:
-    if entry.memory is not None:
-        engine.resize(entry.memory)
-    elif (moment := entry.moment) is not None:
-        engine.advance(moment)
+def _refuses(engine: Engine, columns: Events) -> bool:
+    return _apply_all(engine, columns) is None
 
 
 def _apply_event(engine: Engine, event: Event, moment: Moment) -> Prediction | None:

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from belated.core.errors import ConfigError, shown
 from belated.core.label import Label
-from belated.core.units import Duration, parse_duration
+from belated.core.units import Duration, parse_duration, parse_size
 from belated.engine.engine import Engine
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import parse_classes
-from belated.engine.settings import StreamSpec, flag_of, parse_memory
+from belated.engine.settings import SPILL_LIMIT, StreamSpec, flag_of, parse_memory
 from belated.live.journal.retention import Retention
 from belated.live.journal.settings import FolderSettings, Member
 from belated.live.models.members import with_flags
@@ -45,6 +45,9 @@ def settings_of_saved(
         seed=saved.seed,
         count_rows=first.time_kind is TimeKind.ROWS,
         started_from=tuple(digests),
+        spill_limit=max(
+            (it.settings.spill.limit for _, it in models if it.settings.spill), default=None
+        ),
     )
 
 
@@ -62,7 +65,7 @@ def _terms(engine: Engine) -> dict[str, object]:
 
 
 def reconcile(
-    settings: FolderSettings, options: Options, has_models: bool, last: int
+    settings: FolderSettings, options: Options, has_models: bool, is_new: bool, last: int
 ) -> FolderSettings:
     """`settings` with `options` applied. `last` is the journal's latest entry."""
     stream = StreamSpec.asked(options.stream)
@@ -85,6 +88,7 @@ def reconcile(
             told = [*settings.classes] if name == "classes" and settings.classes else told
             raise _conflict(options, flag, shown(told))
     changes["retention"] = _retention(options, settings.retention)
+    changes["spill_limit"] = _spill_limit(options, settings.spill_limit, has_models, is_new)
     if options.memory is not None:
         changes["memory"] = parse_memory(options.memory)
     settings = with_flags(replace(settings, **changes), options, has_models, last)
@@ -113,6 +117,19 @@ def _timeout(options: Options, settings: FolderSettings) -> Duration | None:
         return None
     timeout, kept = parse_duration(options.timeout, "--timeout"), settings.timeout
     return kept if kept and kept.amount == timeout.amount else timeout
+
+
+def _spill_limit(options: Options, kept: int | None, has_models: bool, is_new: bool) -> int | None:
+    if options.no_spill and kept and has_models:
+        raise ConfigError(
+            f"--no-spill cannot be followed: the models of {options.state} spill already. Leave it "
+            "out, or give --spill-limit 1KB, with which no more rows go to disk."
+        )
+    if options.spill_limit is not None:
+        return parse_size(options.spill_limit, "--spill-limit")
+    if options.no_spill or not (kept or is_new or options.spill):
+        return None
+    return kept or parse_size(SPILL_LIMIT, "--spill-limit")
 
 
 def _retention(options: Options, kept: Retention) -> Retention:

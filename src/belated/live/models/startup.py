@@ -3,6 +3,8 @@
 import logging
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -11,15 +13,17 @@ from belated.core.label import Label
 from belated.engine.engine import Engine
 from belated.engine.snapshot import container
 from belated.live.errors import StateError
-from belated.live.journal.folder import StateFolder, digest
-from belated.live.journal.records import Generation, KeyRecord
+from belated.live.journal.checkpoints import digest_of
+from belated.live.journal.folder import StateFolder
+from belated.live.journal.records import KeyRecord
 from belated.live.journal.settings import FolderSettings, Member
 from belated.live.journal.tables import Journal
 from belated.live.models.comparison import compare_keys
 from belated.live.models.keys import KeyState
-from belated.live.models.member_model import MemberModel
+from belated.live.models.member_model import Frozen, MemberModel
 from belated.live.models.reconcile import reconcile, settings_of_saved
 from belated.live.models.recovery import recover
+from belated.live.models.snapshots import write_generations
 from belated.live.options import Options
 
 _log = logging.getLogger("belated")
@@ -33,19 +37,34 @@ def apply_options(options: Options, folder: StateFolder, journal: Journal) -> Fo
             f"{folder.path} has snapshots, but its journal is missing or empty. Restore the folder "
             "from a backup, or start a new one with --model and one of the snapshots."
         )
+    with ExitStack() as opened:
+        return _apply(options, folder, journal, opened)
+
+
+def _apply(
+    options: Options, folder: StateFolder, journal: Journal, opened: ExitStack
+) -> FolderSettings:
     stored = None if journal.is_new else journal.settings()
     records, last = ([], 0) if stored is None else (journal.records(), journal.last())
     settings = stored or FolderSettings()
-    saved = [container.read(path) for path in options.models]
-    digests = [*map(digest, saved)]
+    saved: list[tuple[Path, Engine]] = []
+    digests = []
+    for path in options.models:
+        with container.opened(path) as file:
+            digests.append(digest_of(file))
+            if not records:
+                file.seek(0)
+                saved.append(
+                    (path, Engine.from_snapshot(file, str(path), folder=folder.spill.claim))
+                )
+                opened.callback(saved[-1][1].close)
     if records:
         _check_started_from(options, digests, settings)
-        saved = []
     elif saved:
-        pairs = zip(options.models, saved, strict=True)
-        models = [(path, Engine.from_snapshot(content, str(path))) for path, content in pairs]
-        settings = settings_of_saved(models, digests)
-    settings = reconcile(settings, options, bool(records or saved), last)
+        settings = settings_of_saved(saved, digests)
+    settings = reconcile(settings, options, bool(records or saved), bool(saved or not stored), last)
+    if settings.spill_limit:
+        folder.spill.claim()
     for member in settings.members:
         prepare(settings, member)
     if records and stored and stored.members[0] != settings.members[0]:
@@ -92,14 +111,20 @@ def _check_started_from(options: Options, digests: list[str], settings: FolderSe
             )
 
 
-def _default_key(settings: FolderSettings, folder: StateFolder, saved: list[bytes]) -> KeyRecord:
+def _default_key(
+    settings: FolderSettings, folder: StateFolder, saved: list[tuple[Path, Engine]]
+) -> KeyRecord:
     """The saved models are written as both generations: no journal could bring them back."""
-    by_member = dict(enumerate(saved, 1))
-    generations = (
-        Generation(0, None, {m: folder.write(1, 0, m, content) for m, content in by_member.items()})
-        for _ in range(2)
+    frozen, given, limit = Frozen({}, {}), (*range(1, len(saved) + 1),), settings.spill_limit
+    for number, (_, engine) in zip(given, saved, strict=True):
+        if limit:
+            engine.spill_to(folder.spill.settings(limit))
+        MemberModel(Member.of(number, engine.settings.learner), engine).freeze(frozen)
+    written = write_generations(folder, 1, 0, None, frozen, copies=2)
+    generations = tuple(replace(it, taken=0.0) for it in written)
+    return KeyRecord(
+        1, "", settings.memory, given=given, generations=generations, spill_limit=limit
     )
-    return KeyRecord(1, "", settings.memory, given=tuple(by_member), generations=tuple(generations))
 
 
 def _warm_up(engine: Engine) -> None:

@@ -52,6 +52,7 @@ const Panels = (() => {
     const waiting = `${counted(stats.pending_labels, "row waits", "rows wait")} for a label`;
     const counts = [
       ["Label only", stats.pending_features],
+      ["On disk", stats.spill?.pending],
       ["Defaulted", stats.defaulted],
       ["Expired", stats.expired],
       ["Evicted", stats.evicted],
@@ -146,16 +147,23 @@ const Panels = (() => {
     const bars = Object.keys(SHARES).map((part) => ({
       name: SHARE_NAMES[part] ?? part,
       colour: 0,
-      value: fullness(part),
+      value: Math.min(fullness(part), 1), // pending rows borrow from the others
     }));
+    const { spill, kept_share: kept } = stats;
+    const onDisk = spill
+      ? ` ${counted(spill.pending, "more waits", "more wait")} on disk, which holds ${bytes(spill.bytes)} of its ${bytes(spill.limit)}.`
+      : "";
+    const remedy = spill
+      ? `a --spill-limit of about ${bytes(Math.max(spill.limit, spill.bytes) / kept)}`
+      : `a --memory of about ${bytes(stats.memory_for_all)}, or a --spill-limit`;
     return {
-      answer: `The model holds ${bytes(stats.bytes)} of its ${bytes(stats.memory)}, and pending rows fill ${share(fullness("pending"))} of their share.`,
+      answer: `The model holds ${bytes(stats.bytes)} of its ${bytes(stats.memory)}, and pending rows fill ${share(Math.min(fullness("pending"), 1))} of their share.${onDisk}`,
       chart: { kind: "bars", title: "How full each share is", unit: "share", most: 1, bars },
       caution:
-        stats.evicted &&
-        `${counted(stats.evicted, "pending row was", "pending rows were")} evicted for lack of memory. Raise --memory, or set --timeout.`,
+        kept < 1 &&
+        `Only ${share(kept)} of the pending rows are kept, and ${count(stats.evicted)} have been evicted. To keep all, give ${remedy}.`,
       method:
-        "When pending rows fill their share, the oldest is evicted and its label is lost. Finished rows and ids are meant to fill theirs.",
+        "Pending rows that do not fit wait on disk. Without a disk, or beyond its limit, a weighted sample of them is kept. Finished rows and ids are meant to fill theirs.",
     };
   }
 
@@ -205,7 +213,7 @@ const Panels = (() => {
     const events = Object.entries(its.events).filter(([, number]) => number);
     return {
       answer: `Up for ${duration(its.uptime_seconds, "aware")}, and ${its.writable ? "taking events" : "refusing events"}.`,
-      caution: !its.writable && "The journal cannot be written. Is the disk full?",
+      caution: !its.writable && "The journal or the spill folder cannot be written. Is the disk full?",
       counts: [
         ...events.map(([outcome, number]) => [
           `Events ${outcome}`,
@@ -215,6 +223,7 @@ const Panels = (() => {
         ["Keys", count(its.keys), `${count(its.keys_in_memory)} in memory`],
         ["All models", bytes(its.used_bytes), `of ${bytes(its.budget_bytes)}`],
         ["Journal", bytes(its.journal_bytes), "on disk"],
+        ...(its.spill_bytes ? [["Spilled rows", bytes(its.spill_bytes), "in the snapshots"]] : []),
         ["Snapshots", count(its.snapshots), `${count(its.failed_snapshots)} failed`],
       ],
     };
