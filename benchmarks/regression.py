@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import vowpalwabbit
-from river import compose, forest, linear_model, optim, preprocessing
+from river import base, compose, forest, linear_model, optim, preprocessing
 
 import belated
 from benchmarks import amount_streams
@@ -44,8 +44,19 @@ def follow(
     return np.array(answers)
 
 
+class Wabbit(base.Regressor):
+    def __init__(self) -> None:
+        self._vw = vowpalwabbit.Workspace("--quiet")
+
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        self._vw.learn(f"{y} | {x['line']}")
+
+    def predict_one(self, x: dict[Any, Any]) -> Any:
+        return self._vw.predict(f"| {x['line']}")
+
+
 def peers(frame: pl.DataFrame) -> dict[str, Floats]:
-    """They get no lists and no free text. River's linear model has its targets scaled too."""
+    """They get no lists and no free text. The linear models have their targets scaled too."""
     amounts = frame["target"].to_numpy()
     has_label = pl.when(pl.col("target").is_not_null()).then(0)
     stream = Stream("", frame.with_columns(label=has_label).drop("target", pl.selectors.list()))
@@ -65,17 +76,13 @@ def peers(frame: pl.DataFrame) -> dict[str, Floats]:
     )
     linear = preprocessing.TargetStandardScaler(linear_model.LinearRegression(optim.SGD(0.002)))
     inputs = scaler + compose.Discard(*stream.features.select(numbers).columns)
-    trees = forest.ARFRegressor(nominal_attributes=texts, seed=0)
-    vw, lines = vowpalwabbit.Workspace("--quiet"), vw_features(stream)
+    # The forest's linear leaves take no categories.
+    trees = forest.ARFRegressor(nominal_attributes=texts, leaf_prediction="mean", seed=0)
+    vw = preprocessing.TargetStandardScaler(Wabbit())
     return {
         "River, linear": river(inputs | linear, one_hot(stream.features)),
         "River, forest": river(trees, present(filled(stream.features))),
-        "VW": follow(
-            stream,
-            amounts,
-            lambda at, amount: vw.learn(f"{amount} | {lines[at]}"),
-            lambda at: vw.predict(f"| {lines[at]}"),
-        ),
+        "VW": river(vw, [{"line": line} for line in vw_features(stream)]),
     }
 
 
