@@ -7,6 +7,7 @@ import pytest
 
 import belated
 from belated.core.errors import ConfigError
+from belated.engine.history import targets
 from tests.engine.history.watcher import watched_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::belated.HealthWarning")
@@ -223,3 +224,11 @@ def test_amounts_have_their_share_and_their_mean():
 def test_a_correction_takes_an_absurd_amount_out_of_the_history():
     assert spending(-1)[1, 1] > 3
     assert spending(350) == pytest.approx(spending(), abs=0.15)
+
+
+@pytest.mark.parametrize("at", [0, 1])
+def test_an_absurd_first_amount_does_not_flatten_the_history(at):
+    found = targets.Targets()
+    for amount in np.insert(np.linspace(5, 15, 50), at, 1e12):
+        targets.terms(found, amount, True)
+    assert targets.squashed(found, 15.0) - targets.squashed(found, 5.0) > 1

@@ -8,7 +8,7 @@ import belated
 from belated.core.steps import AMOUNT, StepBatch
 from belated.engine.model import engine_of
 from belated.learners.auto import loss
-from belated.learners.auto.amounts import answers, errors, selection, slopes, warp
+from belated.learners.auto.amounts import answers, errors, selection, slopes, tail, warp
 from belated.learners.auto.delay.estimator import DelayEstimator
 from belated.learners.auto.experts.trees import Trees
 from belated.learners.auto.features.dense_columns import DenseColumns
@@ -134,9 +134,18 @@ def test_an_answer_is_that_of_the_mixture(knee, chance, atom):
     batch = StepBatch()
     batch.resize({"step": 1, "output": 1, "level": LEVELS.size})
     batch.atom = atom
-    answers.write(support, its, found, LEVELS, batch, 0, (chance, 0.2, 0.4, 2.0, 0.0), place)
+    row = float(chance), 0.2, 0.4, 2.0, 0.0
+    answers.write(support, its, found, LEVELS, batch, 0, row, place)
+    ours = chance * answers.mean(support, its, found, row, place, 0.0) + (1 - chance) * atom
     mean, quantiles = twin.mixture(its.shape().unwarp(0.2 + 0.4 * r), chance, atom, LEVELS)
-    assert_allclose([batch.proba[0, 0], *batch.quantiles[0]], [mean, *quantiles], rtol=0.03)
+    assert_allclose([ours, *batch.quantiles[0]], [mean, *quantiles], rtol=0.03)
+
+
+def test_a_tail_is_believed_by_degrees():
+    excess, found = np.where(np.arange(3000) % 100 == 0, 1000.0, 0.0), tail.Tail()
+    for it in excess:
+        tail.add(found, it, 1.0 * (it > 0), 1.0)
+    assert found.mean == pytest.approx(twin.believed_mean(excess, 1.0), rel=0.01)
 
 
 def test_the_selected_labels_give_the_regression_of_all_rows():

@@ -151,3 +151,19 @@ def test_batching_saving_and_questions_change_nothing(settings):
     assert batched.stats() == single.stats()
     assert single.stats()["bytes"] <= single.stats()["memory"]
     assert all(np.isfinite([it.value, *it.quantiles.values()]).all() for it in answers[100:])
+
+
+def test_rare_large_amounts_count_in_the_mean():
+    is_large = np.random.default_rng(2).random(ROWS) < 0.02
+    means = mapped(PLAIN, lambda y: (y.T + 10 + 990 * is_large).T).replay()[0]
+    assert means[LATER].mean() == pytest.approx(29.8, rel=0.15)
+
+
+def test_a_shift_of_heavy_tailed_amounts_does_not_inflate_the_mean():
+    stream = mapped(PLAIN, lambda y: (np.exp(y.T / 2) * np.where(np.arange(ROWS) > 2500, 10, 1)).T)
+    assert stream.replay()[0][LATER].mean() == pytest.approx(stream.amount[LATER].mean(), rel=0.1)
+
+
+def test_a_long_start_of_equal_amounts_is_outgrown():
+    stream = mapped(PLAIN, lambda y: (5 + y.T * (np.arange(ROWS) > 2000)).T)
+    assert (stream.replay()[0] - stream.amount)[6000:].std() < 0.8  # the noise is 0.5

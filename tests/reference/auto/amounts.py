@@ -120,3 +120,11 @@ class Stacking:
         pull = np.clip((mixer.weights @ inputs - z) / scale, -1.5, 1.5)
         weight /= np.exp(self.usual)
         mixer.descend(inputs, weight * pull, weight * 0.8 / scale)
+
+
+def believed_mean(excess, first_reach):
+    """The nth excess counts up to 4**(n - 1) times the reach, and later amounts weigh more."""
+    nth = np.cumsum(excess > 0)
+    believed = np.minimum(excess, np.where(nth > 1, first_reach * 4.0 ** (nth - 1), 0))
+    weights = np.arange(256, 256 + excess.size)
+    return believed @ weights / (weights[-1] * (weights[-1] + 1) / 2)

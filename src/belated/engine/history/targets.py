@@ -7,6 +7,7 @@ from belated.core.state import State, stored
 
 _HORIZON = 2048.0  # amounts
 _GROWTH = 4.0  # how far beyond all earlier amounts one may lie before it is cut short
+_ODD = 1000.0  # times the first amount, or less by as much: a second one so far off replaces it
 _LARGEST = 1e30  # a record holds 32-bit floats
 
 
@@ -25,16 +26,24 @@ def squashed(targets: Targets, amount: float) -> float:
 @helper
 def terms(targets: Targets, amount: float, is_new: bool) -> tuple[float, float]:
     """The amount squashed, and cut short so that an absurd one spoils no mean."""
-    amount = min(max(amount, -_LARGEST), _LARGEST)
+    given = amount = min(max(amount, -_LARGEST), _LARGEST)
     if targets.count == 0:
-        targets.centre, targets.spread, targets.reach = amount, abs(amount) / 4, 8 * abs(amount)
+        _start(targets, given)
     distance = abs(amount - targets.centre)
     kept = math.copysign(min(distance, _GROWTH * targets.reach), amount - targets.centre)
     amount = targets.centre + kept
-    if is_new:
+    is_odd = not abs(given) / _ODD < abs(targets.centre) < abs(given) * _ODD
+    if is_new and is_odd and targets.count == 1:  # either of the two may be the absurd one
+        _start(targets, given)
+    elif is_new:
         targets.count += 1
         rate = max(2.0 / (targets.count + 3.0), 1.0 / _HORIZON)
         targets.centre += rate * min(max(kept, -targets.spread), targets.spread)
         targets.spread += rate * (min(distance, 3.0 * targets.spread) - targets.spread)
         targets.reach = max(targets.reach * (1.0 - rate), abs(kept))
     return squashed(targets, amount), amount
+
+
+@inline_helper
+def _start(targets: Targets, amount: float) -> None:
+    targets.centre, targets.spread, targets.reach = amount, abs(amount) / 4, 8 * abs(amount)

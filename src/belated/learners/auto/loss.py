@@ -24,6 +24,7 @@ from belated.core.jit.compiled import helper, inline_helper
 from belated.learners.auto.workspace import LOCATION, SCALE, Workspace
 
 LOCATION_CURVATURE, SCALE_CURVATURE = 0.8, 1.5  # the mean slopes of `huber`'s two gradients
+LEAST_LOG_SCALE = -7.0
 _FOR_LOCATION, _FOR_SCALE = 0.5, 0.2  # weights; the first makes its gradient as large as a class's
 
 
@@ -35,7 +36,7 @@ def first_output(classes: int) -> int:
 
 @inline_helper
 def scale_of(log_scale: float) -> float:
-    return math.exp(min(max(log_scale, -7.0), 3.0))
+    return math.exp(min(max(log_scale, LEAST_LOG_SCALE), 3.0))
 
 
 @inline_helper
@@ -86,6 +87,8 @@ def _amount_gradient(
     wrong = huber((logits[LOCATION] - before[LOCATION]) / scale)
     gradient[LOCATION] = importance * _FOR_LOCATION * (after[SCALE] * right[0] - undone * wrong[0])
     gradient[SCALE] = importance * _FOR_SCALE * (after[SCALE] * right[1] - undone * wrong[1])
+    if logits[SCALE] < LEAST_LOG_SCALE:  # or equal amounts would push it down for ever
+        gradient[SCALE] = min(gradient[SCALE], 0.0)
 
 
 @inline_helper

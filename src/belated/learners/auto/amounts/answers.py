@@ -52,11 +52,6 @@ def write(
     chance, location, scale, level, beyond = row
     ends = support.lowest - beyond, support.highest + beyond
     least, most = -math.inf if support.negatives else 0.0, math.inf if support.positives else 0.0
-    mean = 0.0
-    for k in range(NODES):
-        amount = backward(warp, level, location + scale * errors.node(shape, place, k), ends)
-        mean += NODE_WEIGHTS[k] * min(max(amount, least), most)
-    batch.proba[i, 0] = chance * mean + (1.0 - chance) * batch.atom
     for k in range(levels.size):
         # Its level among the amounts if it is below the atom, and if it is above.
         shares, quantile = (levels[k] / chance, 1.0 - (1.0 - levels[k]) / chance), batch.atom
@@ -69,3 +64,22 @@ def write(
                     quantile = amount
                     break
         batch.quantiles[i, k] = max(quantile, batch.quantiles[i, k - 1]) if k else quantile
+
+
+@helper
+def mean(
+    support: Support,
+    warp: Warp,
+    shape: Errors,
+    row: tuple[float, float, float, float, float],
+    place: tuple[int, float],
+    excess: float,
+) -> float:
+    """Of the amounts other than the atom. `row` is as for `write`."""
+    _, location, scale, level, beyond = row
+    ends, total = (support.lowest - beyond, support.highest + beyond), excess
+    least, most = -math.inf if support.negatives else 0.0, math.inf if support.positives else 0.0
+    for k in range(NODES):
+        amount = backward(warp, level, location + scale * errors.node(shape, place, k), ends)
+        total += NODE_WEIGHTS[k] * min(max(amount, least), most)
+    return min(max(total, least), most)

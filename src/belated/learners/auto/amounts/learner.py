@@ -70,11 +70,17 @@ class AmountLearner(AutoLearner):
         """Early on, the stored rows take the new warp. Later it is the amounts that have changed,
         as with a new currency, and the old rows' z are as good as before."""
         its, trees, support = self.amounts.warp, self.experts.trees, self.amount_stacking.support
-        version, old = its.version, its.shape()
+        version, old, count = its.version, its.shape(), its.count
         its.review()
+        if its.count < count:  # the level has jumped
+            self.amount_stacking.tail.clear()
         if its.version == version:
             return
         support.lowest, support.highest = its.ends()
+        if its.is_settled() and not old.unit / 8 <= its.unit <= 8 * old.unit:
+            mixers = self.amount_stacking
+            for each in (mixers.instant, mixers.delayed, mixers.calibrator, mixers.scale):
+                each.weights[:], each.hessian[:], each.count = each.prior_mean, 0.0, 0
         if not its.is_settled():
             for replay in (trees.replay, self.experts.network.replay):
                 z = replay.after[:, LOCATION]

@@ -12,11 +12,12 @@ from belated.core.arrays import BOOL, F32, F64, I16, I32
 from belated.core.jit.compiled import helper, inline_helper, kernel
 from belated.core.state import State, scratch, stored
 from belated.core.steps import AMOUNT, StepBatch
-from belated.learners.auto.amounts import answers, errors, selection
+from belated.learners.auto.amounts import answers, errors, selection, tail
 from belated.learners.auto.amounts.answers import Support
 from belated.learners.auto.amounts.errors import Errors
 from belated.learners.auto.amounts.selection import Selection
-from belated.learners.auto.amounts.warp import Warp, forward
+from belated.learners.auto.amounts.tail import Tail
+from belated.learners.auto.amounts.warp import Warp, backward, forward
 from belated.learners.auto.delay.forecast import Forecast
 from belated.learners.auto.experts.pool import Experts
 from belated.learners.auto.loss import LOCATION_CURVATURE, SCALE_CURVATURE, huber, scale_of
@@ -45,6 +46,7 @@ from belated.learners.auto.workspace import (
 _ONE, _INSTANT = NEIGHBOURS, EXPERTS  # a mixer's inputs after the four experts: 1, and their mix
 _DELAYED, _CALIBRATED, _SCALE, _LOW, _HIGH = range(5)  # of an answer; the last two bound its 80%
 _FARTHEST_CORRECTION = 2.0  # in z
+_IN_A_RUN = 0.7  # scales: the mean of the latest errors, beyond which they come from a shift
 _FRESH = 0.4  # a fresh error's weight: it has none of the drift that the answers meet
 
 
@@ -62,6 +64,11 @@ class AmountStacking(State):
     scale: Mixer = stored("scale")
     residuals: AmountResiduals = stored("residuals")
     errors: Errors = stored("errors")
+    # Fresh errors, but for those in a run. The mean of bent amounts goes by these, since the errors
+    # that a shift of level leaves in `errors` would multiply it.
+    calm: Errors = stored("calm")
+    run: float = stored("run")  # the mean of the latest fresh errors
+    tail: Tail = stored("tail")
     selection: Selection = stored("selection")
     support: Support = stored("support")
     labels: int = stored("labels")
@@ -183,6 +190,9 @@ def _answer(
     chance = _chance(own, batch, work, i) if batch.default_class >= 0 else batch.proba[i, AMOUNT]
     row = chance, location, scale, work.warp_level[i], fair.share
     answers.write(own.support, warp, own.errors, levels, batch, i, row, place)
+    shape = own.calm if warp.knee else own.errors
+    mean = answers.mean(own.support, warp, shape, row, place, own.tail.mean)
+    batch.proba[i, 0] = chance * mean + (1.0 - chance) * batch.atom
 
 
 @inline_helper
@@ -220,6 +230,8 @@ def _take_back(own: AmountStacking, warp: Warp, stack: Stacking, batch: StepBatc
         )
         r = (forward(warp, own.row_level[row], wrong) - answer[_CALIBRATED]) / answer[_SCALE]
         errors.add(own.errors, answer[_CALIBRATED], r, -weight)
+        if abs(r) > tail.FAR:
+            tail.take_back(own.tail)
 
 
 @helper
@@ -236,15 +248,39 @@ def _train(
     answers.count(own.support, batch.target[i], 1)
     answers.stretch(own.support, work.after[i, LOCATION])
     own.labels += 1
-    if work.trains_mixers[i] and work.action[i] != RETRAIN:
+    if work.trains_mixers[i]:
         _gather(own, active, work, i)
-        _train_on_fresh(own, work.after[i, LOCATION], work.delay_score[i], batch.importance[i])
+        _train_mean(own, warp, batch, work, i)
+        if work.action[i] != RETRAIN:
+            _train_on_fresh(own, work.after[i, LOCATION], work.delay_score[i], batch.importance[i])
     if own.row_version[batch.row[i]] == warp.version:
         _train_on_answer(own, warp, stack, batch, work, i)
     if errors.is_due(own.errors) or own.labels < 32:
         errors.refresh(own.errors, hints.mean_delay, max(own.design_effect, 1.0))
+    if errors.is_due(own.calm) or own.labels < 32:
+        errors.refresh(own.calm, hints.mean_delay, 1.0)
     if own.labels % 16 == 0:
         selection.refresh(own.selection, hints.tick / math.sqrt(hints.mean_square_delay + 1.0))
+
+
+@inline_helper
+def _train_mean(own: AmountStacking, warp: Warp, batch: StepBatch, work: Workspace, i: int) -> None:
+    location, scale = own.locations[_INSTANT], scale_of(mixer.dot(own.scale, own.log_scales))
+    r, fair = (work.after[i, LOCATION] - location) / scale, own.selection
+    weight, excess, least = batch.importance[i] / (1.0 + (own.run / _IN_A_RUN) ** 16), 0.0, 0.0
+    if work.action[i] != RETRAIN:
+        own.run += (huber(r)[0] - own.run) / 8
+    elif work.before[i, SCALE] < 1.0:
+        wrong = (work.before[i, LOCATION] - location) / scale
+        errors.add(own.calm, location, 0.0 if abs(wrong) > tail.FAR else wrong, -weight)
+    if abs(r) > tail.FAR and weight > 0.5 * batch.importance[i]:
+        level, ends = work.warp_level[i], (own.support.lowest, own.support.highest)
+        middle = backward(warp, level, location, ends)
+        excess = batch.target[i] - middle
+        least = abs(backward(warp, level, location + scale, ends) - middle)
+    tail.add(own.tail, excess, least, weight)
+    r = 0.0 if abs(r) > tail.FAR else r + fair.share * (selection.centred(fair, location, r) - r)
+    errors.add(own.calm, location, r, weight)
 
 
 @inline_helper
