@@ -16,7 +16,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from belated.core.arrays import F32, F64, I32, I64, U8, U32
+from belated.core.arrays import BOOL, F32, F64, I32, I64, U8, U32
 from belated.core.jit.compiled import inline_helper
 from belated.core.state import State, scratch
 
@@ -87,6 +87,7 @@ class StepBatch(State):
     offset_slot: I32 = scratch("step")  # only if there is an offset; -1 if the step has none
     answer: I64 = scratch("step")  # where the engine reports `proba`
     notice: U8 = scratch("step")  # see engine/join/notices.py
+    is_crowded: BOOL = scratch("step")  # of a new row or a notice: only a sample of the rows fits
     proba: F64 = scratch("step", "output")  # in a regression, the mean; NaN before any label
     # The rest of an answer, for a `Timing`: the chance of being reported as each output by each
     # horizon, and the quantiles of a duration or an amount, NaN where the stream cannot tell.

@@ -123,7 +123,7 @@ class ModelOptions:
         if declared:
             reader.check_among(labels, declared)
         elif saved is None and self.stream.get("offset"):
-            declared = self._classes_for_offset(labels)
+            return labels, self._classes_for_offset(labels)
         return labels, declared
 
     def _classes_for_offset(self, labels: Labels) -> Sequence[Label] | None:

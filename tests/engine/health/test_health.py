@@ -351,6 +351,14 @@ def test_pending_overflow_lasts_while_rows_are_evicted():
     assert codes(model) == []
 
 
+def test_pending_overflow_holds_between_two_draws_of_the_sample():
+    model = belated.Model("dogd", memory="16MB")
+    rows = pl.DataFrame({"id": range(120_000), "x": 1.0})
+    with pytest.warns(belated.HealthWarning, match="pending_overflow"):
+        model.observe_many(rows)
+    assert [it["until"] for it in history(model) if it["code"] == "pending_overflow"] == [None]
+
+
 def test_worse_than_baseline_lasts_until_the_model_has_relearned():
     """The rule turns round just as the labels become slow, so the model is wrong for long."""
     orders = Orders(days=60)

@@ -114,10 +114,10 @@ def _report_time(joining: Joining, findings: Findings, outcome: int, time: float
 
 
 @inline_helper
-def clear_the_past(joining: Joining, findings: Findings) -> None:
+def clear_the_past(joining: Joining, findings: Findings, is_crowded: bool) -> None:
     if holds(findings, TIME_DOUBTED) and not joining.is_in_doubt:  # noqa: SIM102
         if has_lingered(findings, joining.doubted_row, joining.doubted_time):
             clear(findings, TIME_DOUBTED)
-    if holds(findings, PENDING_OVERFLOW):  # noqa: SIM102
+    if holds(findings, PENDING_OVERFLOW) and not is_crowded:  # noqa: SIM102
         if has_lingered(findings, joining.evicted_row, joining.evicted_time):
             clear(findings, PENDING_OVERFLOW)

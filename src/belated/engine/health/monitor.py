@@ -156,6 +156,6 @@ def _check(monitor: Monitor, batch: StepBatch, i: int, waiting: float) -> None:
     feeds.check_silence(monitor.feeds, findings, waiting, 0 if has_default else timed_out)
     if findings.rows % _JUDGE_EVERY == 0 or batch.kind[i] == steps.NOTICE:
         quality.judge(monitor.quality, findings, feeds.longest_delay(monitor.feeds), has_default)
-    joining.clear_the_past(monitor.joining, findings)
+    joining.clear_the_past(monitor.joining, findings, batch.is_crowded[i])
     if monitor.has_classes:
         classes.check_classes(monitor.mix, findings, batch.default_class, timed_out)

@@ -52,6 +52,7 @@ from belated.engine.join.state import (
     dock_has_room,
     emit,
     emit_change,
+    is_crowded,
     is_fragmented,
     store_has_room,
 )
@@ -247,7 +248,7 @@ def _observe(join: Join, events: Inbox, batch: StepBatch, row: int) -> None:
     join.widest = max(join.widest, batch.cells - start)
     if queue >= 0:
         rows.enqueue(store, row, queue)
-    stop = batch.cells
+    stop, batch.is_crowded[batch.count] = batch.cells, is_crowded(join)
     _report(events, batch, emit(join, batch, kind, row, start))
     if queue == COMPLETED:
         batch.cells = stop  # each step adds the row's history

@@ -3,7 +3,7 @@
 from belated.core import steps
 from belated.core.jit.compiled import inline_helper, rare_helper
 from belated.core.steps import StepBatch
-from belated.engine.join.state import Join, emit
+from belated.engine.join.state import Join, emit, is_crowded
 
 # With what the step's `previous` holds.
 TOO_LATE = 0  # a label for a row that is gone: its target
@@ -25,3 +25,4 @@ def is_label(notice: int) -> bool:
 def notify(join: Join, batch: StepBatch, notice: int, value: float) -> None:
     step = emit(join, batch, steps.NOTICE, -1, batch.cells)
     batch.notice[step], batch.previous[step] = notice, value
+    batch.is_crowded[step] = is_crowded(join)

@@ -171,6 +171,14 @@ def excess_pending(join: Join) -> int:
 
 
 @inline_helper
+def is_crowded(join: Join) -> bool:
+    """Whether rows are sampled, and their share is still over half full."""
+    store = join.rows
+    pending = queue_bytes(store, AWAITS_LABEL) + queue_bytes(store, AWAITS_FEATURES)
+    return store.absent > 0.01 and 2 * pending > join.pending_limit
+
+
+@inline_helper
 def is_fragmented(join: Join) -> bool:
     """Whether rows changed so much in width that spare rows or blocks outgrow the budget."""
     store = join.rows
