@@ -124,8 +124,10 @@ def test_every_label_finds_its_features(learner, tmp_path):
     model, frame, _ = filled(tmp_path, learner, classes=[False, True])
     assert model.stats()["spill"]["pending"] > 1000
     model.label_many(labels_of(frame).sample(fraction=1, shuffle=True, seed=0), time="t")
-    assert (model.predict_many(frame.select(*"abc"))["prediction"] == (frame["a"] > 0)).mean() > 0.8
     stats = model.stats()
+    for row in range(3000, 3200):  # some learners train only as rows come
+        model.observe(row, {}, 5000)
+    assert (model.predict_many(frame.select(*"abc"))["prediction"] == (frame["a"] > 0)).mean() > 0.8
     assert (stats["completed"], stats["pending"], stats["metrics"]["scored"]) == (3000, 0, 3000)
 
 

@@ -63,11 +63,11 @@ def test_learning_goes_on_and_the_metrics_describe_all_rows(learner, memory):
 def test_rates_and_delays_hold_when_the_slow_class_is_sampled_more_often():
     chance = chances(-0.5)
     delay = RNG.exponential(np.where(chance > DRAWS, 6000, 60))
-    answers, stats = replayed(chance, delay, memory="600KB")
-    assert stats["evicted"] > 10_000
+    answers, stats = replayed(chance, delay, memory="1MB")
+    assert stats["kept_share"] < 0.6
     assert answers[40_000:].mean() == pytest.approx(chance.mean(), rel=0.06)
     median = stats["learner_stats"]["delays"]["by_class"]["True"]["median"]
-    assert median == pytest.approx(6000 * np.log(2), rel=0.15)
+    assert median == pytest.approx(6000 * np.log(2), rel=0.06)
 
 
 def test_rows_that_are_likely_to_be_a_rare_positive_are_favoured():

@@ -86,6 +86,7 @@ def test_datetimes(client, times):
         with pytest.raises(InputError, match="numbers"):
             model.advance(5)
     assert model_stats(models[0].stats()) == models[1].stats()
+    assert (models[0].learner, models[0].classes) == (models[1].learner, models[1].classes)
 
 
 @pytest.mark.parametrize("kind", ["polars", "pandas"])

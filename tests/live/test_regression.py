@@ -127,3 +127,15 @@ def test_settings_and_labels_of_the_wrong_task_name_the_remedy(tmp_path):
     for options in ({"default_label": "1"}, {"classes": ["a", "b"]}):
         with pytest.raises(BelatedError, match="differs"):
             open_store(tmp_path / "amounts", **options)
+
+
+def test_a_bad_offset_is_refused_alone_and_the_rest_outlast_a_crash(tmp_path):
+    settings = {"learner": "auto", "stream": {"task": "regression", "offset": "old"}}
+    events = [{"id": it, "features": {"old": 1e200 if it == 40 else it}} for it in range(80)]
+    store = open_store(tmp_path, **settings)
+    replies = send(store, events, 80)
+    assert "The offset 'old' is" in str(replies.pop(40))
+    assert [it["value"] for it in replies] == [*range(40), *range(41, 80)]
+    crash(store)
+    with open_store(tmp_path, **settings) as store:
+        assert model_stats(store)["rows"] == 79

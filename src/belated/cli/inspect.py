@@ -83,6 +83,7 @@ def _room(stats: dict[str, Any]) -> dict[str, str]:
 
 def _questions(stats: dict[str, Any]) -> dict[str, str]:
     asked = {name: ", ".join(map(str, stats[name])) for name in ("within", "quantiles", "entities")}
+    asked["offset"] = stats["offset"]
     if stats["metrics"].get("levels") == {}:
         asked["quantiles"] = "none from this learner"
     head = {"task": stats["task"]}

@@ -59,6 +59,7 @@ def _options(
     task: flags.Task = None,
     within: flags.Within = None,
     quantiles: flags.Quantiles = None,
+    offset: flags.Offset = None,
     seed: Annotated[int | None, option("N", "Seeds new models. Default: 0.")] = None,
     count_rows: Annotated[
         bool, typer.Option("--count-rows", help="Let the clock count rows, and stamp no events.")
@@ -103,6 +104,7 @@ def _options(
             "categorical": categorical,
             "text": text,
             "entities": entity,
+            "offset": offset,
             **flags.questions(task, within, quantiles),
         },
         seed=seed,

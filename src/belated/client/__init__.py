@@ -56,6 +56,16 @@ class Client:
         other._key = wire.key(key)
         return other
 
+    @property
+    def learner(self) -> str:
+        """The champion's learner."""
+        return str(self.stats()["learner"])
+
+    @property
+    def classes(self) -> list[Label]:
+        """The classes that this key's champion knows."""
+        return list(self.stats()["classes"])
+
     def observe(
         self,
         id: str | int,

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from weakref import proxy
@@ -149,6 +150,10 @@ class Pipeline:
         rows, in_use = self.join.rows, checks.verify(self.join)
         self.scorer.verify_rows(in_use, rows.ordinal[in_use], rows.target[in_use], outputs)
         self.budget = self.share_out(outputs)  # a learner's plan may depend on what it has learned
+        # An older release's histograms may be a little too large, but coarser ones lose figures.
+        kept = {it: part.sizes[it] for part in self.scorer.walk() for it in part.sizes}
+        plan = {axis: kept.get(axis) or size for axis, size in self.budget.scorer_plan.items()}
+        self.budget = replace(self.budget, scorer_plan=plan)
         if self._set_limits():  # as when a release shares the budget out in another way
             self._live_within(self.budget)
         self._fit_monitor()  # an older release's metrics may leave it less

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import belated
-from belated.learners.auto.loss import loss_gradient
+from belated.learners.auto.loss import class_gradient
 from benchmarks.hints import rate_ratios
 from benchmarks.simulated import customers, pending_outcomes
 from benchmarks.streams import TIMES
@@ -48,7 +48,7 @@ def test_a_targets_gradient_matches_finite_differences(classes):
         return np.log(np.exp(z) @ before) - np.log(np.exp(z) @ after)
 
     gradient = np.zeros(classes)
-    loss_gradient(logits, before, after, 1.0, classes, gradient)
+    class_gradient(logits, before, after, 1.0, classes, gradient)
     slopes = [(loss(logits + 1e-6 * e) - loss(logits)) / 1e-6 for e in np.eye(classes)]
     np.testing.assert_allclose(gradient, slopes, atol=1e-5)
 

@@ -90,8 +90,9 @@ def test_a_pace_may_not_expect_more_reports_than_the_rows_that_timed_out():
     delays = estimator.DelayEstimator()
     delays.resize({"output": 2})
     delays.marginal.prior[:], delays.baseline.prior[:] = (0.6, 0.4), (0.5, 0.5)
-    assert not estimator.overstates(delays, 0)  # in a young stream it rightly sees further
+    assert not estimator.overstates(delays, 0, False)  # in a young stream it rightly sees further
+    assert estimator.overstates(delays, 0, True)
     delays.timeout = 90.0
-    assert estimator.overstates(delays, 0)
+    assert estimator.overstates(delays, 0, False)
     delays.baseline.prior[:] = 0.58, 0.42
-    assert not estimator.overstates(delays, 0)
+    assert not estimator.overstates(delays, 0, False)

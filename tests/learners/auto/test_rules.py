@@ -48,7 +48,7 @@ def test_a_trees_sample_favours_hard_rows_and_keeps_their_sums(rare):
         TreeScratch(),
         Workspace(),
     )
-    replay, work.classes = trees.replay, 2
+    replay, work.classes, work.outputs, work.first = trees.replay, 2, 2, 1
     for scratch in (temp, work):
         scratch.resize({"output": 2, "padded_class": 2, "sample": 512, "drawn": 8192})
     tree_sampling.draw(temp, replay, trees.margin, trees.bias, trees.random, work, 16.0)

@@ -149,7 +149,7 @@ def test_points_take_the_bytes_that_pending_rows_give_up_and_no_more():
             model.observe(row, {"x": np.sin(row), "name": str(row)})
         stats[borrow] = model.stats()
         sizes[borrow] = sum(it.nbytes({}) for it in model._engine.pipeline.parts.values())
-        assert stats[borrow]["bytes_by_share"]["pending"] <= 40_000
+        assert stats[borrow]["bytes_by_share"]["pending"] <= 45_500  # with the finished rows' loan
     assert [its["learner_stats"]["points"] for its in stats.values()] == [[26], [49]]
     assert 0.1 <= stats[0.9]["pending"] / stats[0]["pending"] < 0.15
     assert sizes[0.9] < 1.02 * sizes[0]

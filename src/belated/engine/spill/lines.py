@@ -2,12 +2,15 @@
 
 import struct
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from belated.core.arrays import I64, U64
 from belated.engine.join.dock import Line
-from belated.engine.spill.store import Store
+
+if TYPE_CHECKING:
+    from belated.engine.spill.store import Store
 
 _RUN_BITS = 14
 _KEY = struct.Struct(">BQQ")  # the line's tag, the run, and the page's serial number
@@ -22,7 +25,7 @@ class Pages:
         self._positions, self._hashes = np.empty(0, np.int64), np.empty(0, np.uint64)
         self._next: int | None = 0
 
-    def changes(self, store: Store) -> tuple[list[tuple[bytes, bytes]], list[bytes]]:
+    def changes(self, store: "Store") -> tuple[list[tuple[bytes, bytes]], list[bytes]]:
         """The pages to write, and those to delete. Call `note_written` once that is done."""
         line, pages = self.line, []
         positions, hashes = line.positions[: line.pushed], line.hashes[: line.pushed]
@@ -49,7 +52,7 @@ class Pages:
         line.pushed = line.at = line.loaded = 0
         line.is_whole = False
 
-    def head(self, store: Store, count: int) -> tuple[I64, U64, bool]:
+    def head(self, store: "Store", count: int) -> tuple[I64, U64, bool]:
         """Up to so many entries from `line.first` on, and whether those are all."""
         self._drop_before(self.line.first)
         while self._positions.size < count and self._next is not None:
@@ -62,7 +65,7 @@ class Pages:
         at = self._positions.searchsorted(position)
         self._positions, self._hashes = self._positions[at:], self._hashes[at:]
 
-    def _read_run(self, store: Store, least: int) -> None:
+    def _read_run(self, store: "Store", least: int) -> None:
         """The first from that one on."""
         run, positions, hashes = None, [self._positions], [self._hashes]
         for key, page in store.items(self._key(least)):

@@ -125,6 +125,7 @@ def _options(buffer: int, is_new: bool) -> rocksdict.Options:
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
     options.set_write_buffer_size(buffer)
     options.set_target_file_size_base(max(buffer, 8_000_000))
+    options.set_target_file_size_multiplier(2)  # each file stays open, and a process has few
     options.set_max_bytes_for_level_base(4 * buffer)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)

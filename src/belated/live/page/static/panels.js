@@ -24,7 +24,10 @@ const Panels = (() => {
 
   function tiles(stats) {
     const isDuration = stats.task === "duration";
-    const gone = `${count(stats.expired + stats.evicted)} ${isDuration ? "let go" : "lost"} so far`;
+    const gone =
+      stats.kept_share < 1
+        ? `a sample of about ${count(Math.round(stats.pending / stats.kept_share))}`
+        : `${count(stats.expired + (isDuration ? 0 : stats.evicted))} ${isDuration ? "let go" : "lost"} so far`;
     return [
       ...({ duration: When.tiles, regression: Amounts.tiles }[stats.task] ?? classTiles)(stats),
       ["Pending rows", count(stats.pending), gone],
@@ -49,7 +52,8 @@ const Panels = (() => {
   function pending(stats) {
     const read = (its) => its.learner_stats.pending;
     const outlook = read(stats);
-    const waiting = `${counted(stats.pending_labels, "row waits", "rows wait")} for a label`;
+    const all = Math.round(stats.pending_labels / stats.kept_share);
+    const waiting = `${stats.kept_share < 1 ? "About " : ""}${counted(all, "row waits", "rows wait")} for a label`;
     const counts = [
       ["Label only", stats.pending_features],
       ["On disk", stats.spill?.pending],
