@@ -138,4 +138,4 @@ def test_a_bad_offset_is_refused_alone_and_the_rest_outlast_a_crash(tmp_path):
     assert [it["value"] for it in replies] == [*range(40), *range(41, 80)]
     crash(store)
     with open_store(tmp_path, **settings) as store:
-        assert model_stats(store)["rows"] == 79
+        assert store.stats("")["rows"] == 79
