@@ -1,23 +1,24 @@
-"""Write the made-up logs that docs/decisions.md reads.
+"""Write the made-up logs that docs/backtest.md and docs/serving.md read.
 
 scored.csv has 20,000 payments of 100 days, each with the score that an older model gave it. An
 outcome is settled within a day, so the newest have none yet. next.jsonl has the service's events
-of the 100 days after those.
+of the 100 days since.
 """
 
 import json
+import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-PAYMENTS, DAY, START = 40_000, 86_400, 1_735_689_600
+PAYMENTS, DAY = 40_000, 86_400
 
 rng = np.random.default_rng(0)
 size, hour = rng.normal(size=PAYMENTS), rng.integers(0, 24, PAYMENTS)
 country = rng.choice(["DE", "FR", "GB", "US"], PAYMENTS)
 risk = 0.8 * size + 2.0 * (country == "US") + 2.5 * np.isin(hour, (0, 1, 2, 22, 23)) - 5.5
-paid = START + np.sort(rng.integers(0, 200 * DAY, PAYMENTS))
+paid = int(time.time()) + np.sort(rng.integers(-200 * DAY, 0, PAYMENTS))
 is_fraud = rng.logistic(size=PAYMENTS) < risk
 
 payments = pl.DataFrame({"payment": [f"p-{n}" for n in range(PAYMENTS)]}).with_columns(

@@ -23,6 +23,11 @@ def _make_knows_the_target(command):
     subprocess.run(dry_run, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
 
 
+def _make_runs_the_demo(command):
+    dry_run = ["make", "--dry-run", *command.split()[1:]]
+    assert subprocess.check_output(dry_run, cwd=ROOT, text=True).count("/belated demo\n") == 1
+
+
 def _makefile_makes_one(command):
     assert "-m venv" in (ROOT / "Makefile").read_text(), command
 
@@ -40,6 +45,7 @@ class NotRun(NamedTuple):
     start: str  # a regular expression
     reason: str
     check: Callable[[str], None]
+    stand_in: str = ""  # the command that is run in its place
 
 
 COMMANDS = [
@@ -49,6 +55,7 @@ COMMANDS = [
         _makefile_makes_one,
     ),
     NotRun(r"pip install ", "It needs the network, and would change the tests' own", _extras_exist),
+    NotRun(r"make demo$", "It installs first", _make_runs_the_demo, "belated demo"),
     NotRun(
         r"make ",
         "It installs; and CI calls it, or a page runs what it does",

@@ -125,14 +125,19 @@ def _end_group(leader):
 
 
 def runnable_lines(script):
-    """The script without the commands that are listed as exceptions."""
+    """The script with each listed exception left out, or replaced by its stand-in."""
     lines = []
     for line in lines_of(script):
         commands = commands_of(line)
-        kept = [command for command in commands if not exception_for(command, COMMANDS)]
+        kept = [*filter(None, map(_as_run, commands))]
         if kept:
             lines.append(line if kept == commands else " && ".join(kept))
     return lines
+
+
+def _as_run(command):
+    exception = exception_for(command, COMMANDS)
+    return exception.stand_in if exception else command
 
 
 def _value_in_comment(statement, code):

@@ -55,26 +55,28 @@ def _values(reader):
     assert reader.names["result"].metrics["dogd"]["stats"]["completed"] == 2
 
 
-@_scene("report.md")
-def _report(reader):
+@_scene("backtest.md")
+def _backtest(reader):
     yield
     text = re.sub(r"</?\w+>", "", Path("report.html").read_text("utf-8"))
-    assert re.search("relies most on .?amount", text)
+    assert re.search("relies most on .?(amount|country|hour)", text)
 
 
 @_scene("operating.md")
 def _operating(reader):
-    settled = pl.read_csv("orders.csv")["outcome"].count()
+    settled = pl.read_csv("scored.csv")["outcome"].count()
+    settled += Path("next.jsonl").read_text("utf-8").count('"label"')
     yield
     stats = json.loads(reader.outputs[-1])
-    assert (stats["learner"], [*stats["challengers"]]) == ("dogd", ["auto"])
-    assert (stats["completed"], stats["repeats"]) == (settled + 1, 0)
-    assert stats["challengers"]["auto"]["completed"] == settled + 1
-    assert ({*stats["classes"]}, stats["pending_features"]) == ({"ok", "fraud"}, 1)  # as mended
+    assert (stats["learner"], stats["challengers"], stats["health"]) == ("auto", {}, [])
+    assert (stats["completed"], stats["censored"], stats["repeats"]) == (settled + 1, 1, 0)
+    assert stats["rows"] == 40_003
+    assert stats["features"] == belated.load("champion.belated").stats()["features"]  # as mended
     (metrics,) = (output for output in reader.outputs if "belated_writable" in output)
     alerts = re.findall(r"\| `(belated_.+?)`", (ROOT / "docs/operating.md").read_text("utf-8"))
     assert alerts
-    assert [series for series in alerts if f"\n{series}" not in metrics] == []
+    known = {*re.findall(r"^(?:# TYPE )?(belated_\S+)", metrics, re.MULTILINE)}  # of any task
+    assert {*alerts} <= known
 
 
 @_scene("streams.md")

@@ -12,13 +12,22 @@ from tests.docs.reader import Reader, runnable_lines
 from tests.docs.scenes import scene_of, write_files
 
 FOLLOWED_ELSEWHERE = {"spark.md"}  # by tests/spark, which has Java and Spark
+GUIDE = ["backtest.md", "serving.md", "operating.md"]  # each goes on from the one before
 
 
-def case(page):
+def cases():
+    by_name = {page.name: page for page in PAGES if page.blocks}
+    alone = [[name] for name in by_name if name not in {*GUIDE, *FOLLOWED_ELSEWHERE}]
+    for names in (GUIDE, *alone):
+        pages = [by_name[name] for name in names]
+        marks = [pytest.mark.slow] * any(map(is_slow, pages))
+        yield pytest.param(pages, id="+".join(names), marks=marks)
+
+
+def is_slow(page):
     """Starting programs is slow, and so is importing torch."""
     scripts = (it.text for it in page.blocks if it.role in (Role.SHELL, Role.CONSOLE))
-    is_slow = any(map(runnable_lines, scripts)) or "import torch" in page.text
-    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * is_slow)
+    return any(map(runnable_lines, scripts)) or "import torch" in page.text
 
 
 def account_for(block):
@@ -45,16 +54,16 @@ def test_no_block_is_left_out(page):
         account_for(block)
 
 
-@pytest.mark.parametrize(
-    "page", [case(page) for page in PAGES if page.blocks and page.name not in FOLLOWED_ELSEWHERE]
-)
-def test_the_page_can_be_followed(page, tmp_path, monkeypatch):
-    if "import torch" in page.text and "CI" not in os.environ:
+@pytest.mark.parametrize("pages", [*cases()])
+def test_the_pages_can_be_followed(pages, tmp_path, monkeypatch):
+    if any("import torch" in page.text for page in pages) and "CI" not in os.environ:
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     write_files()
-    with Reader() as reader, scene_of(page, reader):
-        reader.follow(page)
+    with Reader() as reader:
+        for page in pages:
+            with scene_of(page, reader):
+                reader.follow(page)
 
 
 @pytest.mark.parametrize(

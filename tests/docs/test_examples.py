@@ -42,6 +42,15 @@ def printed(capsys):
     return printed
 
 
+def test_blocked(printed):
+    true, censored, naive = printed(
+        "blocked.py",
+        "true rate of risky payments: #\ncensored and weighted: #\nleft to time out: #\n",
+    )
+    assert censored == pytest.approx(true, rel=0.2)
+    assert naive < 0.5 * true
+
+
 def test_chargebacks(printed):
     true, auto, plain = printed(
         "chargebacks.py", "true rate: #%\nauto predicts: #% .*\ndogd predicts: #% .*\n"
