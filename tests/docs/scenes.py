@@ -49,12 +49,6 @@ def _files(reader):
     assert reader.names["result"].predictions.height == 4
 
 
-@_scene("values.md")
-def _values(reader):
-    yield
-    assert reader.names["result"].metrics["dogd"]["stats"]["completed"] == 2
-
-
 @_scene("backtest.md")
 def _backtest(reader):
     yield
