@@ -18,7 +18,7 @@ from belated.learners.auto.scheduler import Pass, Scheduler
 from belated.learners.auto.targets import FIRST_REPLAN, Targets
 from belated.learners.auto.workspace import NEIGHBOURS, SPREADING, WHITENED
 
-_EXPERT_NAMES = ("linear", "additive", "network", "trees", "neighbours")
+EXPERT_NAMES = ("linear", "additive", "network", "trees", "neighbours")
 _LONGEST_INTERVAL = 4096  # training targets between two replans
 _PROVEN_AFTER, _NEGLIGIBLE, _TRIED_ONCE_IN = 16_384, 0.1, 8  # targets, a weight, replans
 _NEGLIGIBLE_SHARE = 0.03  # of the answer, for a semi-supervised expert
@@ -67,13 +67,8 @@ class AutoLearner(Learner):
         recovery = self.targets.recovery.plan(int(budget.RECOVERY_SHARE * share), spec.recovery)
         own = budget.plan(spec, share, classes, self.wanted_width, self.planned_for)
         own |= budget.plan_timing(self.targets.delays.forecast, share, classes, own)
-        # The last two are not axes, but `adopt` needs them.
-        return (
-            own
-            | recovery
-            | {"logit": classes - 1}
-            | {"share": share, "max_width": budget.max_width(share, classes)}
-        )
+        limits = {"share": share, "max_width": budget.max_width(share, classes)}  # for `adopt`
+        return own | recovery | {"logit": classes - 1} | limits
 
     def adopt(self, plan: Mapping[str, int]) -> None:
         experts, dense, spec = self.experts, self.targets.dense, self._spec
@@ -127,7 +122,7 @@ class AutoLearner(Learner):
         stacking = self.stacking
         weights = stacking.delayed.weights[:-1].copy()
         weights[:NEIGHBOURS] += stacking.delayed.weights[-1] * stacking.instant.weights
-        experts = zip(_EXPERT_NAMES, weights, self.experts.is_active, strict=True)
+        experts = zip(EXPERT_NAMES, weights, self.experts.is_active, strict=True)
         delays = self.targets.delays
         classes = [] if delays.forecast.is_duration else labels
         return {

@@ -136,10 +136,9 @@ def _read_step(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> i
     if steps.is_labelled(kind):
         return _read_label(targets, batch, work, i)
     if kind == steps.WAIT:
-        is_plain = math.isnan(batch.previous[i])
-        return (
-            _read_wait(targets, batch, work, i) if is_plain else _withdraw(targets, batch, work, i)
-        )
+        if math.isnan(batch.previous[i]):
+            return _read_wait(targets, batch, work, i)
+        return _withdraw(targets, batch, work, i)
     action = SKIP
     if kind == steps.RECYCLE:
         for k in range(batch.start[i], batch.stop[i]):
@@ -216,6 +215,7 @@ def _read_wait(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> i
 
 @rare_helper
 def _withdraw(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> int:
+    """Take back the waits of a row that has stood for others on disk: its label will not."""
     if not has_trained(targets, batch.row[i], work.classes):
         return SKIP
     _write_inputs(targets, batch, work, i)
@@ -270,9 +270,8 @@ def _train_pace(targets: Targets, batch: StepBatch, work: Workspace, i: int) -> 
         return
     expected = pace.train(targets.pace, batch, work, i, delay, label)
     scale, is_proven = targets.scale_on_trial, targets.pace.due.slot[0] >= 0
-    if trials.judge(
-        delays.trials, delay, scale, is_proven, expected, label, _reporting(batch, work)
-    ):
+    classes = _reporting(batch, work)
+    if trials.judge(delays.trials, delay, scale, is_proven, expected, label, classes):
         estimator.drop_pace(delays)
     elif not is_proven and estimator.overstates(delays, batch.default_class, batch.has_amounts):
         trials.reject_pace(delays.trials)
@@ -327,7 +326,6 @@ def _write_inputs(targets: Targets, batch: StepBatch, work: Workspace, i: int) -
     last = _MIXERS_SEE_ALL + targets.extra_rows - 1
     if batch.ordinal[i] == last and kind == steps.OPEN:
         is_rare = last * uncommon_share(work, i) < _ENOUGH_UNCOMMON
-        targets.extra_rows += 4096 * (
-            is_rare or (batch.default_class >= 0 and last < _ENOUGH_SILENT)
-        )
+        if is_rare or (batch.default_class >= 0 and last < _ENOUGH_SILENT):
+            targets.extra_rows += 4096
     work.trains_mixers[i] = batch.ordinal[i] <= last or is_sampled

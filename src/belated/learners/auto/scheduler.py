@@ -53,7 +53,6 @@ class Scheduler:
         return partial(self._run, replan)
 
     def note_resize(self) -> None:
-        """Note that the learner's axes may have changed."""
         self._sized_for = {}
 
     def _run(self, replan: Callable[[], None]) -> None:

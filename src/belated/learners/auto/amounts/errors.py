@@ -106,10 +106,8 @@ def node(errors: Errors, place: tuple[int, float], k: int) -> float:
 
 @inline_helper
 def quantile(errors: Errors, place: tuple[int, float], level: float) -> float:
-    lower, upper = (
-        _inverse(errors.below[place[0]], level),
-        _inverse(errors.below[place[0] + 1], level),
-    )
+    lower = _inverse(errors.below[place[0]], level)
+    upper = _inverse(errors.below[place[0] + 1], level)
     middle = node(errors, place, NODES // 2)
     return middle + errors.width * ((1.0 - place[1]) * lower + place[1] * upper - middle)
 

@@ -10,11 +10,11 @@ from belated.learners.auto import Auto
 from belated.learners.auto.amounts import warp
 from belated.learners.auto.amounts.prepare import FARTHEST, Amounts, prepare_amounts
 from belated.learners.auto.amounts.stacking import AmountStacking, mix_amounts
-from belated.learners.auto.learner import AutoLearner
+from belated.learners.auto.learner import EXPERT_NAMES, AutoLearner
 from belated.learners.auto.scheduler import Pass
-from belated.learners.auto.workspace import AMOUNT_OUTPUTS, LOCATION
+from belated.learners.auto.workspace import AMOUNT_OUTPUTS, LOCATION, NEIGHBOURS
 
-_EXPERT_NAMES = ("linear", "additive", "network", "trees")
+_FEWEST_AMOUNTS, _MOST_AMOUNTS = 64, 2048  # in the sample that the warp is fitted to
 _OFTEN = 8  # replans at which the slopes are refitted, and then the interval between those
 
 
@@ -28,13 +28,11 @@ class AmountLearner(AutoLearner):
 
     def __init__(self, spec: Auto, seed: int) -> None:
         super().__init__(replace(spec, neighbours=False, spreading=False, whitened=False), seed)
-        self.amount_stacking.start(sum(getattr(spec, name) for name in _EXPERT_NAMES))
+        self.amount_stacking.start(sum(getattr(spec, name) for name in EXPERT_NAMES[:NEIGHBOURS]))
 
     def plan(self, share: int, classes: int) -> dict[str, int]:
-        return super().plan(share, classes) | {
-            "logit": 1,
-            "amount": min(max(share // 1024, 64), 2048),
-        }
+        amounts = min(max(share // 1024, _FEWEST_AMOUNTS), _MOST_AMOUNTS)
+        return super().plan(share, classes) | {"logit": 1, "amount": amounts}
 
     def adopt(self, plan: Mapping[str, int]) -> None:
         self.amounts.warp.set_capacity(plan["amount"])
@@ -43,12 +41,12 @@ class AmountLearner(AutoLearner):
 
     def verify(self) -> None:
         super().verify()
-        require(self.amounts.warp.latest.size >= 64, "sample of amounts")
+        require(self.amounts.warp.latest.size >= _FEWEST_AMOUNTS, "sample of amounts")
 
     def stats(self, labels: list[str], now: float) -> dict[str, Any]:
         found, mixers = super().stats(labels, now), self.amount_stacking
         weights = mixers.delayed.weights[:-1] + mixers.delayed.weights[-1] * mixers.instant.weights
-        by_name = zip(_EXPERT_NAMES, weights.tolist(), strict=False)
+        by_name = zip(EXPERT_NAMES, weights.tolist(), strict=True)
         return found | {"experts": {name: it for name, it in by_name if name in found["experts"]}}
 
     def _passes(self) -> tuple[Pass, Pass]:

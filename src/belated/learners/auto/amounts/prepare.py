@@ -29,7 +29,7 @@ _IN_ENCODING = 0.2  # of a category: what one z counts for, beside the atom's 1
 
 class Amounts(State):
     has_atom: bool = stored("has_atom")  # until then there is one class
-    is_atom_new: bool  # the pass has just stopped for that
+    is_atom_new: bool  # the pass has just stopped at the first atom
     slopes: Slopes = stored("slopes")
     warp: Warp = stored("warp")
 
@@ -61,9 +61,8 @@ def prepare_amounts(targets: Targets, amounts: Amounts, batch: StepBatch, work: 
             if batch.default_class >= 0:
                 work.unseen[i] = selection.unseen(targets.delays, batch)
             if kind == steps.QUERY and batch.row[i] >= 0:
-                work.delay_score[i] = selection.score(
-                    targets.delays, batch, work.silent_for[i], 0.5
-                )
+                waited = work.silent_for[i]
+                work.delay_score[i] = selection.score(targets.delays, batch, waited, 0.5)
     return batch.count
 
 
@@ -89,7 +88,8 @@ def _write_amount(
             z = warp.add(its, batch.target[i])
         after[LOCATION], after[SCALE] = min(max(z, -FARTHEST), FARTHEST), 1.0
         shift -= min(max(z, -4.0), 4.0)  # the atom's class counts upwards, and it is seldom large
-        is_timed = batch.sample_weight[i] > 0.0 or batch.kind[i] != steps.RELEASE  # or it is lost
+        # A held label's delay is not kept for a row that went to disk.
+        is_timed = batch.sample_weight[i] > 0.0 or batch.kind[i] != steps.RELEASE
         if work.ends_wait[i] and work.trains_mixers[i] and is_timed:
             work.delay_score[i] = selection.score_of_label(targets.delays, batch, i)
     if shift != 0.0:

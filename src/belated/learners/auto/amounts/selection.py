@@ -115,17 +115,15 @@ def refresh(selection: Selection, age: float) -> None:
     slope = selection.sample_slope = cov[_M, _R] / (cov[_M, _M] + 1e-2)
     joint, variance = cov[_M, _R] + on_m * on_r * missing, cov[_M, _M] + on_m * on_m * missing
     selection.slope = joint / (variance + 1e-2)
-    selection.intercept = (
-        mean[_R] - on_r * mean[_U] - selection.slope * (mean[_M] - on_m * mean[_U])
-    )
+    whole_m, whole_r = mean[_M] - on_m * mean[_U], mean[_R] - on_r * mean[_U]
+    selection.intercept = whole_r - selection.slope * whole_m
     left = max(cov[_R, _R] - slope * cov[_M, _R], 0.0)
     whole_left = max(cov[_R, _R] + on_r * on_r * missing - selection.slope * joint, 0.0)
     selection.widening = min(math.sqrt((whole_left + 0.01) / (left + 0.01)), 2.0) - 1.0
     # The partial correlation of r and u, given m.
     share = cov[_M, _U] / (cov[_M, _M] + 1e-2)
-    partial = (cov[_R, _U] - slope * cov[_M, _U]) ** 2 / (
-        left * (cov[_U, _U] - share * cov[_M, _U]) + 1e-9
-    )
+    u_left = cov[_U, _U] - share * cov[_M, _U]
+    partial = (cov[_R, _U] - slope * cov[_M, _U]) ** 2 / (left * u_left + 1e-9)
     chance = _CHANCE / min(selection.count + 4.0, 32_768.0)
     selection.surety = min(max((partial - chance) / _SURE, 0.0), 1.0)
     selection.surety *= _confirmation(selection, on_r)

@@ -197,8 +197,8 @@ def _answer(
 
 @inline_helper
 def _chance(own: AmountStacking, batch: StepBatch, work: Workspace, i: int) -> float:
-    """Of an amount, if the atom is silent. A mean is only as good as this rate, and the mixers
-    overrate the class that reports. So it is held to the delay curves' rate, over the same rows."""
+    """The chance of an amount, if the atom is silent. The mixers overrate the class that reports,
+    and the mean rests on this rate. So it is held to the delay curves' rate, over the same rows."""
     chance, rate = batch.proba[i, AMOUNT], math.exp(work.log_prior[i, AMOUNT])
     if batch.kind[i] == steps.OPEN and batch.sample_weight[i] > 0.0:
         weight = batch.sample_weight[i] * (batch.ordinal[i] + 256.0)
@@ -224,10 +224,8 @@ def _take_back(own: AmountStacking, warp: Warp, stack: Stacking, batch: StepBatc
     row, wrong = batch.row[i], batch.previous[i]
     answers.count(own.support, wrong, -1)
     if own.row_version[row] == warp.version:
-        answer, weight = (
-            own.row_answer[row],
-            relevance(stack.hints, row) * steps.sample_importance(batch, i),
-        )
+        answer = own.row_answer[row]
+        weight = relevance(stack.hints, row) * steps.sample_importance(batch, i)
         r = (forward(warp, own.row_level[row], wrong) - answer[_CALIBRATED]) / answer[_SCALE]
         errors.add(own.errors, answer[_CALIBRATED], r, -weight)
         if abs(r) > tail.FAR:
@@ -288,18 +286,15 @@ def _train_on_fresh(own: AmountStacking, z: float, delay_score: float, weight: f
     """On what the experts say just before they learn the amount."""
     location, log_scale = own.locations[_INSTANT], mixer.dot(own.scale, own.log_scales)
     own.usual_log_scale += (log_scale - own.usual_log_scale) / min(own.labels, 256)
-    scale, fair = scale_of(log_scale), own.selection
-    _descend(own, own.instant, own.locations, z, scale, _FRESH * weight)
+    scale, fair, fresh = scale_of(log_scale), own.selection, _FRESH * weight
+    _descend(own, own.instant, own.locations, z, scale, fresh)
     pull = huber((location - z) / scale)[1]
-    mixer.descend(
-        own.scale, own.log_scales, _FRESH * weight * pull, _FRESH * weight * SCALE_CURVATURE
-    )
+    mixer.descend(own.scale, own.log_scales, fresh * pull, fresh * SCALE_CURVATURE)
     if not math.isnan(delay_score):
         r = min(max((z - location) / scale, -8.0), 8.0)
         if fair.share > 0.0:
-            errors.add(
-                own.errors, location, selection.centred(fair, location, r), weight * fair.share
-            )
+            centred = selection.centred(fair, location, r)
+            errors.add(own.errors, location, centred, weight * fair.share)
         selection.add(fair, location, r, delay_score, weight)
 
 

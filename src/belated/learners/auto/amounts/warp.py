@@ -71,9 +71,8 @@ class Warp(State):
         trimmed, is_settled = _winsorised(sample), self.is_settled()
         knee = _best_knee(trimmed)
         stretch = _deviation(present.warp(trimmed)) or 1.0
-        is_in_scale = abs(math.log(stretch)) < math.log(
-            _MOST_WHEN_SETTLED if is_settled else _MOST_STRETCH
-        )
+        most = _MOST_WHEN_SETTLED if is_settled else _MOST_STRETCH
+        is_in_scale = abs(math.log(stretch)) < math.log(most)
         least = _LEAST_GAIN * max(math.log2(self.ever / 512), 1.0) + 4 / sample.size
         if is_in_scale and _fit(knee, trimmed) < _fit(self.knee, trimmed) + least:
             return

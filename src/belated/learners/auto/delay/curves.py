@@ -62,7 +62,7 @@ class Curves(State):
 
 
 def upper_ages(top: float, bins: int) -> F64:
-    """The age at which each bin ends, if the last ends at 2**top: the inverse of `position`."""
+    """The age at which each bin ends, if the last ends at 2**top."""
     octave, part = np.divmod(top + (np.arange(1, bins + 1) - bins) * OCTAVES / bins, 1.0)
     return np.asarray(2.0**octave * (1.0 + part))
 
@@ -72,6 +72,14 @@ def position(top: float, bins: int, age: float) -> float:
     """An age's bin, and how far into it that age is."""
     log2 = float(np.float64(age).view(np.int64) - (1023 << 52)) * 2.0**-52  # linear in an octave
     return bins + (log2 - top) * (bins / OCTAVES)
+
+
+@inline_helper
+def age_at(curves: Curves, place: float) -> float:
+    """The inverse of `position`."""
+    log2 = curves.log2_max_age + (place - curves.ended.size) * OCTAVES / curves.ended.size
+    octave = math.floor(log2)
+    return float(2.0**octave * (1.0 + log2 - octave))
 
 
 @inline_helper

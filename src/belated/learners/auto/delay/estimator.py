@@ -13,14 +13,14 @@ from belated.core.jit.compiled import helper, inline_helper, rare_helper
 from belated.core.random import uniform_of
 from belated.core.state import State, scratch, stored
 from belated.learners.auto.delay import curves, feed, row_set, trials
-from belated.learners.auto.delay.curves import OCTAVES, Curves, age_bin
+from belated.learners.auto.delay.curves import Curves, age_at, age_bin
 from belated.learners.auto.delay.feed import Feed
 from belated.learners.auto.delay.forecast import Forecast
 from belated.learners.auto.delay.row_set import RowSet
 from belated.learners.auto.delay.trials import Trials
 
 _COHORTS = 26  # doublings of the rows that have opened since
-_OVERSTATED = 1.1
+_OVERSTATED = 1.1  # times the share of rows that report by the plain ages
 SAMPLED = 512  # waiting rows that one refit looks at
 
 
@@ -142,9 +142,8 @@ def end(
     elif label >= 0 and is_held and lost_share(delays, row) > 0.5:  # a few kept the feed alive
         age = _draw_age(delays, row, label, 0.0, age)
     elif label >= 0 and delays.feed.resumed_from[label] < now:
-        age = _draw_age(
-            delays, row, label, waited(delays, row, delays.feed.resumed_from[label]), age
-        )
+        earliest = waited(delays, row, delays.feed.resumed_from[label])
+        age = _draw_age(delays, row, label, earliest, age)
     delays.opened[row], weight = age, float(delays.weight[row])
     curves.add_end(delays.marginal, age, label, weight)
     curves.add_end(delays.baseline, age * delays.age_scale[row], label, weight)
@@ -193,7 +192,7 @@ def _draw_age(
     delays between the two watermarks, as in Turnbull's estimator for interval-censored data."""
     bits = np.float64(delays.opened[row]).view(np.uint64) + np.uint64(delays.feed.labels)
     share, baseline = uniform_of(bits), delays.baseline
-    incidence, scale, bins = baseline.incidence, delays.age_scale[row], baseline.ended.size
+    incidence, scale = baseline.incidence, delays.age_scale[row]
     curves.cover(baseline, latest * scale)
     low, high = age_bin(baseline, earliest * scale), age_bin(baseline, latest * scale)
     before = incidence[low - 1, label] if low > 0 else 0.0
@@ -206,9 +205,7 @@ def _draw_age(
             high = middle
         else:
             low = middle + 1
-    log2 = baseline.log2_max_age + (low + 0.5 - bins) * OCTAVES / bins
-    octave = math.floor(log2)
-    return float(min(max(2.0**octave * (1.0 + log2 - octave) / scale, earliest), latest))
+    return float(min(max(age_at(baseline, low + 0.5) / scale, earliest), latest))
 
 
 @helper
@@ -241,10 +238,8 @@ def refit(delays: DelayEstimator, now: float, classes: int, default_class: int) 
 
 @helper
 def _oldest_age(fitted: Curves) -> float:
-    """That about three rows have reached: what one or two do says too little about the tail."""
-    bins = at = fitted.at_risk.size
+    """The age that about three rows have reached: one or two say too little about the tail."""
+    at = fitted.at_risk.size
     while at > 0 and fitted.at_risk[at - 1] < 3 * 256.0:
         at -= 1
-    log2 = fitted.log2_max_age + (at - bins) * OCTAVES / bins
-    octave = math.floor(log2)
-    return float(2.0**octave * (1.0 + log2 - octave)) if at > 0 else 0.0
+    return age_at(fitted, at) if at > 0 else 0.0

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from belated.core.arrays import F64
 from belated.learners.auto.delay.estimator import DelayEstimator
 from belated.learners.auto.delay.pace import Pace
 
@@ -33,6 +34,6 @@ def describe_delays(delays: DelayEstimator, pace: Pace, labels: list[str]) -> di
     }
 
 
-def _quantile(ends: Any, cdf: Any, share: float) -> float:
+def _quantile(ends: F64, cdf: F64, share: float) -> float:
     at = int(np.searchsorted(cdf, share))
     return float(np.interp(share, cdf[at - 1 : at + 1], ends[at - 1 : at + 1])) if at else 0.0

@@ -55,9 +55,8 @@ def judge(
     if is_proven:
         trials.for_pace = _BOUND
     elif scale != 1.0:
-        gain = _density(trials, _SCALED, scaled, label, n) / _density(
-            trials, _PLAIN, plain, label, n
-        )
+        gain = _density(trials, _SCALED, scaled, label, n)
+        gain /= _density(trials, _PLAIN, plain, label, n)
         trials.for_pace = min(max(trials.for_pace + math.log(gain) - _HANDICAP, -_BOUND), _BOUND)
     which, place = (_PLAIN, plain) if trials.rejects_pace else (_SCALED, scaled)
     without = given = own = 1e-30

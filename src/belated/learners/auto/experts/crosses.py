@@ -76,10 +76,8 @@ def try_pairs(crosses: Crosses, batch: StepBatch, work: Workspace, i: int, gradi
     for k in range(crosses.tried):
         cross = cross_of(crosses.candidates[k], work, i)
         if cross:
-            at, key = (
-                (cross >> np.uint64(32)) * size >> np.uint64(32),
-                np.uint32((cross + np.uint64(crosses.began)) & np.uint64(0xFFFF_FFFF)),
-            )
+            at = (cross >> np.uint64(32)) * size >> np.uint64(32)
+            key = np.uint32((cross + np.uint64(crosses.began)) & np.uint64(0xFFFF_FFFF))
             sums = crosses.sums[at]
             if crosses.key[at] != key:
                 crosses.key[at], sums[0], sums[1] = key, 0.0, 0.0

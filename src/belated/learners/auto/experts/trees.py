@@ -16,15 +16,7 @@ from belated.learners.auto.experts import tree_fitting
 from belated.learners.auto.experts.replay_buffer import ReplayBuffer, find, is_correction, store
 from belated.learners.auto.experts.tree_fitting import DEPTH, LEAVES, TreeScratch
 from belated.learners.auto.experts.tree_sampling import draw, error_of, weight_if_kept
-from belated.learners.auto.workspace import (
-    LOCATION,
-    PREDICT,
-    RETRAIN,
-    SKIP,
-    TREES,
-    Workspace,
-    claim,
-)
+from belated.learners.auto.workspace import LOCATION, PREDICT, RETRAIN, SKIP, TREES, Workspace, claim
 
 _RIDGE = 60.0  # rows' worth of a value of 0 in each leaf, for a tree fitted to the whole buffer
 _SHRINKAGE = (0.16, 0.16, 0.3, 0.08)  # of a class's Newton step; then of a location's and a scale's
@@ -88,9 +80,8 @@ def run_trees(
             logits[c] += trees.bias[c]
         is_news = is_new or work.action[i] == RETRAIN
         if is_news and outputs > 1 and replay.count >= 8:
-            least = (
-                _LEAST_REFIT * max(_ease(trees) * 3 / 8, 1.0) if trees.fits >= count else 1 / 256
-            )
+            haste = max(_ease(trees) * 3 / 8, 1.0)
+            least = _LEAST_REFIT * haste if trees.fits >= count else 1 / 256
             if not is_new:  # every tree has fitted the wrong label
                 least += _REPAIR * work.upheaval[i] / replay.count
             trees.fits_due += min(1.0, count * max(_REFIT_WORK / replay.added, least))

@@ -105,10 +105,11 @@ def _run(model: Whitened, recovery: Recovery, batch: StepBatch, work: Workspace,
     place = ((spread - model.mean) / math.sqrt(model.variance + 0.01) - _FIRST_KNOT) / _KNOT_GAP
     knot = min(max(int(place), 0), _KNOTS - 2)
     upper = np.float32(min(max(place - knot, 0.0), 1.0))
-    logits, proba, total, high = model.logits, work.vote[WHITENED, i], 0.0, _members(recovery)
+    logits, proba, total = model.logits, work.vote[WHITENED, i], 0.0
+    members = recovery.mapping.moments.high if model.is_needed else 0
     for c in range(work.classes):
         logit = (1 - upper) * model.curve[knot, c, 0] + upper * model.curve[knot + 1, c, 0]
-        logit += dot(model.weights[c], model.direction, 0, high if model.is_needed else 0)
+        logit += dot(model.weights[c], model.direction, 0, members)
         logits[c] = work.log_prior[i, c] + min(max(logit, -8.0), 8.0)
         proba[c] = math.exp(logits[c])
         total += proba[c]
@@ -125,13 +126,8 @@ def _run(model: Whitened, recovery: Recovery, batch: StepBatch, work: Workspace,
             own = importance * proba[c] * (1.0 - proba[c])
             change = gradient[c] / (columns / 4 + 2.0 + model.information[c] + own * distance)
             model.information[c] += own
-            for member in range(high if model.is_needed else 0):
+            for member in range(members):
                 model.weights[c, member] -= change * model.offset[member]
-
-
-@inline_helper
-def _members(recovery: Recovery) -> int:
-    return recovery.mapping.moments.high
 
 
 @helper

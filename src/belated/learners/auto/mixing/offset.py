@@ -32,11 +32,10 @@ class Offset(State):
     repeats: int = stored("repeats")
     varying: Mixer = stored("varying")
     stuck: Mixer = stored("stuck")
-    # For amounts, in units of the usual error: sums of (own - o)², and of that times (amount - o).
-    has_defaults: bool = stored("has_defaults")
-    unit: float = stored("unit")
-    squares: float = stored("squares")
-    products: float = stored("products")
+    has_defaults: bool = stored("has_defaults")  # some row has taken the default amount
+    unit: float = stored("unit")  # the usual size of amount - o; the next two are in this unit
+    squares: float = stored("squares")  # the fading sum of (own - o)²
+    products: float = stored("products")  # the same of (own - o) (amount - o)
 
     row_state: U8 = stored("row_state", "row", "has_offset", most=_STUCK)
     row_answers: F64 = stored("row_answers", "row", "has_offset", 2)  # o, and its own
@@ -58,6 +57,7 @@ def is_on(offset: Offset) -> bool:
 
 @helper
 def _read(offset: Offset, batch: StepBatch, i: int) -> tuple[int, float]:
+    """The state of the step's offset, and its value. A new row counts towards being stuck."""
     given = math.nan
     for cell in range(batch.start[i], batch.stop[i]):
         given = batch.raw[cell] if batch.slot[cell] == batch.offset_slot[i] else given
@@ -126,12 +126,13 @@ def train_classes(
     its = offset.stuck if state == _STUCK else offset.varying
     its.patience = patience
     mixer.train(its, offset.base, offset.inputs, target[0], target[1], 2, weight, offset.proba)
-    if offset.is_guessed and work.ends_wait[i] and work.label[i] < 2 and answer.size == 2:
+    if offset.is_guessed and work.ends_wait[i] and answer.size == 2:
         _check_class(offset, work.label[i], given)
 
 
 @helper
 def _check_class(offset: Offset, label: int, given: float) -> None:
+    """Welch's test of which class has the higher offsets. If it is the other one, start again."""
     sums, gap, variance = offset.moments[0], 0.0, 1e-9
     sums[label, 0], sums[label, 1] = sums[label, 0] + 1.0, sums[label, 1] + given
     sums[label, 2] += given * given

@@ -109,10 +109,8 @@ def describe_pending(
     posterior /= posterior.sum(1, keepdims=True)
     # A bias in the answers matters only as far as the wait has left the rows in doubt.
     bias = state.square_bias * ((posterior * (1 - posterior)).sum() / (impurity + 1e-30)) ** 2
-    evidence, weights = (
-        1.0 + float(np.median(hints.labels_then[rows])),
-        delays.importance[rows] + 1e-30,
-    )
+    evidence = 1.0 + float(np.median(hints.labels_then[rows]))
+    weights = delays.importance[rows] + 1e-30
     for c, label in enumerate(labels):
         found["class_rates"][label] = _interval(posterior[:, c], weights, bias[_CLASS, c], evidence)
     if (correct := posterior[classes == state.predicted[rows, None]]).size:
@@ -123,9 +121,8 @@ def describe_pending(
 
 def _interval(chances: F64, weights: F32, square_bias: float, evidence: float) -> dict[str, float]:
     """For the share of events that happen. The model's level rests on `evidence` labels."""
-    mean, each = (
-        float(np.average(it, weights=weights)) for it in (chances, chances * (1 - chances))
-    )
+    mean = float(np.average(chances, weights=weights))
+    each = float(np.average(chances * (1 - chances), weights=weights))
     variance = each / chances.size + max(float(square_bias), each / evidence)
     margin = NormalDist().inv_cdf((1 + LEVEL) / 2) * variance**0.5
     return {"estimate": mean, "low": max(mean - margin, 0.0), "high": min(mean + margin, 1.0)}

@@ -308,7 +308,7 @@ def _forget(stack: Stacking, share: float, classes: int) -> None:
 @helper
 def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: int) -> None:
     row, classes, before, after = batch.row[i], work.classes, work.before[i], work.after[i]
-    is_unseen = classes > 1  # no expert has trained on this row yet
+    is_unseen = classes > 1 and work.action[i] != RETRAIN  # no expert has trained on this row yet
     for c in range(classes):
         is_unseen &= before[c] == 1.0
     base, error, log_prior = stack.base, stack.proba, work.log_prior[i]
@@ -316,8 +316,6 @@ def _train(stack: Stacking, active: BOOL, batch: StepBatch, work: Workspace, i: 
     patience = min(max(_COMMON / max(uncommon_share(work, i), 1e-9), 1.0), 50.0)
     patience *= 5.0 - 4.0 * work.stability[i]
     stack.instant.patience = stack.delayed.patience = stack.calibrator.patience = patience
-    if work.action[i] == RETRAIN:
-        is_unseen = False
     if is_unseen:
         _gather(stack, active, work, i, classes, NEIGHBOURS)
         for c in range(classes):
