@@ -16,7 +16,15 @@ from belated.learners.auto.experts import tree_fitting
 from belated.learners.auto.experts.replay_buffer import ReplayBuffer, find, is_correction, store
 from belated.learners.auto.experts.tree_fitting import DEPTH, LEAVES, TreeScratch
 from belated.learners.auto.experts.tree_sampling import draw, error_of, weight_if_kept
-from belated.learners.auto.workspace import LOCATION, PREDICT, RETRAIN, SKIP, TREES, Workspace, claim
+from belated.learners.auto.workspace import (
+    LOCATION,
+    PREDICT,
+    RETRAIN,
+    SKIP,
+    TREES,
+    Workspace,
+    claim,
+)
 
 _RIDGE = 60.0  # rows' worth of a value of 0 in each leaf, for a tree fitted to the whole buffer
 _SHRINKAGE = (0.16, 0.16, 0.3, 0.08)  # of a class's Newton step; then of a location's and a scale's
