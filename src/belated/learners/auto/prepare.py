@@ -91,7 +91,7 @@ def prepare_step(targets: Targets, batch: StepBatch, work: Workspace, i: int) ->
         watch(targets.recovery, batch, i)
     work.is_replaced[i] = finds_replacement(targets.whitened, targets.recovery, batch, work, i)
     if _needs_delays(kind):
-        evidence.update(targets.delays, batch.time[i], _reporting(batch, work), batch.default_class)
+        evidence.update(targets.delays, batch, i, _reporting(batch, work))
     work.action[i] = _read_step(targets, batch, work, i)
     if trains(work, i) and batch.importance[i] == 0.0:
         work.action[i] = SKIP

@@ -36,7 +36,7 @@ class DelayEstimator(State):
     has_lost: bool = stored("has_lost")
     lost: F32 = stored("lost", _COHORTS)  # the share of each cohort whose labels seem lost
     live: F32 = stored("live", _COHORTS, fill=1)  # of its silent rows, those that may yet report
-    census: F32 = scratch(_COHORTS, 3)  # sampled silent rows; their S(a), with the pace and without
+    census: F32 = scratch(_COHORTS, 5)  # sums over each cohort's silent rows
 
     feed: Feed = stored("feed")
     waiting: RowSet = stored("waiting")

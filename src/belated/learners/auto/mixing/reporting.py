@@ -59,7 +59,8 @@ def train(
     proba: F32,
     elapsed: float,
 ) -> None:
-    """`proba` is the row's answer, and the stream is `elapsed` old."""
+    """`proba` is the row's answer, and the stream is `elapsed` old. Rows on disk do not train."""
+    weight = steps.sample_importance(batch, i)
     before, after, label = work.passed[i, 0], work.passed[i, 1], -1
     if work.ends_wait[i] and batch.kind[i] != steps.DEFAULT:
         label = work.label[i]
@@ -79,7 +80,7 @@ def train(
             gradient = new * (model.hazard[s, c] - (s == after))
             gradient -= old * model.hazard[s, c] * (s < before)
             if elapsed > _BALANCED * forecast.horizons[s] and abs(gradient) > 1e-4:
-                _shift(model, batch, work, i, s, c, batch.importance[i] * gradient)
+                _shift(model, batch, work, i, s, c, weight * gradient)
 
 
 @rare_helper
