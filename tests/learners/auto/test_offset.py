@@ -32,6 +32,12 @@ def test_day_one_is_the_offset_and_then_its_correction_is_learned(names):
     assert ours[ROWS // 2 :].mean() < 0.85 * theirs[ROWS // 2 :].mean()
 
 
+@pytest.mark.parametrize("default", [0, 1])
+def test_it_is_of_the_greater_number_whichever_is_the_default(default):
+    model = belated.Model(offset="old", classes=[0, 1], default_label=default, timeout=100)
+    assert model.observe(1, {"old": 0.9}).proba[1] == pytest.approx(0.9)
+
+
 def test_a_perfect_offset_is_not_spoiled_in_any_tenth():
     ours, theirs = (it.reshape(10, -1).mean(1) for it in losses(scored(missed=0.0)))
     assert (ours < 1.01 * theirs).all()

@@ -104,11 +104,13 @@ class AutoLearner(Learner):
         """An offset is the probability of the greater number, or of a word that is not the default.
         Failing that it is guessed to be the last one's, until the labels tell."""
         offset, labels = self.stacking.offset, self.labels
-        if offset.moments.size and classes == 2:
-            are_words = isinstance(labels[0], str)
-            others = [at for at in range(2) if labels[at] != self.default_label]
-            offset.positive = others[-1] if are_words else max(others, key=labels.__getitem__)
-            offset.is_guessed = are_words and self.default_label is None
+        if not offset.moments.size or classes != 2:
+            return
+        if isinstance(labels[0], str):
+            offset.positive = int(labels[1] != self.default_label)
+            offset.is_guessed = self.default_label is None
+        else:
+            offset.positive = max(range(2), key=labels.__getitem__)
 
     def parked(self, paths: list[str]) -> list[str]:
         """The rows in memory carry all that is learned from waits and from the answers given."""
