@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import polars as pl
 import pytest
 from river import cluster, linear_model, preprocessing
 from sklearn.cluster import MiniBatchKMeans
@@ -104,3 +105,16 @@ def test_an_unusable_answer_is_an_error_and_the_model_goes_on(answer):
 def test_an_estimator_of_another_kind_is_refused_at_once(make, message):
     with pytest.raises(belated.BelatedError, match=message):
         make()
+
+
+@pytest.mark.filterwarnings("ignore::belated.BudgetWarning", "ignore::belated.HealthWarning")
+def test_sampling_the_pending_rows_does_not_lengthen_its_steps():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6000, 4))
+    frame = pl.DataFrame(x, schema=list("abcd")).with_columns(label=x.sum(1))
+    frame = frame.with_columns(pl.col("label") + rng.normal(size=6000))
+    options = {"task": "regression", "delay": 2500, "memory": "100KB"}
+    result = belated.replay(frame, learner=linear_model.LinearRegression(), **options)
+    (model,) = result.models.values()
+    assert model.stats()["evicted"] > 5000
+    assert (result.predictions["value"] - frame["label"])[-1000:].std() < 1.1  # the noise's is 1

@@ -17,6 +17,7 @@ from belated.core.tags import MARK
 from belated.learners.foreign.base import Classes, EstimatorAdapter, Features, Guess, MismatchError
 
 _ROUNDING = 1e-9
+_RECENT = 64  # labels
 _LARGEST = 1e100  # of an amount, as for labels: the metrics square it
 
 
@@ -35,6 +36,7 @@ class WrappedLearner(Learner):
     def __init__(self, name: str, adapter: EstimatorAdapter) -> None:
         super().__init__()
         self._name, self._adapter, self._failures = name, adapter, 0
+        self._labels, self._stands_for = 0, 1.0  # the rows that a label stands for, of late
 
     def runner(self, batch: StepBatch) -> Callable[[], object]:
         return partial(self._run, batch)
@@ -82,14 +84,18 @@ class WrappedLearner(Learner):
         if steps.needs_answer(kind):
             batch.proba[i] = 1 / batch.classes  # stands if the estimator fails, or has no answer
             self._answer(batch, i)
-        elif steps.is_labelled(kind) and batch.weight[i] > 0:
-            if kind == steps.CORRECT and label == steps.previous_label(batch, i):
-                return  # it has learned this label already, as the default
+        elif steps.should_train(batch, i):
             if kind != steps.CORRECT and self.guess[row] >= 0:
                 self.guesses += 1
                 self.hits += int(self.guess[row] == label)
-            features, weight = _features(batch, i), float(batch.weight[i])
+            features, weight = _features(batch, i), self._weight(batch, i)
             self._adapter.learn(features, self.labels[label], weight, self._classes(batch))
+
+    def _weight(self, batch: StepBatch, i: int) -> float:
+        """In the user's unit even where rows are sampled, or sampling would lengthen its steps."""
+        self._labels = min(self._labels + 1, _RECENT)
+        self._stands_for += (float(batch.stands_for[i]) - self._stands_for) / self._labels
+        return float(batch.weight[i]) / self._stands_for
 
     def _answer(self, batch: StepBatch, i: int) -> None:
         count = batch.classes
@@ -121,7 +127,7 @@ class WrappedRegression(WrappedLearner):
             batch.proba[i] = math.nan  # stands if the estimator fails, or has no answer
             self._answer(batch, i)
         elif steps.should_train(batch, i):
-            amount, weight = float(batch.target[i]), float(batch.weight[i])
+            amount, weight = float(batch.target[i]), self._weight(batch, i)
             self._adapter.learn(_features(batch, i), amount, weight, Classes((), None))
 
     def _answer(self, batch: StepBatch, i: int) -> None:
