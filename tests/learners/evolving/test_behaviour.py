@@ -151,5 +151,6 @@ def test_points_take_the_bytes_that_pending_rows_give_up_and_no_more():
         sizes[borrow] = sum(it.nbytes({}) for it in model._engine.pipeline.parts.values())
         assert stats[borrow]["bytes_by_share"]["pending"] <= 45_500  # with the finished rows' loan
     assert [its["learner_stats"]["points"] for its in stats.values()] == [[26], [49]]
-    assert 0.1 <= stats[0.9]["pending"] / stats[0]["pending"] < 0.15
+    # A tenth of their own 40KB is left, and the finished rows' 5.5KB. Sampling frees a tenth.
+    assert stats[0.9]["pending"] / stats[0]["pending"] == pytest.approx(9.5 / 45.5, rel=0.12)
     assert sizes[0.9] < 1.02 * sizes[0]
