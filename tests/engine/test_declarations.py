@@ -97,3 +97,11 @@ def test_no_count_or_position_that_a_load_accepts_leads_out_of_bounds(name):
             except IndexError:
                 unsafe.append(f"{path} = {np.max(extreme)}")
     assert unsafe == []
+
+
+@pytest.mark.parametrize("name", ["score", "Score "])
+def test_an_offset_is_checked_in_every_spelling_that_is_used(name):
+    model = belated.Model(offset="score", classes=[0, 1])
+    assert model.observe(1, {name: 0.9}).proba[1] == pytest.approx(0.9)
+    with pytest.raises(belated.BelatedError, match=r"is 55\. Give the other model's probability"):
+        model.observe(2, {name: 55})

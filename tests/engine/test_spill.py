@@ -2,7 +2,9 @@
 
 import copy
 import gc
+import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +18,7 @@ import belated
 from belated.core.errors import SpillError
 from belated.engine.engine import Engine
 from belated.engine.model import engine_of, model_of
+from belated.engine.spill import folder as folders
 from belated.learners.registry import LEARNERS
 from tests.scripts import Event, as_events, awkward_script
 
@@ -204,6 +207,26 @@ def test_beyond_its_limit_the_disk_keeps_a_weighted_sample(tmp_path):
     assert model.stats()["metrics"]["weight"] == pytest.approx(20_000, rel=0.1)
 
 
+@pytest.mark.parametrize(("memory", "limit"), [("300KB", "1MB"), ("2MB", "100KB")])
+def test_the_limit_that_is_advised_keeps_every_row(memory, limit, tmp_path):
+    def stats(limit):
+        return filled(tmp_path, "dogd", 20_000, memory=memory, spill_limit=limit)[0].stats()
+
+    advised = re.search(r"takes about (\S+MB)", stats(limit)["health"][0]["message"])[1]
+    after = stats(advised)
+    assert after["evicted"] == 0
+    assert after["spill"]["bytes"] > after["spill"]["limit"] / 2
+
+
+def test_the_limit_holds_when_new_classes_lengthen_the_rows(tmp_path):
+    model, frame, _ = filled(tmp_path, "dogd", 10_000, memory="2MB", spill_limit="20MB")
+    model.label_many(frame.head(40).select("id", label="id", t=10_000), time="t")
+    for start in (10_000, 20_000):
+        model.observe_many(frame.with_columns(pl.col("id", "t") + start), time="t")
+    written = sum(len(record) for _, record in engine_of(model).pipeline.spill.items())
+    assert written < model.stats()["spill"]["bytes"] < 21e6
+
+
 def test_amounts_and_durations_are_scored_from_disk(tmp_path):
     def metrics(task, **settings):
         model = belated.Model(task=task, **settings)
@@ -249,6 +272,26 @@ def test_a_saved_model_is_whole_and_opens_without_its_folder(tmp_path):
         loaded.label_many(labels_of(frame), time="t")
         assert loaded.predict({"a": 0.3}) == expected
     assert not (tmp_path / "here").exists()
+
+
+def test_a_model_keeps_its_limit_in_another_folder(tmp_path):
+    filled(tmp_path / "here", "dogd", spill_limit="5MB")[0].save(path := tmp_path / "model")
+    for asked, limit in ((None, 5_000_000), ("7MB", 7_000_000)):
+        loaded = belated.load(path, spill=tmp_path / "there", spill_limit=asked)
+        assert loaded.stats()["spill"]["limit"] == limit
+        assert files_in(tmp_path / "there")
+
+
+def test_many_rows_in_a_temporary_folder_are_warned_of_once(tmp_path, monkeypatch, recwarn):
+    monkeypatch.setattr(folders, "_MUCH_FOR_TEMPORARY", 100_000)
+    filled(tmp_path / "here", "dogd", 20_000)[0].save(path := tmp_path / "model")
+    belated.load(path), belated.load(path, spill=tmp_path / "there")
+    assert not recwarn
+    shutil.rmtree(tmp_path / "here")
+    belated.load(path)
+    (warning,) = recwarn
+    assert "here is gone or in use" in str(warning.message)
+    assert warning.filename == __file__
 
 
 def test_a_saved_model_that_is_cut_short_or_changed_among_its_rows_is_refused(tmp_path):
@@ -300,6 +343,55 @@ def test_a_full_disk_refuses_events_and_loses_none_that_were_taken(tmp_path, mon
     assert refused >= 3
     assert counts(model) | {"repeats": 0} == counts(steady)
     assert model.predict({"a": 5.0}) == steady.predict({"a": 5.0})
+
+
+def test_a_table_that_a_full_disk_cut_short_can_be_sent_again(tmp_path, monkeypatch):
+    (steady, frame, _), (model, *_) = (filled(tmp_path, "dogd") for _ in "ab")
+    more = frame.with_columns(pl.col("id", "t") + 3000)
+    for it in (steady, model):
+        it.label_many(labels_of(frame, 3000).head(500), time="t")
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1_000_000))
+        with pytest.raises(SpillError, match="then count as repeats"):
+            model.observe_many(more, time="t")
+        taken = model.stats()["rows"] - 3000
+        assert model.predict({"a": 1.0}).label is True
+    assert 0 < taken < 3000
+    assert model.observe_many(more, time="t").equals(steady.observe_many(more, time="t"))
+    assert model.stats() == steady.stats() | {"repeats": taken}
+
+
+_FORKING = """
+import os, signal, sys, belated
+
+def observe(model, rows):
+    for row in rows:
+        model.observe(row, {"a": row})
+
+model = belated.Model("dogd", "300KB", spill=sys.argv[1])
+observe(model, range(2000))
+if os.fork() == 0:
+    signal.alarm(20)
+    model.predict({"a": 1.0})
+    for it in (model, belated.Model("dogd", "300KB", spill=sys.argv[2])):
+        try:
+            observe(it, range(2000, 20_000))
+        except belated.BelatedError as error:
+            print(error)
+    sys.exit()
+status = os.wait()[1]
+for row in range(2000):
+    model.label(row, row % 2)
+print(status, model.stats()["completed"])
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_refuses_to_spill_and_leaves_its_parent_alone(tmp_path):
+    command = [sys.executable, "-c", _FORKING, tmp_path / "parent", tmp_path / "child"]
+    told = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert told.count("it was forked from one that had") == 2
+    assert told.endswith("\n0 2000\n")
 
 
 def test_a_folder_that_is_in_use_missing_or_no_folder_is_named(tmp_path):

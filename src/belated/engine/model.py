@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from datetime import date, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from belated.engine.inputs.labels import CENSORED
 from belated.engine.inputs.questions import Prediction
 from belated.engine.settings import Settings, SpillSettings, StreamSpec
 from belated.engine.snapshot import container
+from belated.engine.spill.folder import Folder
 
 if TYPE_CHECKING:
     import polars as pl
@@ -63,7 +65,7 @@ class Model:
         spill_limit: The most that they may take there. Default: 100GB.
 
     Methods may be called from several threads. One that raises a `BelatedError` has changed
-    nothing, unless it was a wrapped estimator that failed.
+    nothing, unless it was a wrapped estimator or the spill folder that failed.
     """
 
     def __init__(
@@ -246,15 +248,19 @@ def load(
     """Open a model written by `Model.save`.
 
     Its spilled rows are unpacked into `spill`. By default that is the folder that it was saved
-    with, or if that is gone or in use, a temporary one.
+    with, or if that is gone or in use, a temporary one. Its `spill_limit` stays, unless given.
 
     Load only files that you trust. Nothing in one is run or unpickled, and its shapes, counts and
     positions are checked. But compiled code checks no index, and a forged file whose values are
     each in range may still lead it out of bounds.
     """
     on_disk = SpillSettings.parse(spill, spill_limit)
+    claim = partial(Folder.claim, on_disk.folder) if on_disk else None
     with container.opened(path) as file:
-        return model_of(Engine.from_snapshot(file, str(path), on_disk))
+        engine = Engine.from_snapshot(file, str(path), folder=claim)
+    if on_disk and (spill_limit is not None or not engine.settings.spill):
+        engine.spill_to(on_disk)
+    return model_of(engine)
 
 
 def engine_of(model: Model) -> Engine:

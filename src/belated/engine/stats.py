@@ -17,6 +17,7 @@ from belated.engine.metrics.thresholds import ReviewBudget, thresholds
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings
 from belated.engine.tasks import Task
+from belated.engine.thinning import limit_for_kept
 
 
 @runtime_checkable
@@ -132,6 +133,7 @@ def narrator(
         pipeline.join.vocabulary.name_of,
         settings.memory,
         spill_limit=settings.spill.limit if settings.spill else 0,
+        limit_for_kept=limit_for_kept(pipeline.join),
         has_timeout=settings.timeout is not None,
         default_label=settings.default_label,
         is_auto=settings.learner.name == "auto",

@@ -49,12 +49,16 @@ def plan_thinning(join: Join, scorer: Scorer) -> None:
     changed = np.flatnonzero(new != rarity)
     changed = changed[store.ordinal[rows[changed]].argsort()]
     plan.resize({"change": changed.size})
-    plan.rows[:], plan.rarity[:], plan.disk_rarity[:] = (
-        rows[changed],
-        new[changed],
-        on_disk[changed],
-    )
+    plan.rows[:], plan.rarity[:] = rows[changed], new[changed]
+    plan.disk_rarity[:] = on_disk[changed]
     plan.next, store.is_thinned, join.weights.vary = 0, True, True
+
+
+def limit_for_kept(join: Join) -> float:
+    """The spill limit within which all the pending rows that are kept now would fit unsampled."""
+    parked, on_disk = join.parked, int(join.parked.waiting.sum())
+    each = parked.waiting_bytes / on_disk if on_disk else parked.record_bytes
+    return max(each * (on_disk + int(join.rows.length[:2].sum())), parked.limit) / (1 - _EASING)
 
 
 def _depths(id_hashes: U64) -> I64:

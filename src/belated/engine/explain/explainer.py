@@ -54,6 +54,7 @@ def compile_kernels() -> None:
     bind(path.advance, found, batch)
     bind(held.find_pending, join, np.zeros(1, np.uint64))
     bind(held.ask_again, join, batch, 0, False)
+    bind(held.keep_query, batch)
 
 
 class Explainer:

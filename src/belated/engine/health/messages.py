@@ -34,6 +34,7 @@ class Narrator:
     horizons: int = 0  # of a duration, whose Brier scores the monitor adds up
     has_amounts: bool = False
     spill_limit: int = 0  # if it has a spill folder
+    limit_for_kept: float = 0.0  # the spill limit that the rows which are kept would need
 
     def current(self) -> list[dict[str, Any]]:
         held = sorted(at for at in self.findings.episodes() if at < CURRENT)
@@ -194,7 +195,8 @@ class Narrator:
     def _pending_overflow(self, since: str, count: float, kept: float, _: float) -> str:
         limit = self.spill_limit or self.memory
         full = f"{'spill limit' if self.spill_limit else 'memory budget'} of {format_size(limit)}"
-        needed = f"about {format_size(float(f'{limit / max(kept, 1e-6):.2g}'))}"
+        for_all = (self.limit_for_kept if self.spill_limit else limit) / max(kept, 1e-6)
+        needed = f"about {format_size(float(f'{for_all:.2g}'))}"
         remedy = (
             "Raise it, or set a" if self.spill_limit else "Raise it, set spill (--spill), or set a"
         )

@@ -1,6 +1,7 @@
 """The feature that holds another model's answer must hold what that task answers."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,14 +22,16 @@ class OffsetCheck:
         self._least, self._most = (0.0, 1.0) if is_probability else (-MAX_AMOUNT, MAX_AMOUNT)
 
     def check_row(self, features: Mapping[str, Any]) -> None:
-        if isinstance(features, Mapping) and (value := features.get(self._name)) is not None:
+        for name in _spellings(self._name, (*features,)) if isinstance(features, Mapping) else ():
+            value = features.get(name)
             is_text = isinstance(value, (str, *LISTS))
-            if is_text or self._is_outside(as_number(self._name, value)):
+            if is_text or (value is not None and self._is_outside(as_number(name, value))):
                 self._refuse(f"is {shown(value)}")
 
     def check_table(self, table: FeatureTable) -> None:
+        spellings = _spellings(self._name, (*table.names,))
         for name, is_text, values in zip(table.names, table.is_text, table.values, strict=True):
-            if name_hash(name) >> 32 == name_hash(self._name) >> 32:
+            if name in spellings:
                 bad = values[~np.isnan(values) if is_text else self._is_outside(values)]
                 if bad.size:
                     self._refuse("holds text" if is_text else f"has the value {bad[0]:g}")
@@ -44,3 +47,10 @@ class OffsetCheck:
                 "percentage by 100; a score that only ranks can be an ordinary feature"
             )
         raise InputError(f"The offset {shown(self._name)} {problem}. Give {wanted}.")
+
+
+@lru_cache(8)
+def _spellings(name: str, names: tuple[object, ...]) -> list[str]:
+    """Those of `names` that differ from it only in case and spacing: the join takes them too."""
+    own = name_hash(name) >> 32
+    return [it for it in names if isinstance(it, str) and name_hash(it) >> 32 == own]

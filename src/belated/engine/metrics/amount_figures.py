@@ -93,7 +93,7 @@ def _figures(sums: F64, levels: list[float], scored: float) -> dict[str, Any]:
         return float(total / sums[over]) if sums[over] > 0 else None
 
     def errors(who: int) -> dict[str, float | None]:
-        square = mean(sums[at.SQUARED + who])
+        square = mean(max(sums[at.SQUARED + who], 0.0))  # recalled rows are subtracted
         return {"mae": mean(sums[at.ABSOLUTE + who]), "rmse": square and math.sqrt(square)}
 
     by_level, has_interval = sums[at.COLUMNS :].reshape(-1, 3), len(levels) > 1

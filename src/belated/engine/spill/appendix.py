@@ -41,6 +41,6 @@ def read_parts(file: IO[bytes], source: str, spill: Spill) -> None:
         if not ends:
             return
         pieces = [content[start:stop] for start, stop in pairwise([0, *ends])]
-        spill.store.require_room()
+        spill.require_room()
         spill.store.write(zip(pieces[::2], pieces[1::2], strict=True))
         number += 1

@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,19 +13,21 @@ from typing import Self
 from uuid import uuid4
 from weakref import WeakValueDictionary, finalize
 
-from belated.core.errors import SpillError
+from belated.core.errors import BudgetWarning, SpillError
+from belated.core.units import format_size
 
 _WORKING = "rows-" + "[0-9a-f]" * 32 + "*"  # a checkpoint that is half made ends in .tmp
+_MUCH_FOR_TEMPORARY = 100_000_000  # bytes of rows
 _held: "WeakValueDictionary[tuple[int, Path], Folder]" = WeakValueDictionary()
 _lock = Lock()
 
 
 class Folder:
-    _ends: list[Callable[[], object]]
-
     def __init__(self, path: Path) -> None:
         """Use `claim`. What a killed process left is cleared away."""
-        self.path, self._ends = path, []
+        self.path = path
+        self._ends: list[Callable[[], object]] = []
+        self._stands_in_for: str | None = None  # a saved model's folder, until that has been told
         try:
             path.mkdir(0o700, parents=True, exist_ok=True)
             # SQLite's lock works on every system, and ends with the process.
@@ -60,7 +63,9 @@ class Folder:
         if (Path(path) / "lock").exists():
             with suppress(SpillError):
                 return cls.claim(path)
-        return cls.temporary()
+        folder = cls.temporary()
+        folder._stands_in_for = path
+        return folder
 
     @classmethod
     def temporary(cls, inside: Path | None = None) -> Self:
@@ -73,6 +78,18 @@ class Folder:
             ) from error
         folder._ends.append(finalize(folder, _delete, folder.path, os.getpid()))
         return folder
+
+    def warn_if_unfit(self, size: int) -> None:
+        """Once, if so many bytes of rows go to a temporary folder that nobody chose."""
+        if size > _MUCH_FOR_TEMPORARY and self._stands_in_for:
+            saved_with, self._stands_in_for = self._stands_in_for, None
+            warnings.warn(
+                f"This model's spill folder {saved_with} is gone or in use, so its "
+                f"{format_size(size)} of spilled rows go to {self.path}. A temporary folder may be "
+                "small, in memory or cleared by the system. Load the model with spill (--spill).",
+                BudgetWarning,
+                stacklevel=6,
+            )
 
     def release(self) -> None:
         """Now, and not when the last of its models is collected."""

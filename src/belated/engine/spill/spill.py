@@ -3,7 +3,6 @@
 Every method needs the learner and the scorer to have taken all steps so far.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,22 +44,22 @@ class Spill:
         self, folder: Folder, join: Join, members: Members, make_room: Callable[[int], None]
     ) -> None:
         """`make_room` sees to it that so many row numbers are free."""
-        self.folder, self.records, self._join, self._make_room = (
-            folder,
-            Records(members),
-            join,
-            make_room,
-        )
+        self.folder, self.records = folder, Records(members)
+        self._join, self._make_room = join, make_room
         self.memory = self.outputs = 0  # the pipeline keeps them up to date
         self._store: Store | None = None
         self._is_borrowed = False
         self._start_lines()
 
     def activate(self) -> None:
+        """Before each thinning. After a new class, every row counts at the new length."""
         parked = self._join.parked
         if not parked.record_bytes:
-            parked.record_bytes = self.records.fixed_part(self.outputs).itemsize + _KEY_BYTES
             parked.mark_time, parked.mark_ordinal = self._join.clock.now, self._join.rows.opened
+        more = self.records.fixed_part(self.outputs).itemsize + _KEY_BYTES - parked.record_bytes
+        parked.record_bytes += more
+        parked.waiting_bytes += more * parked.waiting.sum()
+        parked.finished_bytes += more * parked.finished
 
     def fetch(self, events: Inbox) -> None:
         """Make room in the dock, and bring the rows that the next events and time-outs need."""
@@ -72,7 +71,8 @@ class Spill:
         is_thinning = join.sampling.next < join.sampling.rows.size
         is_crowded = max(dock.count, pushed) > window or 2 * dock.used > dock.words.size
         if is_crowded or is_thinning or any(it.line.pushed for it in asked):
-            self.write_back()
+            # A query only finishes what a full disk cut short, and must still be answered.
+            self.write_back(checks_room=inbox.QUERY not in events.kind[:1])
         self._size_dock(window, words)
         if is_thinning:
             return
@@ -102,7 +102,7 @@ class Spill:
         numbers, has_deleted = dock.row[: dock.count].copy(), False
         if not self._is_borrowed:
             if checks_room:
-                self.store.require_room()
+                self.require_room()
             has_deleted = self._write_changes()
         for pages in self._lines:
             pages.note_written()
@@ -118,7 +118,7 @@ class Spill:
     def purge(self) -> None:
         """Delete some of the rows that finished longest ago, faster than others finish."""
         join, parked, pages = self._join, self._join.parked, self._lines[2]
-        self.write_back()
+        self.write_back(checks_room=False)  # it makes room
         pace = max(parked.peak // 64, 256)
         due = (parked.serial if parking.is_crowded(join) else parked.stale) - pages.line.first
         count = min(due, _IN_A_HURRY if parked.purge_at < 0 else 4 * pace)
@@ -136,6 +136,11 @@ class Spill:
         elif parked.waiting_bytes + parked.finished_bytes < self.store.size() // 4:
             self.store.compact()
 
+    def require_room(self) -> None:
+        parked = self._join.parked
+        self.folder.warn_if_unfit(parked.waiting_bytes + parked.finished_bytes)
+        self.store.require_room()
+
     @property
     def store(self) -> "Store":
         return self._store or self.open()
@@ -148,7 +153,7 @@ class Spill:
         from belated.engine.spill.store import Store  # most models never need RocksDB
 
         self._store = Store(self.folder.new_subfolder(), buffer_bytes(self.memory), checkpoint)
-        self._close = finalize(self, _close, self._store, self.folder, os.getpid())
+        self._close = finalize(self, _close, self._store, self.folder)
         return self._store
 
     def close(self) -> None:
@@ -259,10 +264,9 @@ class Spill:
         return bool(is_deleted.any())
 
 
-def _close(store: "Store", folder: Folder, owner: int) -> None:
-    """It holds the folder's lock until now. A forked process leaves its parent's rows alone."""
-    if os.getpid() == owner:
-        store.close()
+def _close(store: "Store", folder: Folder) -> None:
+    """Being given the folder, it holds that one's lock until now."""
+    store.close()
 
 
 @kernel

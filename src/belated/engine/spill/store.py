@@ -4,9 +4,12 @@ It has no write-ahead log, since it never outlives its model: what lasts is a sn
 checkpoint.
 """
 
+import ctypes
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import rocksdict
@@ -20,6 +23,7 @@ _SPARE = 64_000_000  # bytes to leave free, besides those that compaction needs
 class Store:
     def __init__(self, path: Path, buffer: int, checkpoint: Path | None = None) -> None:
         """It starts empty, or from a checkpoint. It takes twice `buffer` bytes of memory."""
+        _refuse_if_forked()
         self.path, self._buffer, self._unchecked = path, buffer, buffer
         self._writing = rocksdict.WriteOptions()
         self._writing.disable_wal = True  # type: ignore[assignment,method-assign]
@@ -34,6 +38,7 @@ class Store:
 
     def write(self, records: Iterable[tuple[bytes, bytes]], deleted: Iterable[bytes] = ()) -> None:
         """All or nothing. The deletions come first."""
+        _refuse_if_forked()
         changes = rocksdict.WriteBatch(raw_mode=True)
         for key in deleted:
             changes.delete(key)
@@ -67,8 +72,8 @@ class Store:
         if free < self.room_needed():
             raise SpillError(
                 f"The disk of the spill folder {self.path.parent} is nearly full, with "
-                f"{free / 1e6:,.0f}MB free. Free some space and send the events again. Nothing "
-                "that was taken is lost."
+                f"{free / 1e6:,.0f}MB free. Free some space and make the same call again. Any "
+                "of its events that were taken already then count as repeats, and none is lost."
             )
         self._unchecked = 0
 
@@ -82,7 +87,10 @@ class Store:
             rocksdict.Checkpoint(self._db).create_checkpoint(str(path))
 
     def close(self) -> None:
-        """And delete it."""
+        """And delete it. A forked process leaves its parent's rows alone."""
+        if os.getpid() != _first_process():
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._db))  # collecting it would close it
+            return
         try:
             self._db.cancel_all_background(True)
             self._db.close()
@@ -100,6 +108,20 @@ class Store:
                 "disk is sound and has space, and that nothing else deletes or changes that "
                 "folder. Then go on from the latest snapshot."
             ) from error
+
+
+@cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def _refuse_if_forked() -> None:
+    """RocksDB starts its threads once. A fork lacks them, and would wait for them for ever."""
+    if os.getpid() != _first_process():
+        raise SpillError(
+            "This process cannot spill rows, since it was forked from one that had. Start it with "
+            'multiprocessing\'s "spawn" or "forkserver", or load the model only after the fork.'
+        )
 
 
 def copy_checkpoint(source: Path, target: Path) -> None:
