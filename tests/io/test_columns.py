@@ -11,6 +11,7 @@ from belated.core.values import IdRule
 from belated.io.layout import Layout
 from belated.io.read import open_table
 from belated.io.table import Table, slices
+from belated.io.values.cells import distinct
 from belated.io.values.conventions import Conventions
 from belated.io.values.dialect import Dialect
 from belated.io.values.features import FeatureReader
@@ -403,3 +404,14 @@ def test_ids_are_spelled_alike_across_logs():
 def test_ids_that_lost_their_leading_zeros_match_only_if_that_is_safe():
     assert ids(text("007", "120"), typed([120, 7])) == [["007", 120], [120, "007"]]
     assert ids(text("007", "7"), typed([7])) == [["007", 7], [7]]
+
+
+@pytest.mark.parametrize("count", [1, 2, 17, 200, 256, 257])
+def test_distinct_values_are_in_order_of_appearance(count):
+    """Some of these columns have hashes that share their low bits."""
+    for seed in range(20):
+        numbers = np.random.default_rng(seed).integers(count, size=8 * count)
+        cells = [f"{seed}-{it}" if it else None for it in numbers]
+        values, places = distinct(pl.Series(cells, dtype=pl.String))
+        assert values.to_list() == [*dict.fromkeys(cells)]
+        assert values.gather(places).to_list() == cells

@@ -32,13 +32,13 @@ class TempSpace(ExitStack):
 
     def __init__(self, may_use_disk: bool = True) -> None:
         super().__init__()
-        self._may_use_disk = may_use_disk
+        self.may_use_disk = may_use_disk
         self.held = 0
         self._is_large = False
 
     def is_over(self, share: int) -> bool:
         """Whether a spool that holds `share` bytes should now write them out."""
-        self._is_large |= self._may_use_disk and self.held > IN_MEMORY_BYTES
+        self._is_large |= self.held > IN_MEMORY_BYTES
         return self._is_large and share >= RUN_BYTES
 
     def new_file(self) -> IO[bytes]:
@@ -66,7 +66,7 @@ class Spool:
 
     def add(self, frame: pl.DataFrame) -> None:
         if frame.height:
-            size = _size(frame)
+            size = _size(frame) if self._space.may_use_disk else 0
             self._held.append((frame, size))
             self._bytes += size
             self._space.held += size
@@ -146,10 +146,10 @@ class Sorter(Spool):
         """Sort `frames`, emptying the list. Rows that are in order already are not copied."""
         if not frames:
             return
-        values = np.concatenate([frame[self._by].to_numpy() for frame in frames])
+        values = pl.concat([frame[self._by] for frame in frames]).to_numpy()
         if (values[1:] < values[:-1]).any():
             frames[:] = [joined(frames)]
-            frames[:] = [frames[0][_stable_order(values)]]
+            frames[:] = [frames[0][pl.Series(_stable_order(values).astype(np.uint32))]]
         frames.reverse()
         while frames:
             yield frames.pop()
@@ -201,7 +201,7 @@ class Cursor:
 
 def joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """One frame, with null where one of `frames` lacks a column."""
-    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal").rechunk()
+    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed").rechunk()
 
 
 def _stable_order(values: NDArray[Any]) -> I64:

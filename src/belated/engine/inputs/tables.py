@@ -11,7 +11,7 @@ from belated.engine.inputs.events import Answers, FeatureTable
 from belated.engine.inputs.hashes import MAX_ID_LENGTH, integer_hashes, text_code, text_hashes
 from belated.engine.inputs.weights import HEAVIEST, LIGHTEST
 from belated.io.table import Table, first_true
-from belated.io.values.cells import blank_out
+from belated.io.values.cells import blank_out, floats
 from belated.io.values.features import Categories, Feature
 from belated.io.values.ids import Ids
 
@@ -19,24 +19,18 @@ WEIGHT_REMEDY = f"Give 0, or a number from {LIGHTEST:g} to {HEAVIEST:g}."
 
 
 def feature_table(features: Mapping[str, Feature], height: int) -> FeatureTable:
-    names, is_text, columns = [], [], []
+    parts = [(name, its) for name, both in features.items() for its in both if its is not None]
+    values = np.empty((len(parts), height))  # NumPy asks for huge pages, and polars does not
     texts: list[str] = []
-    for name, (numbers, categories) in features.items():
-        if numbers is not None:
-            names.append(name)
-            is_text.append(False)
-            columns.append(numbers)
-        if categories is not None:
-            names.append(name)
-            is_text.append(True)
-            columns.append(_text_codes(categories))
-            texts += (text for text in categories.names if text is not None)
-    if not columns:
-        return FeatureTable([], np.empty(0, bool), np.empty((0, height)))
-    frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-    # Polars fills all columns at once, on several threads, with NaN for null.
-    values = frame.to_numpy(order="fortran", writable=True).T
-    return FeatureTable(names, np.array(is_text), np.ascontiguousarray(values), texts)
+    for line, (_, part) in zip(values, parts, strict=True):
+        if isinstance(part, Categories):
+            codes = [np.nan if name is None else text_code(name) for name in part.names]
+            np.array(codes, np.float64).take(part.places, out=line, mode="clip")
+            texts += (name for name in part.names if name is not None)
+        else:
+            line[:] = floats(part) if part.has_nulls() else part.to_numpy()
+    is_text = np.array([isinstance(part, Categories) for _, part in parts], bool)
+    return FeatureTable([name for name, _ in parts], is_text, values, texts)
 
 
 def row_hashes(table: Table, name: str, ids: Ids) -> U64:
@@ -101,8 +95,3 @@ def likeliest(by_class: F64) -> I16:
         np.maximum(best, (column > highest) * np.int16(code), out=best)
         np.fmax(highest, column, out=highest)
     return best - 1
-
-
-def _text_codes(categories: Categories) -> pl.Series:
-    codes = [np.nan if name is None else text_code(name) for name in categories.names]
-    return pl.Series(np.array(codes, np.float64).take(categories.places, mode="clip"))

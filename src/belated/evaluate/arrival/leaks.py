@@ -98,8 +98,9 @@ def _texts(frame: pl.DataFrame) -> list[pl.Series]:
 
 def _tells_class(values: F64, classes: I64, is_text: bool, is_whole: bool) -> str | None:
     sizes, is_missing = np.bincount(classes), np.isnan(values)
-    distinct, groups = np.unique(values, return_inverse=True)  # NaN is one value
+    distinct = np.unique(values)  # NaN is one value
     if distinct.size - is_missing.any() <= sizes.size + (_STATUSES if is_text else 0):
+        groups = distinct.searchsorted(values)
         pairs = np.bincount(groups * sizes.size + classes, minlength=distinct.size * sizes.size)
         exceptions = classes.size - pairs.reshape(-1, sizes.size).max(axis=1).sum()
         others = classes.size - sizes.max()
@@ -141,10 +142,10 @@ def _tells_time(values: F64, row_times: F64, label_times: F64, orders: list[I64]
         return _FOLLOWS_DELAY
     # A counter or a date follows the label times too, but no more closely than the event times.
     is_copy = (values[by_time] == label_times[by_time]).all() and (delays != 0).mean() > 0.5
+    if not is_copy and _falls(values[by_time]):
+        return None
     by_event = by_time[np.lexsort((values[by_time], row_times[by_time]))]
-    if is_copy or (_falls(values[by_time]) == 0 and _falls(values[by_event]) >= _FEWEST):
-        return _FOLLOWS_TIME
-    return None
+    return _FOLLOWS_TIME if is_copy or _falls(values[by_event]) >= _FEWEST else None
 
 
 def _follows(values: F64) -> bool:

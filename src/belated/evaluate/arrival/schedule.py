@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from belated.core.arrays import F64
+from belated.core.arrays import F64, U64
 from belated.core.label import Label
 from belated.engine.inputs.events import Events, FeatureTable
 from belated.engine.inputs.hashes import position_hashes
@@ -100,17 +100,22 @@ class Schedule:
             if "id_hash" in frame:
                 by_id.add(frame.select("id_hash"))
             else:
-                # A model counts only the rows that reach it, and a resumed run goes on from there.
-                censor = _floats(frame, "censor_time")
-                seen = np.cumsum(np.isfinite([time, label_arrival, censor]).any(0))
-                frame = frame.with_columns(id_hash=position_hashes(seen + (self._position - 1)))
-                self._position += int(seen[-1])
+                frame = frame.with_columns(id_hash=self._number(frame, time, label_arrival))
             labels = frame.select("id_hash", "code", AMOUNT, time=label_arrival)
             self._add_labels(labels.drop_nans("time"))
             self._add_censorings(frame)
             frame = frame.with_columns(time=time, label_time=recorded, label_arrival=label_arrival)
             self._add_rows(frame.rename({"code": "outcome"}))
         self.counts.duplicate_ids = count_duplicates(by_id)
+
+    def _number(self, frame: pl.DataFrame, time: F64, label_arrival: F64) -> U64:
+        """A model counts only the rows that reach it, and a resumed run goes on from there."""
+        positions = np.arange(self._position, self._position + frame.height)
+        if not (is_seen := np.isfinite(time)).all():
+            is_seen |= np.isfinite(label_arrival) | np.isfinite(_floats(frame, "censor_time"))
+            positions -= np.cumsum(~is_seen)
+        self._position = int(positions[-1]) + 1
+        return position_hashes(positions)
 
     def _sort_two_logs(self, label_log: Log, space: TempSpace) -> None:
         pairing, waiting = Pairing(space), Spool(space)
@@ -152,9 +157,12 @@ class Schedule:
         untimed = outcomes[has_label & np.isnan(label) & ~np.isnan(event)]
         self.untimed += np.bincount(untimed, minlength=self.untimed.size)
         self.counts.labels_before_row += int(np.count_nonzero((label < event) & has_label))
-        censor, arrival = _floats(frame, "censor_time"), frame["label_arrival"].to_numpy()
-        self.censored_before_row += int(np.count_nonzero(censor < event))
-        frame = frame.with_columns(is_censored=np.isfinite(censor) & ~(arrival <= censor))
+        is_censored = np.zeros(frame.height, bool)
+        if "censor_time" in frame:
+            censor, arrival = frame["censor_time"].to_numpy(), frame["label_arrival"].to_numpy()
+            self.censored_before_row += int(np.count_nonzero(censor < event))
+            is_censored = np.isfinite(censor) & ~(arrival <= censor)
+        frame = frame.with_columns(is_censored=is_censored)
         frame = frame.drop("event_time", "feature_time", "label_time", strict=False)
         if (never := frame["time"].is_nan()).any():
             self.absent.add(frame.select("row", "outcome", AMOUNT, _CARRIED).filter(never))

@@ -12,7 +12,7 @@ from belated.core.errors import shown
 from belated.evaluate.reading.columns import ColumnFinder, Columns
 from belated.io.names import folded
 from belated.io.table import Table
-from belated.io.values.cells import Cell, is_categorical, nulls
+from belated.io.values.cells import Cell, floats, is_categorical, nulls
 from belated.io.values.dialect import Dialect
 from belated.io.values.features import FeatureReader, as_categories
 from belated.io.values.times import seconds
@@ -86,7 +86,7 @@ class Numbers:
             self.word = self.word or Cell.first(table, name, words != "NA")
         if tally.number_column not in parts:
             return {}
-        numbers = parts[tally.number_column].to_numpy()
+        numbers = floats(parts[tally.number_column])
         is_known = np.isfinite(numbers)
         self.low = min(self.low, numbers.min(initial=math.inf, where=is_known))
         self.high = max(self.high, numbers.max(initial=-math.inf, where=is_known))

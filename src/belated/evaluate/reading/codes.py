@@ -7,6 +7,7 @@ import polars as pl
 
 from belated.core.arrays import F64
 from belated.core.errors import shown
+from belated.io.values.cells import floats
 from belated.io.values.features import FeatureReader
 from belated.io.values.tally import at_most
 
@@ -26,7 +27,7 @@ def code_notes(features: FeatureReader, sample: pl.DataFrame) -> list[str]:
         for name, tally in features.tallies.items()
         if (numbers := columns.get(tally.number_column)) is not None
         and not (tally.saved or tally.dates or features.dialect.of(name).dates.found)
-        and _are_codes(name, numbers.to_numpy())
+        and _are_codes(name, floats(numbers))
     ]
     return at_most(5, notes, "more columns look like codes or ids")
 

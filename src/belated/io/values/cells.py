@@ -8,7 +8,7 @@ import iso3166
 import numpy as np
 import polars as pl
 
-from belated.core.arrays import I64
+from belated.core.arrays import F64, I64
 from belated.core.errors import InputError, shown
 from belated.io.table import Table, first_true
 
@@ -27,7 +27,8 @@ _SPREADSHEET_ERRORS = (
 MISSING_OR_CLASS = ("none", "nil", "missing", "undefined", "-", "--", "\u2013", "\u2014", ".")
 MISSING = {*_BLANKS, *_NOT_NUMBERS, *_ZERO_DATES, *_SPREADSHEET_ERRORS, *MISSING_OR_CLASS}
 TEXT_FORMULA = r'^="([^"]*)"$'  # how exports keep a spreadsheet from changing 007
-_FEW_VALUES = 16  # for which a pass each is quicker than a hash table
+_FEW_VALUES = 256  # that are looked up by some bits of their hashes
+_LONG_COLUMN = 1 << 13  # rows, for which a query is worth the time that it takes to start
 _NO_BREAK_SPACES = "[\u00a0\u202f]"
 _REGIONS = ("AP", "EU", "OC", "APAC", "EMEA", "LATAM", "MEA", "ROW")  # where NA is North America
 _CODES = {*iso3166.countries_by_alpha2, "AN", "EL", "UK", "XK", "XX", "ZZ", *_REGIONS}
@@ -124,10 +125,20 @@ def distinct(column: pl.Series) -> tuple[pl.Series, I64]:
     # Comparing 64-bit hashes is several times as fast as comparing strings.
     hashes = column.hash()
     firsts = hashes.arg_unique()
-    if len(firsts) <= _FEW_VALUES:
-        keys, few = hashes.to_numpy(), np.zeros(len(column), np.uint8)
-        for place, key in enumerate(keys[firsts.to_numpy()]):
-            few += (keys == key) * np.uint8(place)
-        return column.gather(firsts), few.astype(np.int64)
-    places = hashes.replace_strict(hashes.gather(firsts), pl.int_range(len(firsts), eager=True))
+    keys, count = hashes.to_numpy().view(np.int64), len(firsts)
+    mask = (4 << 2 * (count - 1).bit_length()) - 1  # a table so long seldom has a collision
+    for shift in range(0, 48, 8) if count <= _FEW_VALUES else ():
+        if np.unique(slots := (keys[firsts.to_numpy()] >> shift) & mask).size == count:
+            place_of = np.empty(mask + 1, np.int64)
+            place_of[slots] = np.arange(count)
+            found = (keys >> shift if shift else keys) & mask
+            return column.gather(firsts), place_of.take(found, out=found, mode="clip")
+    places = hashes.replace_strict(hashes.gather(firsts), pl.int_range(count, eager=True))
     return column.gather(firsts), places.cast(pl.Int64).to_numpy()
+
+
+def floats(column: pl.Series) -> F64:
+    """Numbers with NaN for null, which `to_numpy` alone takes several times as long to put in."""
+    column = column.cast(pl.Float64)
+    is_worth_it = column.has_nulls() and len(column) >= _LONG_COLUMN
+    return (column.fill_null(np.nan) if is_worth_it else column).to_numpy()

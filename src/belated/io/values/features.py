@@ -52,7 +52,7 @@ class Feature(NamedTuple):
 
 
 class FeatureReader:
-    """Turns the chunks of one input into frames. A feature has a column of floats there, one of
+    """Turns the chunks of one input into frames. A feature has a column of numbers there, one of
     strings, or both, under short names: polars would take a name such as "*" for a pattern."""
 
     def __init__(
@@ -101,6 +101,8 @@ class FeatureReader:
         elif column.dtype.is_temporal():
             numbers = pl.Series(seconds(column), nan_to_null=True)
             tally.dates += numbers.count()
+        elif column.dtype in (pl.Int32, pl.Int64) and not dialect.missing.numbers:
+            numbers = column  # which saves a copy
         elif is_number(column):
             numbers = column.cast(pl.Float64)
         else:

@@ -10,7 +10,15 @@ import polars as pl
 from belated.core.arrays import F64
 from belated.core.errors import shown
 from belated.io.table import Table
-from belated.io.values.cells import MISSING, Cell, Words, blank_out, is_categorical, is_number
+from belated.io.values.cells import (
+    MISSING,
+    Cell,
+    Words,
+    blank_out,
+    floats,
+    is_categorical,
+    is_number,
+)
 from belated.io.values.conventions import UNITS
 from belated.io.values.dialect import Dialect
 from belated.io.values.time_units import LAST_SERIAL, are_compact_dates, day_fractions, unit_by_size
@@ -167,12 +175,12 @@ def seconds(column: pl.Series) -> F64:
     """Dates and datetimes since 1970, times of day since midnight, durations as they are."""
     ticks = column.to_physical()
     if column.dtype == pl.Date:
-        return np.asarray(ticks, np.float64) * 86400
+        return floats(ticks) * 86400
     unit = getattr(column.dtype, "time_unit", "ns")
     if unit == "ns":
         ticks = ticks // 1000  # a float cannot hold the nanoseconds since 1970
     # NumPy divides exactly, as datetime.timestamp does; polars multiplies by the reciprocal.
-    return np.asarray(ticks.cast(pl.Float64), np.float64) / (1e3 if unit == "ms" else 1e6)
+    return floats(ticks) / (1e3 if unit == "ms" else 1e6)
 
 
 def date_and_time(dates: pl.Series, clocks: pl.Series) -> pl.Series:
