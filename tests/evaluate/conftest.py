@@ -20,13 +20,13 @@ def delivered(monkeypatch):
 def shrink(monkeypatch):
     """Call it, and from then on chunks have a few rows, and everything goes through the disk."""
 
-    def small(*arguments, **options):
-        return open_table(*arguments, **options | {"chunk_bytes": 600})
+    def shrink(scale=1):
+        def small(*arguments, **options):
+            return open_table(*arguments, **options | {"chunk_bytes": 600 * scale})
 
-    def shrink():
         for module in ("inputs", "predict"):
             monkeypatch.setattr(f"belated.evaluate.{module}.open_table", small)
-        sizes = {"IN_MEMORY_BYTES": 0, "RUN_BYTES": 1500, "_FEWEST_ROWS": 7}
+        sizes = {"IN_MEMORY_BYTES": 0, "RUN_BYTES": 1500 * scale, "_FEWEST_ROWS": 7 * scale}
         for name, size in (sizes | {"_PAGES_AT_ONCE": 3, "_MOST_RUNS": 4}).items():
             monkeypatch.setattr(f"belated.evaluate.external_sort.{name}", size)
 

@@ -241,7 +241,7 @@ def test_files_logs_and_the_disk_give_the_same(form, tmp_path, shrink):
         frame = pl.concat([rows, labels], how="diagonal").sort("time", maintain_order=True)
         options = asked
     frame.write_csv(path) if form == "csv" else frame.write_ndjson(path)
-    shrink()
+    shrink(scale=4)  # the first chunk still has no baseline
     cut = replay(path, **options, predictions=tmp_path / "out.parquet", keep_predictions=False)
     lines = pl.read_parquet(tmp_path / "out.parquet")
     assert_frame_equal(lines.drop("row", "label"), whole.predictions.drop("row", "label"))

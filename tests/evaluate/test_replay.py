@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 import belated
 from belated import InputWarning
 from belated.core.errors import ConfigError, InputError
+from belated.engine.engine import Engine
 
 pytestmark = pytest.mark.filterwarnings("ignore::belated.InputWarning")
 replay = partial(belated.replay, learner="dogd")
@@ -207,3 +208,37 @@ def test_a_row_whose_features_never_come_has_no_prediction():
 def test_bad_options(options, error, message):
     with pytest.raises(error, match=message):
         replay(stream(), **options)
+
+
+def test_columns_may_go_by_the_numbers_that_pandas_gives_them():
+    frame = pl.DataFrame({"0": ["a", "b"] * 20, "1": range(40), "2": [1.5, 2.5] * 20, "3": 7})
+    numbered = replay(frame, label=0, id=1, ignore=[3], known_ahead=[2])
+    named = replay(frame, label="0", id="1", ignore="3", known_ahead="2")
+    assert_frame_equal(numbered.predictions, named.predictions)
+    assert numbered.input["leaks"] == []
+
+
+def test_the_answers_of_one_call_are_bounded_by_the_models_classes_too(monkeypatch):
+    """The input has two classes, but each answer has a number for all that the model knows."""
+    cells = []
+
+    def apply(engine, events, real=Engine.apply):
+        cells.append((answers := real(engine, events)).proba.size)
+        return answers
+
+    monkeypatch.setattr(Engine, "apply", apply)
+    monkeypatch.setattr("belated.evaluate.deliver._ANSWER_CELLS", 1000)
+    replay(pl.DataFrame({"x": range(200), "label": [0, 1] * 100}), classes=range(50))
+    assert 0 < max(cells) <= 1000
+
+
+def test_a_feature_may_be_whole_numbers_in_one_file_and_floats_in_the_next(tmp_path):
+    parts = [
+        pl.DataFrame({"t": [4, 2], "x": pl.Series([2**40 + 1, None]), "label": ["a", "b"]}),
+        pl.DataFrame({"t": [3, 1], "x": [0.5, 1.5], "label": ["b", "a"]}),
+        pl.DataFrame({"t": [5, 0], "x": pl.Series([3, 4], dtype=pl.Int32), "label": ["b", "a"]}),
+    ]
+    for at, part in enumerate(parts):
+        part.write_parquet(tmp_path / f"{at}.parquet")
+    whole = replay(pl.concat(parts, how="vertical_relaxed"), event_time="t")
+    assert_frame_equal(replay(tmp_path, event_time="t").predictions, whole.predictions)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from belated.engine.engine import Engine
 from belated.engine.model import Model, engine_of
 from belated.evaluate.arrival.segment import Segment
 from belated.evaluate.predictions import Predictions
@@ -32,11 +33,10 @@ def deliver(
     longest = _EVENTS_A_CALL if advance is None else min(_EVENTS_A_CALL, _EVENTS_IN_SIGHT)
     if report is not None:
         longest = min(longest, report.segment_events)
-    asked = engine_of(next(iter(models.values()))).questions
+    engine = engine_of(next(iter(models.values())))
     for whole in segments:
-        outputs = max(len(whole.events.labels), 1) if asked.has_classes else 1
-        numbers = outputs * (1 + len(asked.within)) + len(asked.quantiles)
-        for segment in _cut(whole, min(longest, _ANSWER_CELLS // numbers)):
+        classes = len(whole.events.labels) if engine.questions.has_classes else 0
+        for segment in _cut(whole, min(longest, answers_at_once(engine, classes))):
             rows = report and report.before(segment)
             answers = {name: engine_of(its).apply(segment.events) for name, its in models.items()}
             if report and rows:
@@ -47,6 +47,13 @@ def deliver(
                 judge.add(segment, answers)
             if advance is not None:
                 advance(segment.events.id_hashes.size)
+
+
+def answers_at_once(engine: Engine, classes: int = 0) -> int:
+    """How many answers fit in a few tens of megabytes, for the model's classes or so many."""
+    horizons, levels = engine.questions.timing[:2]
+    outputs = max(len(engine.task.outputs), classes, 1)
+    return _ANSWER_CELLS // (outputs * (1 + len(horizons)) + len(levels))
 
 
 def _cut(segment: Segment, length: int) -> Iterator[Segment]:
@@ -60,7 +67,7 @@ def _cut(segment: Segment, length: int) -> Iterator[Segment]:
             segment.outcomes[rows],
             segment.label_times[rows],
             segment.is_censored[rows],
-            None if segment.frame is None else segment.frame[rows],
+            segment.frame[rows],
         )
         done = rows.stop
 

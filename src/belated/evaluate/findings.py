@@ -1,7 +1,6 @@
 """What a replay has to say about its input."""
 
 import difflib
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -13,6 +12,7 @@ from belated.evaluate.arrival.pairing import IdCounts
 from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.reading.clock import Clock
 from belated.evaluate.reading.codes import code_notes, history_notes
+from belated.evaluate.reading.columns import Columns
 from belated.evaluate.reading.ends import EndReader
 from belated.evaluate.reading.event_log import EventLog
 from belated.evaluate.reading.logs import Log
@@ -33,10 +33,10 @@ def findings(
     schedule: Schedule,
     default: Label | float | None,
     has_declared_classes: bool,
-    known_ahead: Sequence[str],
+    columns: Columns,
 ) -> dict[str, Any]:
     """The counts, leaks and notes that make `ReplayResult.input`."""
-    fair = set(map(folded, known_ahead))
+    fair = set(map(folded, columns.known_ahead))
     suspects = schedule.leaks.suspects(logs[0].features)
     leaks = {name: fault for name, fault in suspects.items() if folded(name) not in fair}
     notes = [leak_note(*leak) for leak in list(leaks.items())[:_NAMED_LEAKS]]
@@ -59,11 +59,13 @@ def findings(
     notes += (*logs[0].features.notes(), *labels.notes, *clock.notes)
     notes += _default_notes(None if has_declared_classes else default, labels.classes)
     notes += (note for log in logs for note in log.dialect.notes())
+    if not (columns.has_label or isinstance(logs[0], EventLog)):
+        notes += _duration_notes(logs, columns.label)
     counts = {"skipped_rows": logs[0].skipped, "retries": schedule.retries}
     return {**asdict(schedule.counts), **counts, "leaks": list(leaks), "notes": notes}
 
 
-def duration_notes(logs: list[Log], label: str) -> list[str]:
+def _duration_notes(logs: list[Log], label: str) -> list[str]:
     notes = []
     if logs[-1].finder.has_seen(label):  # survival data often says so which times are real ends
         notes.append(
@@ -180,8 +182,8 @@ def _id_notes(logs: list[Log], counts: IdCounts, labels: int) -> list[str]:
             fate = "A row that ends before it begins is answered, but neither learned nor scored."
         notes.append(
             f"{rows}: {count:,} of {logs[0].height:,} rows {_have(count)} a label time before the "
-            f"event time. {fate} If a time such "
-            "as 0 stands for never, name it with --missing; if dates lack a time of day, add one."
+            f"event time. {fate} If a time such as 0 stands for never, name it with --missing; if "
+            "dates lack a time of day, add one."
         )
     for log, other in zip(logs, reversed(logs), strict=True):
         if log.ids.pads_to:

@@ -14,6 +14,7 @@ from belated.engine.explain.explainer import Explanation
 from belated.engine.inputs.frames import read_feature
 from belated.engine.inputs.tables import answer_columns, feature_table
 from belated.engine.model import Model, engine_of
+from belated.evaluate.deliver import answers_at_once
 from belated.evaluate.external_sort import Spool, TempSpace
 from belated.evaluate.reading.columns import ColumnFinder
 from belated.evaluate.reading.nested import only_features
@@ -27,7 +28,6 @@ from belated.io.values.features import Feature, FeatureReader
 from belated.io.values.numbers import IN_DOUBT
 from belated.io.values.tally import at_most
 
-_ANSWER_CELLS = 1 << 22
 _QUANTITIES = ("number", "date")
 _NO_REASONS = "The model has had too few labels to give reasons, so their columns are empty."
 _Answer = Callable[[dict[str, Feature], pl.Series], pl.DataFrame]
@@ -71,7 +71,7 @@ def _by_schema(
 ) -> Iterator[pl.DataFrame]:
     """Each cell is read by itself, so that no row's answer depends on another row."""
     strays: dict[str, str] = {}
-    length = _rows_at_once(engine)
+    length = answers_at_once(engine)
     for table, names, rows in _chunks(engine, source, conventions, notes):
         rules = {name: _rule(engine, table, name, conventions) for name in names}
         for start in range(0, table.height, length):
@@ -134,7 +134,7 @@ def _by_inference(
     if dialect.commit():
         reader = read()
     notes += (*dialect.notes(), *reader.notes())
-    length = _rows_at_once(engine)
+    length = answers_at_once(engine)
     parts = (part for frame in spool.drain() for part in frame.iter_slices(length))
     return (answer(reader.features(part), part["row"]) for part in parts)
 
@@ -159,11 +159,6 @@ def _chunks(
         if not used:
             message = f"{source.name} has none of the model's features. Check its header."
         notes.append(message)
-
-
-def _rows_at_once(engine: Engine) -> int:
-    horizons, levels = engine.questions.timing[:2]
-    return _ANSWER_CELLS // (max(len(engine.task.outputs), 1) * (1 + len(horizons)) + len(levels))
 
 
 def _answers(

@@ -1,13 +1,14 @@
 """The answers of a replay, gathered as they come and given back in file order."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from belated.core.arrays import F64
 from belated.core.label import Label
 from belated.engine.inputs.events import Answers
 from belated.engine.inputs.questions import Questions
@@ -18,6 +19,12 @@ from belated.evaluate.external_sort import Cursor, Sorter, TempSpace
 from belated.evaluate.reading.carried import Kept
 
 _CODES = {"prediction": pl.Int16, "outcome": pl.Int16}
+# For each task, the columns of numbers that say how a row turned out.
+_TRUTHS: dict[str, dict[str, Callable[[Segment], F64]]] = {
+    "classification": {},
+    "regression": {"label": Segment.amounts},
+    "duration": {"duration": Segment.durations},
+}
 # The names that the predictions may have of their own, and those that polars takes for patterns.
 _TAKEN = re.compile(
     r"row|learner|prediction|label|duration|value|(p|q|within)_.*|mature|scored_as|weight|baseline"
@@ -40,9 +47,8 @@ class Predictions:
         self._classes = list(dict.fromkeys([*classes, *known])) if questions.has_classes else []
         self._shares = [f"p_{label}" for label in sorted(self._classes)]
         self._codes = _CODES if questions.has_classes else {}
-        self._has_amounts = questions.timing.has_amounts
-        truth = [] if questions.has_classes else ["label" if self._has_amounts else "duration"]
-        self._numbers = [*truth, *self._shares, *questions.columns(sorted(self._classes))]
+        self._truths = _TRUTHS[questions.task]
+        self._numbers = [*self._truths, *self._shares, *questions.columns(sorted(self._classes))]
         self._by_row = {name: Sorter(space, "row") for name in models}
         self._kept: dict[str, Kept] = {}
         for column in kept:
@@ -55,9 +61,11 @@ class Predictions:
 
     def add(self, segment: Segment, answers: Mapping[str, Answers]) -> None:
         kept = self._kept_of(segment.frame)
+        truths = {
+            name: pl.Series(of(segment), nan_to_null=True) for name, of in self._truths.items()
+        }
         for name, its in answers.items():
-            truth = _of_amounts if self._has_amounts else _of_durations
-            head = self._of_classes(segment, its) if self._codes else truth(segment)
+            head = self._of_classes(segment, its) if self._codes else truths
             columns = {"row": segment.rows, **head, **number_columns(its, sorted(self._classes))}
             self._by_row[name].add(pl.DataFrame(columns).with_columns(kept))
 
@@ -91,8 +99,7 @@ class Predictions:
                     lines = lines.hstack(annotations.take(frame.height).drop("row"))
                 yield lines
 
-    def _kept_of(self, frame: pl.DataFrame | None) -> list[pl.Series]:
-        assert frame is not None
+    def _kept_of(self, frame: pl.DataFrame) -> list[pl.Series]:
         return [its.of(frame).alias(f"kept {at}") for at, its in enumerate(self._kept.values())]
 
     def _of_classes(self, segment: Segment, answers: Answers) -> dict[str, Any]:
@@ -113,17 +120,3 @@ class Predictions:
         named = frame.select("row", learner=pl.lit(learner), **classes)
         kept = [frame[f"kept {at}"].alias(name) for at, name in enumerate(self._kept)]
         return named.hstack(frame.select(self._numbers)).hstack(kept)
-
-
-def _of_amounts(segment: Segment) -> dict[str, Any]:
-    amounts = np.asarray(segment.events.labels)[segment.outcomes]
-    amounts[segment.outcomes < 0] = np.nan
-    return {"label": pl.Series(amounts, nan_to_null=True)}
-
-
-def _of_durations(segment: Segment) -> dict[str, Any]:
-    """How long each row took in the end; null if it was censored, or is still open."""
-    events = segment.events
-    lasted = segment.label_times - events.times[~events.is_label]
-    lasted[segment.is_censored] = np.nan
-    return {"duration": pl.Series(lasted, nan_to_null=True)}

@@ -136,21 +136,20 @@ def replay(
     """
     stream = StreamSpec.asked(locals())
     on_disk = SpillSettings.parse(spill, spill_limit)
-    ignored, fair = ([its] if isinstance(its, str) else list(its) for its in (ignore, known_ahead))
     plan = Plan(
         sources=[frame_or_path] if labels is None else [frame_or_path, labels],
         layout=Layout(format, encoding, separator, header, sheet),
         conventions=Conventions(decimal, missing, time_format, time_zone),
         columns=Columns(
-            label,
-            id,
-            event_time,
-            label_time,
-            feature_time,
-            weight,
-            ignored,
-            censor_time,
-            known_ahead=fair,
+            label="label" if label is None else str(label),
+            id=_name(id),
+            event_time=_name(event_time),
+            label_time=_name(label_time),
+            feature_time=_name(feature_time),
+            censor_time=_name(censor_time),
+            weight=_name(weight),
+            ignore=_names(ignore),
+            known_ahead=_names(known_ahead),
             skips_untimed=skip_untimed,
         ),
         simulation=Simulation(delay, label_rate, late_features, seed),
@@ -162,7 +161,16 @@ def replay(
         learners={} if resume is not None and learner == "auto" else named_learners(learner),
         decisions=Decisions.parse(baseline, slice, keep, review_budget, cost),
         resume=resume,
-        key=None if key is None else str(key),
+        key=_name(key),
         outputs=Outputs.checked(save, predictions, report, [frame_or_path, labels], resume),
     )
     return run(plan, keep_predictions, progress)
+
+
+def _name(given: object) -> str | None:
+    """As text, since pandas numbers the columns of a table that has no header."""
+    return None if given is None else str(given)
+
+
+def _names(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else [*map(str, given)]

@@ -14,12 +14,11 @@ from belated.core.errors import ConfigError, InputWarning
 from belated.core.label import Label
 from belated.engine.inputs.events import TimeKind
 from belated.engine.model import Model, engine_of
-from belated.engine.settings import StreamSpec
 from belated.evaluate.arrival.event_order import EventSchedule
 from belated.evaluate.arrival.schedule import Schedule
 from belated.evaluate.deliver import deliver, progress_bar
 from belated.evaluate.external_sort import TempSpace
-from belated.evaluate.findings import duration_notes, file_notes, findings
+from belated.evaluate.findings import file_notes, findings
 from belated.evaluate.inputs import is_in_memory, read_inputs
 from belated.evaluate.models import saved_model
 from belated.evaluate.plan import Plan
@@ -41,8 +40,7 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
     asked, outputs = plan.decisions, plan.outputs
     asked.check(questions)
     is_wanted = keep_predictions or outputs.predictions is not None
-    stream = engine_of(saved).settings.stream if saved else StreamSpec.of(plan.settings.stream)
-    columns = asked.with_roles(plan.columns, stream.offset)
+    columns = asked.with_roles(plan.columns, questions.offset)
     columns = replace(columns, has_label=has_label, has_amounts=has_amounts, keeps_id=is_wanted)
     plan = replace(plan, columns=columns)
     # A frame that is in memory already gains nothing by going to disk.
@@ -50,7 +48,7 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
         with progress_bar("Reading", None, progress):
             logs = read_inputs(plan, saved, space)
             rows = logs[0].rows
-            if questions.timing.is_duration:
+            if not has_label:
                 _check_ends(plan, logs[-1])
             labels, declared = plan.settings.read_classes(logs[-1].labels, saved)
             clock = _clock(plan, logs, saved)
@@ -71,11 +69,7 @@ def run(plan: Plan, keep_predictions: bool, progress: bool) -> ReplayResult:
             order = EventSchedule if isinstance(logs[0], EventLog) else Schedule
             schedule = order(logs, labels, clock, draws, start, space)
         default = engine_of(next(iter(models.values()))).settings.default_label
-        found = findings(
-            logs, labels, clock, schedule, default, bool(declared), plan.columns.known_ahead
-        )
-        if questions.timing.is_duration and not isinstance(logs[0], EventLog):
-            found["notes"] += duration_notes(logs, plan.columns.label)
+        found = findings(logs, labels, clock, schedule, default, bool(declared), columns)
         for note in found["notes"]:
             warnings.warn(note, InputWarning, stacklevel=3)
         found["notes"] += file_notes(logs)

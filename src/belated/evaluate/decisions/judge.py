@@ -50,9 +50,7 @@ class Judge:
             name = folded(asked.baseline)
             self._baseline = carried.kept[name], carried.numbers[name]
             self._task.take_baseline(*self._baseline)
-        timeout, default = engine.settings.timeout, engine.settings.default_label
-        has_amounts = engine.questions.timing.has_amounts
-        self._reader = RowReader(rows, timeout and timeout.amount, default, has_amounts)
+        self._reader = RowReader(engine, rows)
         self._spools = {name: Spool(space) for name in models}
         self._slices: dict[str, dict[Any, int]] = {name: {} for name in asked.slices}
         self._clock = engine.now or 0.0  # before the first row
@@ -64,7 +62,6 @@ class Judge:
 
     def add(self, segment: Segment, answers: Mapping[str, Answers]) -> None:
         rows, frame = self._reader.read(segment), segment.frame
-        assert frame is not None
         if not frame.height:
             return
         times = np.maximum.accumulate(np.maximum(rows.times, self._latest))  # as the models' clock

@@ -283,7 +283,6 @@ class OfDurations(Task):
         self._youngest = -np.inf  # the time of the last row that neither ends nor is censored
 
     def facts(self, segment: Segment, rows: Rows, times: F64) -> Columns:
-        assert segment.frame is not None
         censored_at = segment.frame.get_column("censor_time", default=None)
         lost = np.full(times.size, self._timeout)
         if censored_at is not None:

@@ -76,11 +76,8 @@ class EventLog(Log):
         self._ignore, self._key = named.ignore, key
         self.keys: dict[str, None] = {}  # the first few in the input
         ignore = [*named.ignore, *(_FIELD + field for field in EVENT_FIELDS)]
-        columns = Columns(
-            "$.label", "$.id", weight="$.weight", ignore=ignore, known_ahead=named.known_ahead
-        )
-        columns = replace(columns, has_label=named.has_label, has_amounts=named.has_amounts)
-        columns = replace(columns, carried=named.carried, keeps_id=named.keeps_id)
+        columns = replace(named, event_time=None, label_time=None, feature_time=None)
+        columns = replace(columns, label="$.label", id="$.id", weight="$.weight", ignore=ignore)
         events = replace(source, read=lambda: self._events(source))
         super().__init__(events, columns, conventions, known, space, has_rows=True, has_labels=True)
 

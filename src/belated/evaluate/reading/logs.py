@@ -154,9 +154,8 @@ class Log:
                 if isinstance(self.labels, EndReader) and self.has_label_times:
                     read["code"][np.isnan(read["label_time"])] = -1  # a placeholder is no end
                 if isinstance(self.labels, AmountReader) and self.has_label_times:
-                    is_due = ~np.isnan(read["label_time"]) & np.isnan(
-                        read.get("censor_time", np.nan)
-                    )
+                    is_due = ~np.isnan(read["label_time"])
+                    is_due &= np.isnan(read.get("censor_time", np.nan))
                     self.timed_gaps += int(np.count_nonzero(is_due & (read["code"] < 0)))
             yield frame.with_columns(row=pl.int_range(at, at + frame.height), **read)
             at += frame.height

@@ -51,11 +51,10 @@ class Report(ABC):
     """
 
     def __init__(self, models: Mapping[str, Model], rows: int, title: str) -> None:
-        stats = next(iter(models.values())).stats()
+        engine = engine_of(next(iter(models.values())))
         self.segment_events = min(max(rows // _SEGMENTS, 32), 1 << 16)
-        self._input_rows, self._earlier_rows, self._title = rows, stats["rows"], title
-        has_amounts = stats["task"] == "regression"
-        self._reader = RowReader(rows, stats["timeout"], stats["default_label"], has_amounts)
+        self._input_rows, self._earlier_rows, self._title = rows, engine.rows, title
+        self._reader = RowReader(engine, rows)
         self._models, self._timeline, self._presence = models, Timeline(rows), Presence(rows)
 
     def before(self, segment: Segment) -> Rows:
@@ -105,13 +104,16 @@ class Report(ABC):
         sample = engine_of(self._models[learner]).task.sample()
         return {"curves": curves_section(sample, learner, self._timeline.clock)} if sample else {}
 
+    def _target(self, stats: Mapping[str, Any]) -> str:
+        """What is predicted, in a word or two."""
+        return str(stats["task"])
+
     def _facts(self, metrics: Metrics) -> list[str]:
         timeline, stats = self._timeline, next(iter(metrics.values()))["stats"]
-        classes = counted(len(stats["classes"]), "class", "classes")
         facts = [
             counted(self._input_rows, "row"),
             counted(len(self._presence.features.names), "feature"),
-            classes if stats["task"] == "classification" else stats["task"],
+            self._target(stats),
         ]
         if timeline.has_dates:
             facts.append(f"{timeline.date(0)} to {timeline.date(timeline.count)}")
@@ -186,6 +188,9 @@ class _OfLabels(Report, Generic[_Fit]):
 
 class _OfClasses(_OfLabels[Calibration]):
     scoring = OF_CLASSES
+
+    def _target(self, stats: Mapping[str, Any]) -> str:
+        return counted(len(stats["classes"]), "class", "classes")
 
     def _new_fit(self) -> Calibration:
         return Calibration()

@@ -9,6 +9,7 @@ import numpy as np
 
 from belated.core.arrays import BOOL, F64, I64, U64
 from belated.core.label import Label
+from belated.engine.engine import Engine
 from belated.engine.inputs.events import Answers, Events, TimeKind
 from belated.engine.inputs.labels import MAX_AMOUNT
 from belated.engine.metrics.scores import FLOOR
@@ -68,9 +69,9 @@ class Rows:
 class RowReader:
     """Reads segments in order, and follows the engine's rules on which rows are scored."""
 
-    def __init__(
-        self, rows: int, timeout: float | None, default_label: Any, has_amounts: bool
-    ) -> None:
+    def __init__(self, engine: Engine, rows: int) -> None:
+        timeout, has_amounts = engine.settings.timeout, engine.questions.timing.has_amounts
+        default_label: Any = engine.settings.default_label
         self.classes: list[Label] = _size_names() if has_amounts else []
         self._numbers: dict[Label, int] = {}
         self._rows, self._count = rows, 0
@@ -80,12 +81,12 @@ class RowReader:
             self._default = (
                 int(_sizes(np.array(default_label))) if has_amounts else self._number(default_label)
             )
-        self._timeout = np.inf if timeout is None or default_label is not None else timeout
+        self._timeout = np.inf if timeout is None or default_label is not None else timeout.amount
 
     def read(self, segment: Segment) -> Rows:
         events, is_row = segment.events, ~segment.events.is_label
         sources, times = events.sources[is_row], events.times[is_row]
-        amounts = _amounts(segment) if self._has_amounts else None
+        amounts = segment.amounts() if self._has_amounts else None
         outcomes = self._classes_of(segment) if amounts is None else _sizes(amounts)
         outcomes[segment.is_censored] = -1
         waits = np.where(outcomes < 0, np.nan, segment.label_times - times)
@@ -133,12 +134,6 @@ class RowReader:
             self._numbers[label] = len(self.classes)
             self.classes.append(label)
         return self._numbers[label]
-
-
-def _amounts(segment: Segment) -> F64:
-    return np.where(
-        segment.outcomes < 0, np.nan, np.asarray(segment.events.labels)[segment.outcomes]
-    )
 
 
 def class_probabilities(answers: Answers, classes: list[Label], wanted: I64) -> F64:

@@ -2,15 +2,21 @@
 
 from html import escape
 
-from belated.evaluate.report.scoring import scoring_of
+from belated.evaluate.report.scoring import OF_AMOUNTS, OF_CLASSES, scoring_of
 from belated.evaluate.report.section import Metrics
 from belated.evaluate.report.wording import DURATION_SCORES, KAPLAN_MEIER
+
+_FIGURES = {
+    "classification": OF_CLASSES.figures,
+    "regression": OF_AMOUNTS.figures,
+    "duration": DURATION_SCORES,
+}
 
 
 def summary_html(rows: int, metrics: Metrics) -> str:
     first = next(iter(metrics.values()))
     scoring, baselines = scoring_of(first), first["baselines"].items()
-    figures = DURATION_SCORES if first["stats"]["task"] == "duration" else scoring.figures
+    figures = _FIGURES[first["stats"]["task"]]
     scores = {**metrics, **{scoring.baselines.get(it, KAPLAN_MEIER): its for it, its in baselines}}
     header = "".join(f"<th>{title}</th>" for title in ("Learner", *figures.values()))
     body = "".join(

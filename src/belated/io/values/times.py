@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from belated.core.arrays import F64

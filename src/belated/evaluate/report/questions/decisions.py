@@ -46,6 +46,12 @@ _VERDICTS = {  # in a word, and as the start of a sentence
     "too_early": ("Too few rows", "It is too early to tell"),
     "reversed": ("Not comparable", "It cannot be told, since the baseline ranks backwards"),
 }
+_RULES = {  # by the ending of their figures' keys
+    "": "At a budget, each row met a threshold that was set from earlier scores alone, as a "
+    "running model's stats give it. ",
+    "_by_cost": "With no budget, a row is flagged if the expected cost of a miss exceeds that of a "
+    "false alarm. ",
+}
 _UNEQUAL = 1.25  # times as many rows flagged
 
 
@@ -83,9 +89,8 @@ def _baseline_section(found: _Found, best: str, _: _Found) -> Section:
     answer = f"{start}: {figures}" if parts else start
     if its["verdict"] == "too_early":
         answer = f"{start}: {counted(its['rows'], 'mature row')}"
-        answer += (
-            "" if its["positives"] is None else f" with {counted(its['positives'], 'positive')}"
-        )
+        if its["positives"] is not None:
+            answer += f" with {counted(its['positives'], 'positive')}"
         answer += " cannot tell a lead from noise"
     elif later := keys and its["difference"][keys[0]]["after_cold_start"]:
         # The verdict goes by this gap, and the figures of all rows may say the opposite.
@@ -150,9 +155,8 @@ def _threshold_section(found: _Found, best: str, curves: _Found) -> Section:
         if gap := its.get("difference", {}).get("saved" + suffix):
             way = "less" if gap["estimate"] < 0 else "more"
             answer += f", {_write('saved', abs(gap['estimate']))} {way} than {theirs}"
-            answer += ", which is within the noise" * (
-                gap["low"] is None or gap["low"] * gap["high"] <= 0
-            )
+            if gap["low"] is None or gap["low"] * gap["high"] <= 0:
+                answer += ", which is within the noise"
     if its.get("threshold") is not None:
         answer += f"; by the latest scores, flag above {its['threshold']:.6g}"
     body: list[Part] = []
@@ -168,15 +172,8 @@ def _threshold_section(found: _Found, best: str, curves: _Found) -> Section:
             if any(apart := [gaps.get(key + ending) for key in keys]):
                 lines.append(["difference", *map(_gap, keys, apart)])
         body.append(Table([title, *(_OF_FLAGS[key] for key in keys)], lines))
-    method = (
-        "At a budget, each row met a threshold that was set from earlier scores alone, as a "
-        "running model's stats give it. "
-        * bool(budget)
-        + "With no budget, a row is flagged if the expected cost of a miss exceeds that of a false "
-        "alarm. "
-        * bool(found["cost"])
-        + f"The figures are those of {counted(its['rows'], 'mature row')}."
-    )
+    method = "".join(_RULES[ending] for ending in rules)
+    method += f"The figures are those of {counted(its['rows'], 'mature row')}."
     if "precision" + suffix in model:
         positive = found["positive_class"]
         what = "a row that ends within the first horizon" if positive is None else named(positive)

@@ -20,7 +20,8 @@ def importance_section(models: Mapping[str, Model], best: str, metrics: Metrics)
     found = {name: importance(engine_of(models[name])) for name in dict.fromkeys([best, *models])}
     its, stats = found[best], metrics[best]["stats"]
     if its is None or stats["completed"] + stats["defaulted"] < _FEWEST_LABELS:
-        needs = "features, two classes" if stats["task"] == "classification" else "features"
+        has_classes = engine_of(models[best]).questions.has_classes
+        needs = "features, two classes" if has_classes else "features"
         return Section(f"It cannot be told: that takes {needs} and more labelled rows.")
     means = {name: float(sizes.mean()) for name, sizes in its.sizes.items() if name != REST}
     answer = f"No single feature moves the answers of {named(best)}."

@@ -9,6 +9,7 @@ from belated.core.arrays import F64, I64
 from belated.core.label import Label
 from belated.engine.inputs.labels import MAX_CLASSES
 from belated.evaluate.report.rows import Rows
+from belated.evaluate.report.scoring import OF_AMOUNTS, scoring_of
 from belated.evaluate.report.section import Cell, Chart, Metrics, Part, Section, Table, Tile
 from belated.evaluate.report.wording import counted, duration, legible, named, percent
 
@@ -81,7 +82,7 @@ def waits_section(
     rows = labels + tally.never[: len(classes)]
     order = np.argsort(-rows, stable=True)[: np.count_nonzero(rows)]
     stats = metrics[best]["stats"]
-    has_sizes, drawn = stats["task"] == "regression", order[labels[order] > 0][:_DRAWN]
+    has_sizes, drawn = scoring_of(metrics[best]) is OF_AMOUNTS, order[labels[order] > 0][:_DRAWN]
     noun = "amounts of" if has_sizes else "class"
     if has_sizes:  # the commonest, from the least up
         order[:_LISTED].sort()
