@@ -313,3 +313,13 @@ def test_the_command_prints_tables_and_json(tmp_path):
     assert f"saves {model['saved']:.4g} against doing nothing" in text
     assert "up to 2023-" in text  # the times are seconds since 1970
     assert "\x1b" not in text
+
+
+@pytest.mark.filterwarnings("ignore::belated.InputWarning")
+def test_a_files_slices_are_read_as_its_categories_are(write):
+    cells = ["Caf\u00e9", " Cafe\u0301 ", "Bar", "Bar\u00a0", " ", ""]
+    rows = "".join(f"{at % 5},{cells[at % 6]},{at % 2}\n" for at in range(120))
+    result = replay(write(f"x,shop,label\n{rows}"), learner="dogd", slice="shop")
+    lines = result.decisions["learners"]["dogd"]["slices"]["shop"]
+    assert {line["value"] for line in lines} == {"Caf\u00e9", "Bar", None}
+    assert result.predictions["shop"].n_unique() == 3

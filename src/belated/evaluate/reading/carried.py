@@ -12,7 +12,7 @@ from belated.core.errors import shown
 from belated.evaluate.reading.columns import ColumnFinder, Columns
 from belated.io.names import folded
 from belated.io.table import Table
-from belated.io.values.cells import Cell, floats, is_categorical, nulls
+from belated.io.values.cells import Cell, blank_out, floats, is_categorical, nulls, tidy
 from belated.io.values.dialect import Dialect
 from belated.io.values.features import FeatureReader, as_categories
 from belated.io.values.times import seconds
@@ -35,6 +35,7 @@ class Kept:
         self.distinct: dict[Any, Cell] = {}  # the first few values, each with its first cell
         self._parts: dict[pl.DataType, str] = {}  # chunks may differ in their type
         self._numerals = [*_NUMERALS]
+        self.is_slice = False  # a text file's cells are then tidied, as a feature's are
 
     def keep_apart(self) -> None:
         """Its values name things, as the versions 1.1 and 1.10 do, so none becomes a float."""
@@ -42,12 +43,14 @@ class Kept:
 
     def read(self, table: Table, most_distinct: int) -> dict[str, pl.Series]:
         ((name, given),) = table.columns.items()
-        column = _plain(given)
+        column, has_cells = _plain(given), table.is_text and given.dtype == pl.String
+        if self.is_slice and has_cells:
+            column = blank_out(cells := tidy(column), cells == "")
         if not column.count():
             return {}
         if column.dtype == pl.String:
             fitting = (it for it in self._numerals if column.str.contains(_NUMERALS[it]).all())
-            self._numerals = [*fitting] if table.is_text and given.dtype == pl.String else []
+            self._numerals = [*fitting] if has_cells else []
         if most_distinct and len(self.distinct) <= most_distinct:
             for row in column.arg_unique().head(most_distinct + 2):
                 if (value := column[row]) is not None and value not in self.distinct:
@@ -107,9 +110,12 @@ class Carried:
         self.kept: dict[str, Kept] = {}  # by its folded name, as is `numbers`
         self.numbers: dict[str, Numbers] = {}
         for at, (name, flag) in enumerate(self._wanted):
-            self.kept.setdefault(folded(name), Kept(name.removeprefix("$."), f"{PREFIX}{at}"))
+            kept = self.kept.setdefault(
+                folded(name), Kept(name.removeprefix("$."), f"{PREFIX}{at}")
+            )
+            kept.is_slice |= flag == "--slice"
             if flag in ("--id", "--slice"):
-                self.kept[folded(name)].keep_apart()
+                kept.keep_apart()
             if flag in ("--baseline", "--cost"):
                 self.numbers.setdefault(folded(name), Numbers(dialect, f"{PREFIX}{at}"))
 
