@@ -114,7 +114,8 @@ class AutoLearner(Learner):
 
     def parked(self, paths: list[str]) -> list[str]:
         """The rows in memory carry all that is learned from waits and from the answers given."""
-        return [path for path in paths if path.endswith(".row_encoding")]
+        # A row comes back under another number, and must still find its entries in the buffers.
+        return [path for path in paths if path.endswith((".row_encoding", ".row_entry"))]
 
     def verify(self) -> None:
         sizes = {axis: n for state in self.walk() for axis, n in state.sizes.items()}
