@@ -11,7 +11,7 @@ from weakref import finalize
 import numpy as np
 
 from belated.core.arrays import I32, U64
-from belated.core.jit.compiled import kernel
+from belated.core.jit.compiled import bind, kernel
 from belated.core.random import scramble
 from belated.engine import hash_table
 from belated.engine.features.vocabulary import most_cells
@@ -37,6 +37,14 @@ _IN_A_HURRY = 1 << 20  # finished rows that one `advance` deletes
 def buffer_bytes(memory: int) -> int:
     """Each of the store's two write buffers."""
     return min(max(memory // _BUFFER_SHARE, _SMALLEST), _LARGEST)
+
+
+def compile_kernels() -> None:
+    """Ahead of the first overflow, for a caller that must not keep an event waiting."""
+    join, id_hashes = Join(), np.empty(0, np.uint64)
+    bind(_list_unknown, join, Inbox(), 0, id_hashes)
+    bind(_keep_undocked, join, id_hashes)
+    bind(_admit, join, id_hashes)
 
 
 class Spill:

@@ -12,6 +12,7 @@ from belated.core.errors import BelatedError, ConfigError
 from belated.core.label import Label
 from belated.engine.engine import Engine
 from belated.engine.snapshot import container
+from belated.engine.spill import spill
 from belated.live.errors import StateError
 from belated.live.journal.checkpoints import digest_of
 from belated.live.journal.folder import StateFolder
@@ -65,6 +66,7 @@ def _apply(
     settings = reconcile(settings, options, bool(records or saved), bool(saved or not stored), last)
     if settings.spill_limit:
         folder.spill.claim()
+        spill.compile_kernels()
     for member in settings.members:
         prepare(settings, member)
     if records and stored and stored.members[0] != settings.members[0]:
@@ -140,9 +142,8 @@ def _warm_up(engine: Engine) -> None:
         warnings.simplefilter("ignore")
         try:
             for row in range(200):
-                engine.observe(
-                    row, {"number": row % 7, f"text {row // 100}": str(row % 5)}, row, None
-                )
+                features = {"number": row % 7, f"text {row // 100}": str(row % 5)}
+                engine.observe(row, features, row, None)
                 engine.label(row - 3, labels[row % len(labels)], row)
             engine.censor(199, 199)
             engine.predict({"number": 1.0})
