@@ -42,7 +42,7 @@ def _options(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Online classification when labels come late, rarely, first or never."""
+    """Online learning when labels come late, rarely, first or never."""
 
 
 def main() -> None:
