@@ -59,8 +59,10 @@ class Connection:
         return self._request("POST", path, body)
 
     def close(self) -> None:
-        for connection in self._idle.pop(os.getpid(), ()):
-            connection.close()
+        idle = self._idle.get(os.getpid(), [])
+        with suppress(IndexError):
+            while True:
+                idle.pop().close()  # out of the list first, or another thread could be using it
 
     def __del__(self) -> None:
         with suppress(AttributeError):  # it was refused as it was made
