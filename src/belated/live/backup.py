@@ -41,7 +41,8 @@ def read_model(
         records = {record.name: record for record in journal.records()}
         if key not in records:
             some = ", ".join(shown(name) for name in sorted(records)[:5])
-            remedy = f"Give a --key that it has, such as {some}." if some else "It is empty."
+            remedy = f"Give belated export a --key that it has, such as {some}."
+            remedy = remedy if records else "It is empty."
             raise ConfigError(f"{state} has no model for {key_named(key)}. {remedy}")
         alone = replace(settings, members=(member,))
         engine = recover(records[key], alone, folder, journal).champion
@@ -87,11 +88,10 @@ def back_up(state: Path, target: Path) -> None:
             ) from error
         finally:
             shutil.rmtree(draft.path, ignore_errors=True)
+        copy = StateFolder(target, folder.spill)
         for name, record in damaged.items():
             try:
-                recover(
-                    record, journal.settings(), StateFolder(target, folder.spill), journal
-                ).close()
+                recover(record, journal.settings(), copy, journal).close()
             except StateError as error:
                 raise StateError(
                     f"{target} was written, but cannot restore {key_named(name)}, whose files in "

@@ -15,8 +15,8 @@ from belated.core.errors import BelatedError, InputError, SpillError, shown
 from belated.engine.inputs.events import TimeKind
 from belated.live.errors import TransientError
 from belated.live.ingest import times
-from belated.live.ingest.events import Envelope, Event, canonical, digests, read_event
-from belated.live.ingest.outcomes import Outcome, Status, answer, failed, repeated
+from belated.live.ingest.events import Advance, Envelope, Event, canonical, digests, read_event
+from belated.live.ingest.outcomes import ADVANCED, Outcome, Status, answer, failed, repeated
 from belated.live.ingest.times import Moment
 from belated.live.journal.records import Entry, Receipt, Run
 from belated.live.journal.retries import RetryWindow
@@ -88,8 +88,9 @@ class Group:
             with self._changing(key, models):
                 self._add_run(key, models, [self._apply_own(models, move)], 0)
 
-    def advance_to(self, asked: Event, reply: bytes) -> Outcome:
-        """Move a key's clock as a sender asks. Only its time, key and event_id count."""
+    def advance_to(self, advance: Advance) -> Outcome:
+        """Move a key's clock as a sender asks."""
+        asked = advance.as_event()
         identity, content = digests(asked, canonical(asked))
         known = self._retries.find([identity]).get(identity)
         if known and (outcome := repeated(asked, content, *known)):
@@ -110,9 +111,9 @@ class Group:
                 key.is_dirty = False
                 return failed(error)
         self._new_identities.append(identity)
-        self._new_receipts.append((content, reply))
+        self._new_receipts.append((content, ADVANCED))
         self._add_run(key, models, [entry], 0)
-        return Outcome(_ACCEPTED, reply)
+        return Outcome(_ACCEPTED, ADVANCED)
 
     def put(self) -> None:
         """Inside the transaction."""

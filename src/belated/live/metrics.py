@@ -69,15 +69,26 @@ _MODEL_SCORES = (
     "recent_predicted",
     "recent_observed",
 )
-_OF_LEVELS = {
-    "below": "The share of amounts below this quantile",
-    "coverage": "The share of amounts at or below it",
-}
-_OF_HORIZONS = {
-    "brier": "The Brier score of its chances by this horizon",
-    "baseline_brier": "That of the Kaplan-Meier baseline",
-    "predicted": "The mean chance that it gave a row of ending by this horizon",
-    "observed": "The share of rows that did",
+# By the series' prefix: their part of the metrics, their own label, and their figures.
+_BREAKDOWNS = {
+    "within": (
+        "within",
+        "horizon",
+        {
+            "brier": "The Brier score of its chances by this horizon",
+            "baseline_brier": "That of the Kaplan-Meier baseline",
+            "predicted": "The mean chance that it gave a row of ending by this horizon",
+            "observed": "The share of rows that did",
+        },
+    ),
+    "quantile": (
+        "levels",
+        "level",
+        {
+            "below": "The share of amounts below this quantile",
+            "coverage": "The share of amounts at or below it",
+        },
+    ),
 }
 
 
@@ -113,10 +124,8 @@ class _StoreCollector(Collector):
 
     def _of_models(self) -> Iterator[Metric]:
         with self._store.lock:
-            champion, by_key = (
-                self._store.settings.members[0],
-                self._store.resident_stats(KEYS_SHOWN),
-            )
+            champion = self._store.settings.members[0]
+            by_key = self._store.resident_stats(KEYS_SHOWN)
         models = [
             ([key, name, "champion" if its is stats else "challenger"], _flat(its))
             for key, stats in by_key.items()
@@ -137,32 +146,21 @@ class _StoreCollector(Collector):
             for code in CODES:
                 health.add_metric([*labels, code], code in found)
         yield health
-        yield from _of_horizons(models)
-        yield from _of_levels(models)
+        yield from _breakdowns(models)
 
 
-def _of_horizons(models: list[tuple[list[str], dict[str, Any]]]) -> Iterator[Metric]:
+def _breakdowns(models: list[tuple[list[str], dict[str, Any]]]) -> Iterator[Metric]:
     """With classes, a row has ended once it is reported as any of them."""
-    for name, text in _OF_HORIZONS.items():
-        names = [*_MODEL_LABELS, "horizon"]
-        family = GaugeMetricFamily(f"belated_model_within_{name}", text, labels=names)
-        for labels, figures in models:
-            for horizon, its in figures["metrics"].get("within", {}).items():
-                if (value := its[name]) is not None:
-                    total = sum(value.values()) if isinstance(value, dict) else value
-                    family.add_metric([*labels, horizon], total)
-        yield family
-
-
-def _of_levels(models: list[tuple[list[str], dict[str, Any]]]) -> Iterator[Metric]:
-    for name, text in _OF_LEVELS.items():
-        names = [*_MODEL_LABELS, "level"]
-        family = GaugeMetricFamily(f"belated_model_quantile_{name}", text, labels=names)
-        for labels, figures in models:
-            for level, its in figures["metrics"].get("levels", {}).items():
-                if its[name] is not None:
-                    family.add_metric([*labels, level], its[name])
-        yield family
+    for prefix, (part, label, texts) in _BREAKDOWNS.items():
+        for name, text in texts.items():
+            names = [*_MODEL_LABELS, label]
+            family = GaugeMetricFamily(f"belated_model_{prefix}_{name}", text, labels=names)
+            for labels, figures in models:
+                for place, its in figures["metrics"].get(part, {}).items():
+                    if (value := its[name]) is not None:
+                        total = sum(value.values()) if isinstance(value, dict) else value
+                        family.add_metric([*labels, place], total)
+            yield family
 
 
 def _of_amounts(metrics: dict[str, Any]) -> dict[str, float | None]:
@@ -170,9 +168,8 @@ def _of_amounts(metrics: dict[str, Any]) -> dict[str, float | None]:
     found = {"baseline_mae": metrics["baselines"].get("running_mean", {}).get("mae")}
     for name in ("mae", "coverage", "predicted", "observed"):
         if windows := [it for it in metrics["over_time"] if it.get(name) is not None][-2:]:
-            found[f"recent_{name}"] = fmean(
-                *([it[key] for it in windows] for key in (name, "weight"))
-            )
+            weights = [it["weight"] for it in windows]
+            found[f"recent_{name}"] = fmean([it[name] for it in windows], weights)
     return found
 
 

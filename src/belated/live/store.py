@@ -16,7 +16,7 @@ from belated.engine.inputs.events import TimeKind
 from belated.live.errors import StateError, TransientError, Unwritable
 from belated.live.group import Group
 from belated.live.ingest import times
-from belated.live.ingest.events import Envelope, Event, read_query, read_row_query, read_why
+from belated.live.ingest.events import Advance, Envelope, read_query, read_row_query, read_why
 from belated.live.ingest.outcomes import Outcome, Status, answer, failed, not_pending, reasons
 from belated.live.journal.folder import StateFolder
 from belated.live.journal.outbox import outputs_of
@@ -102,12 +102,12 @@ class Store:
             self._counts.update(["retried" if it.is_retry else it.status for it in outcomes])
             return outcomes
 
-    def advance(self, asked: Event, reply: bytes) -> Outcome:
-        """Move a key's clock to the event's time, and commit that with the `reply` for retries."""
+    def advance(self, asked: Advance) -> Outcome:
+        """Move a key's clock, and commit that."""
         with self.lock:
             self._check_open()
             with self._group() as group:
-                outcome = group.advance_to(asked, reply)
+                outcome = group.advance_to(asked)
                 if group.runs:
                     self._commit(group)
             return outcome

@@ -21,13 +21,11 @@ from belated.core.errors import ConfigError, InputError, shown
 from belated.engine.explain.explainer import compile_kernels
 from belated.live import challengers, metrics, page
 from belated.live.http import openapi
-from belated.live.http.bodies import BodyReader, split_batch
+from belated.live.http.bodies import MAX_BATCH, BodyReader, split_batch
 from belated.live.http.guard import Guard
 from belated.live.http.queue import CommitQueue
 from belated.live.http.replies import (
     CODES,
-    Advance,
-    Advanced,
     Health,
     Key,
     KeyPage,
@@ -36,7 +34,7 @@ from belated.live.http.replies import (
     as_problem,
     reply,
 )
-from belated.live.ingest.events import read_row_query
+from belated.live.ingest.events import Advance
 from belated.live.ingest.outcomes import Outcome
 from belated.live.store import Store
 
@@ -44,6 +42,7 @@ _Handler = Callable[[Request], Awaitable[Response]]
 _Batched = Callable[[list[bytes]], Awaitable[list[Outcome]]]
 _Body = TypeVar("_Body")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_EXPLAINED_AT_ONCE = 20  # rows of a batch. Each takes far longer than an event does
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -133,15 +132,22 @@ class App:
 
         return Route(path, endpoint, methods=[method])
 
-    def _reading(self, answer: Callable[[bytes], Outcome]) -> _Handler:
-        async def answer_all(rows: list[bytes]) -> list[Outcome]:
-            return await self._queue.read(lambda: [*map(answer, rows)], len(rows))
+    async def _read(
+        self, answer: Callable[[bytes], Outcome], at_once: int, rows: list[bytes]
+    ) -> list[Outcome]:
+        """Other requests get their turn after each `at_once` rows."""
+        outcomes: list[Outcome] = []
+        for start in range(0, len(rows), at_once):
+            part = rows[start : start + at_once]
+            outcomes += await self._queue.read(partial(list, map(answer, part)), len(part))
+        return outcomes
 
-        return partial(self._post, answer_all)
+    def _reading(self, answer: Callable[[bytes], Outcome], at_once: int = MAX_BATCH) -> _Handler:
+        return partial(self._post, partial(self._read, answer, at_once))
 
     async def _explain(self, request: Request) -> Response:
         await asyncio.to_thread(compile_kernels)  # beside the queue: the first time takes seconds
-        return await self._reading(self._store.explain)(request)
+        return await self._reading(self._store.explain, _EXPLAINED_AT_ONCE)(request)
 
     async def _stats(self, request: Request) -> Response:
         key, budget = request.query_params.get("key", ""), request.query_params.get("review_budget")
@@ -177,10 +183,7 @@ class App:
         return handler
 
     async def _advance(self, asked: Advance) -> Response:
-        event = read_row_query(msgspec.json.encode(msgspec.structs.asdict(asked) | {"id": 0}))
-        event.event_id = None if event.event_id is None else str(event.event_id)
-        done = msgspec.json.encode(Advanced(True))
-        outcome = await self._queue.read(lambda: self._store.advance(event, done))
+        outcome = await self._queue.read(lambda: self._store.advance(asked))
         return reply(_status(outcome), outcome.body)
 
     async def _add(self, asked: challengers.Addition) -> Response:

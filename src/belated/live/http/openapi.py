@@ -16,9 +16,9 @@ from belated.live.challengers import (
     Removal,
 )
 from belated.live.http.bodies import MAX_BATCH
-from belated.live.http.replies import JSON, Advance, Advanced, Health, KeyPage, Refusal, Stats
-from belated.live.ingest.events import FeatureValues, LabelValue, RowId, Why, documented
-from belated.live.ingest.outcomes import Accepted, Answer, Error, NotPending, Reasons
+from belated.live.http.replies import JSON, Health, KeyPage, Refusal, Stats
+from belated.live.ingest.events import Advance, FeatureValues, LabelValue, RowId, Why, documented
+from belated.live.ingest.outcomes import Accepted, Advanced, Answer, Error, NotPending, Reasons
 
 MAX_KEYS_PER_PAGE = 1000
 

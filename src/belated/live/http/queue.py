@@ -75,9 +75,8 @@ class CommitQueue:
             while self._waiting:
                 await self._gather()
                 await self._commit_group()
-                await asyncio.sleep(
-                    0
-                )  # the replies go out, so their clients may join the next group
+                # The replies go out, so that their clients may join the next group.
+                await asyncio.sleep(0)
         finally:
             self._committing = None
 

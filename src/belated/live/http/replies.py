@@ -33,18 +33,6 @@ class Refusal(Reply):
     status: Annotated[int, documented(enum=sorted(CODES.values()))]
 
 
-class Advance(Reply):
-    """A request to move a key's clock."""
-
-    time: int | float | str
-    key: int | str | None = None
-    event_id: int | str | None = None
-
-
-class Advanced(Reply):
-    accepted: Annotated[bool, documented(const=True)]
-
-
 class Key(Reply):
     key: str
     in_memory: bool

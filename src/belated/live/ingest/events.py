@@ -78,6 +78,20 @@ class Why(Query):
     of: Annotated[bool | int | float | str | None, Meta(description="A class or horizon")] = None
 
 
+class Advance(Struct, forbid_unknown_fields=True):
+    """A request to move a key's clock."""
+
+    time: int | float | str
+    key: int | str | None = None
+    event_id: int | str | None = None
+
+    def as_event(self) -> Event:
+        """Which stands for it among retries. No real one lacks features, label and censoring."""
+        key = None if self.key is None else _name(self.key, "key") or None
+        event_id = None if self.event_id is None else _event_id(self.event_id)
+        return Event(0, time=self.time, key=key, event_id=event_id)
+
+
 _Kind = TypeVar("_Kind", bound=Query)
 _whys = msgspec.json.Decoder(Why)
 _events, _queries = msgspec.json.Decoder(Event), msgspec.json.Decoder(Query)
@@ -107,9 +121,7 @@ def read_event(raw: bytes, has_amounts: bool = False) -> Event:
         what = "A censoring" if event.censored else "A label"
         raise InputError(f"{what} has no weight. Give the weight with the row's features.")
     if event.event_id is not None:
-        event.event_id = _name(event.event_id, "event_id")
-        if not event.event_id:
-            raise InputError("The event_id is empty. Give each event its own, or leave it out.")
+        event.event_id = _event_id(event.event_id)
     return event
 
 
@@ -120,12 +132,12 @@ def read_query(raw: bytes) -> Query:
     return query
 
 
-def read_row_query(raw: bytes) -> Event:
+def read_row_query(raw: bytes) -> Query:
     """A request for a pending row's present chances."""
     query = _read(raw, _queries)
     if query.id is None or query.features is not None or query.label not in (UNSET, None):
         raise InputError('Name a row that is pending, and send nothing of it: {"id": ...}.')
-    return Event(query.id, time=query.time, key=query.key, event_id=query.event_id)
+    return query
 
 
 def read_why(raw: bytes) -> Why:
@@ -190,6 +202,12 @@ def _name(value: object, field: str) -> str:
             f"{MAX_NAME_LENGTH} characters."
         )
     return text
+
+
+def _event_id(value: object) -> str:
+    if text := _name(value, "event_id"):
+        return text
+    raise InputError("The event_id is empty. Give each event its own, or leave it out.")
 
 
 def _not_json(raw: bytes, error: Exception) -> InputError:

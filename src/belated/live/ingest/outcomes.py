@@ -87,10 +87,17 @@ class Accepted(Reply):
     event_id: int | str | None = None
 
 
+class Advanced(Reply):
+    accepted: Annotated[bool, documented(const=True)]
+
+
 class Error(Reply):
     """The reply to an event or a request that was refused."""
 
     error: str
+
+
+ADVANCED = _encode(Advanced(True))
 
 
 def answer(query: Query, prediction: Prediction | None) -> bytes:

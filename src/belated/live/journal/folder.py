@@ -97,7 +97,7 @@ class StateFolder:
     ) -> SnapshotFile:
         name = f"{key}-{upto}-{member}-{uuid4().hex[:8]}.{kind}"
         container.write(self.snapshots / name, content)
-        return SnapshotFile(name, digest(content))
+        return SnapshotFile(name, xxh3_128_hexdigest(content))
 
     def write_rows(
         self, key: int, upto: int, member: int, checkpoint: Path, known: Sequence[RowsFile]
@@ -129,7 +129,7 @@ class StateFolder:
     def read(self, file: SnapshotFile) -> bytes:
         path = self.snapshots / file.name
         content = container.read(path)
-        if digest(content) != file.digest:
+        if xxh3_128_hexdigest(content) != file.digest:
             raise container.damaged(str(path), "it is not the file that was written")
         return content
 
@@ -184,10 +184,6 @@ def _open_to_lock(folder: Path) -> int:
         return os.open(folder, os.O_RDONLY)
     except OSError as error:
         raise StateError(f"Cannot read {folder}: {error.strerror}.") from error
-
-
-def digest(content: bytes) -> str:
-    return xxh3_128_hexdigest(content)
 
 
 def sync(path: Path) -> None:

@@ -68,7 +68,7 @@ class RowsFile(SnapshotFile, frozen=True, array_like=True):
 
     role: str  # its name in the store
     size: int
-    modified: int  # in nanoseconds. With those two, it tells that a later checkpoint has the same
+    modified: int  # in nanoseconds. A later checkpoint's file is this one if all three agree
 
 
 class Generation(Struct, frozen=True):

@@ -60,9 +60,7 @@ class Tally(NamedTuple):
     """What one key adds to a comparison."""
 
     loss: str
-    counts: (
-        F64  # rows that both answered; mature ones in the sample; those of them that are unusual
-    )
+    counts: F64  # rows that both answered; mature ones in the sample; unusual ones among those
     blocks: F64  # (6, blocks): rows, their weight, each model's weighted loss, and its square
     over_time: list[Stretch]
 

@@ -72,12 +72,8 @@ def _log_losses(champion: _Side, challenger: _Side, _: F64) -> _Scored:
 def _absolute_errors(champion: _Side, challenger: _Side, _: F64) -> _Scored:
     target = champion.rows.target
     errors = abs(np.array([side.rows.answer.sum(1) for side in (champion, challenger)]) - target)
-    return (
-        "mae",
-        _have_mature_labels(champion, challenger) & ~np.isnan(errors).any(0),
-        target,
-        errors,
-    )
+    counts = _have_mature_labels(champion, challenger) & ~np.isnan(errors).any(0)
+    return "mae", counts, target, errors
 
 
 def _have_mature_labels(*sides: _Side) -> BOOL:
@@ -123,9 +119,8 @@ def _duration_losses(champion: _Side, challenger: _Side, weight: F64) -> _Scored
         else:
             errors, levels = np.fmin(age, limit)[:, None] - np.fmin(answers, limit), timing.levels
             losses = (errors * (np.array(levels) - (errors < 0))).mean(-1)
-        known.append(
-            losses * np.divide(its_weight, weight, np.zeros_like(weight), where=weight > 0)
-        )
+        stands_for = np.divide(its_weight, weight, np.zeros_like(weight), where=weight > 0)
+        known.append(losses * stands_for)
     outcome = np.where(has_ended & (age <= max(limits)), age, np.inf)
     mean = np.mean(known, 0) if known else np.zeros((2, weight.size))
     return "brier" if timing.horizons else "pinball", counts & bool(known), outcome, mean
