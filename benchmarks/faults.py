@@ -1,40 +1,53 @@
 """Kill the service with SIGKILL at random moments under load, and check that nothing shows.
 
-    python -m benchmarks.faults [--kills 100] [--seed 0] [--spill]
+    python -m benchmarks.faults [--kills 100] [--seed 0] [--spill] [--entities] [--task regression]
 
 Each key has a client that sends single events and batches, and sends again whatever had no reply,
 along with some that had one. Snapshots are frequent, and in a third of the runs keys are paged out.
 Every third kill waits until a snapshot file is being written, and every tenth falls on the start.
 At the end, each answer and each model's stats must equal those of a model that was never stopped.
 With --spill most pending rows are on disk, and some kills wait for a checkpoint of them.
+With --entities, each shop's history is kept. Some rows of every task are censored.
 """
 
 import argparse
 import http.client
+import math
 import random
 import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import belated
+from belated.client import wire
 from belated.live.backup import reading
 from benchmarks.served import Served, ask
 
 _KEYS = ("a", "b", "c", "d")
-_SETTINGS = {"memory": "8MB", "timeout": 300, "default_label": "ok"}
-_SPILLING = _SETTINGS | {"memory": "200KB", "timeout": 1500}
-_CHALLENGER = "dogd"
 _SNAPSHOT_EVERY = 1000
 
 
+class Task(NamedTuple):
+    settings: dict[str, Any]
+    challenger: str
+    outcome: Callable[[float], object]  # from a row's risk
+
+
+_TASKS = {
+    "classification": Task({"default_label": "ok"}, "dogd", lambda z: "fraud" if z > 1 else "ok"),
+    "regression": Task({"default_label": 0.0}, "dogd", lambda z: max(math.expm1(z), 0.0)),
+    "duration": Task({"within": [200]}, "auto:trees=off", lambda _: None),
+}
+
+
 class Client:
-    def __init__(self, key: str, seed: int, longest_wait: int) -> None:
-        self._longest_wait = longest_wait
+    def __init__(self, key: str, seed: int, longest_wait: int, task: Task) -> None:
+        self._longest_wait, self._outcome = longest_wait, task.outcome
         self.key, self._random = key, random.Random(f"{key}{seed}")
         self.events: list[dict[str, Any]] = []
         self.replies: list[dict[str, Any]] = []
@@ -74,23 +87,30 @@ class Client:
         events = [{"id": row, "features": {"x": x, "shop": f"s{draw.randrange(20)}"}}]
         if draw.random() < 0.2:  # applied twice, the first part would undo this one
             events.append({"id": row, "features": {"x": x + draw.gauss(0, 0.3)}})
-        label = {"id": row, "label": "fraud" if x + draw.gauss() > 1 else "ok"}
-        if draw.random() < 0.8:
-            self._labels.setdefault(row + draw.randrange(self._longest_wait), []).append(label)
+        end = {"label": self._outcome(x + draw.gauss())}
+        if (fate := draw.random()) < 0.8:
+            due = self._labels.setdefault(row + draw.randrange(self._longest_wait), [])
+            due.append({"id": row} | ({"censored": True} if fate < 0.05 else end))
         for event in (*events, *self._labels.pop(row, ())):
             named = {"event_id": len(self.events)} if draw.random() < 0.5 else {}
             self.events.append(event | {"key": self.key, "time": row} | named)
 
 
 def run(
-    state: Path, kills: int, seed: int, learner: str = "auto", spills: bool = False
+    state: Path,
+    kills: int,
+    seed: int,
+    task: str = "classification",
+    spills: bool = False,
+    has_entities: bool = False,
 ) -> Counter[str]:
-    draw, counts = random.Random(seed), Counter({"Kills": kills})
-    settings: dict[str, Any] = _SPILLING if spills else _SETTINGS
-    clients = [Client(key, seed, settings["timeout"] * 4 // 3) for key in _KEYS]
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-    flags += [f"--learner={learner}", f"--challenger={_CHALLENGER}"]
-    flags += [f"--snapshot-every={_SNAPSHOT_EVERY}"]
+    draw, counts, challenger = random.Random(seed), Counter(Kills=kills), _TASKS[task].challenger
+    settings: dict[str, Any] = {"task": task, "memory": "8MB", "timeout": 300}
+    settings |= _TASKS[task].settings | ({"entities": ["shop"]} if has_entities else {})
+    if spills:
+        settings |= {"memory": "1MB" if has_entities else "200KB", "timeout": 1500}
+    clients = [Client(key, seed, settings["timeout"] * 4 // 3, _TASKS[task]) for key in _KEYS]
+    flags = [*_flags(settings), f"--challenger={challenger}", f"--snapshot-every={_SNAPSHOT_EVERY}"]
     start_takes = 1.0
     for kill in range(1, kills + 1):
         memory = f"--total-memory={draw.choice(('1GB', '1GB', '2MB'))}"
@@ -116,12 +136,18 @@ def run(
             stats = service.ask(f"/v1/stats?key={client.key}")
             counts["Rows on disk at the end"] += stats["spill"]["pending"] if stats["spill"] else 0
             with tempfile.TemporaryDirectory() as rows:
-                counts.update(_compare(client, stats, learner, settings | {"spill": rows}))
+                counts.update(_compare(client, stats, challenger, settings | {"spill": rows}))
         entries = service.ask("/v1/stats")["service"]["journal_entries"]
         service.stop()
     counts["Files left over or missing"] = _stray_files(state)
     counts["Events lost or applied twice"] = abs(entries - counts["Events"])
     return counts
+
+
+def _flags(settings: dict[str, Any]) -> Iterator[str]:
+    for name, value in settings.items():
+        flag = "entity" if name == "entities" else name.replace("_", "-")
+        yield from (f"--{flag}={it}" for it in (value if isinstance(value, list) else [value]))
 
 
 def _load_and_kill(
@@ -165,19 +191,23 @@ def _stray_files(state: Path) -> int:
 
 
 def _compare(
-    client: Client, stats: dict[str, Any], learner: str, settings: dict[str, Any]
+    client: Client, stats: dict[str, Any], challenger: str, settings: dict[str, Any]
 ) -> dict[str, int]:
-    models = [belated.Model(name, **settings) for name in (learner, _CHALLENGER)]
+    models = [belated.Model(name, **settings) for name in ("auto", challenger)]
     wrong = 0
     for event, reply in zip(client.events, client.replies, strict=True):
-        if "label" in event:
-            for model in models:
-                model.label(event["id"], event["label"], event["time"])
-            wrong += not reply.get("accepted")
-        else:
-            answer, _ = (m.observe(event["id"], event["features"], event["time"]) for m in models)
-            wrong += (reply.get("label"), reply.get("proba")) != (answer.label, answer.proba)
-    served = (stats, stats["challengers"][_CHALLENGER])
+        row, moment = event["id"], event["time"]
+        if "features" in event:
+            answer, _ = (model.observe(row, event["features"], moment) for model in models)
+            wrong += "error" in reply or wire.prediction(reply, stats["within"]) != answer
+            continue
+        for model in models:
+            if "label" in event:
+                model.label(row, event["label"], moment)
+            else:
+                model.censor(row, moment)
+        wrong += not reply.get("accepted")
+    served = (stats, stats["challengers"][challenger])
     return {
         "Events": len(client.events),
         "Acknowledged events sent again": client.retries,
@@ -199,9 +229,13 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--spill", action="store_true")
-    arguments = parser.parse_args()
+    parser.add_argument("--entities", action="store_true")
+    parser.add_argument("--task", choices=_TASKS, default="classification")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        counts = run(Path(scratch), arguments.kills, arguments.seed, spills=arguments.spill)
+        counts = run(
+            Path(scratch), given.kills, given.seed, given.task, given.spill, given.entities
+        )
     print("| | Count |\n|---|--:|")
     for name, count in counts.items():
         print(f"| {name} | {count:,} |")

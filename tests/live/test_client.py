@@ -200,6 +200,14 @@ def test_a_retry_of_advance_is_not_applied(client):
     assert model.stats()["service"]["journal_entries"] == before + 1
 
 
+@pytest.mark.parametrize("event_id", ["", "e" * 257], ids=["empty", "long"])
+def test_an_advance_has_the_limits_of_an_event(client, event_id):
+    body = json.dumps({"time": 5, "key": "never made", "event_id": event_id}).encode()
+    with pytest.raises(InputError, match="The event_id is"):
+        client._connection.post("/v1/advance", body)
+    assert client.keys().count("never made") == 0
+
+
 def test_the_threshold_for_any_budget_comes_from_the_service(client):
     keyed, model = client.for_key("thresholds"), Model("dogd", memory="2MB", timeout=1000)
     rows = pl.DataFrame({"id": range(200), "x": np.linspace(-2, 2, 200), "time": range(200)})

@@ -1,13 +1,16 @@
 """The route for reasons, through the client and as JSON."""
 
+import asyncio
 import json
 
+import httpx
 import jsonschema
 import pytest
 
 from belated import BelatedError, Client, Model
+from belated.live.http.app import App
 from benchmarks.served import Served
-from tests.live.feeding import SMALL
+from tests.live.feeding import SMALL, open_store
 
 TOKEN = "a-long-enough-secret-token"
 ROW = {"x": 9, "shop": "s1", "other": 1}
@@ -51,6 +54,22 @@ def test_refusals(served):
         client.explain(ROW, 0)
     with Client(service.url) as stranger, pytest.raises(BelatedError, match="token"):
         stranger.explain(ROW)
+
+
+def test_an_event_does_not_wait_for_a_long_batch(tmp_path):
+    async def ask(store):
+        loop, began, explain = asyncio.get_running_loop(), asyncio.Event(), store.explain
+        store.explain = lambda raw: (loop.call_soon_threadsafe(began.set), explain(raw))[1]
+        transport = httpx.ASGITransport(App(store, None, 10_000))
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            batch = asyncio.create_task(client.post("/v1/explain", json=[{"id": 1}] * 2000))
+            await began.wait()
+            await client.post("/v1/events", json={"id": 1, "features": ROW})
+            return (await batch).json()
+
+    with open_store(tmp_path) as store:
+        replies = asyncio.run(ask(store))
+    assert (len(replies), replies[0]["pending"], replies[-1]["reasons"]) == (2000, False, [])
 
 
 def test_a_batch_is_as_the_openapi_document_says(served):

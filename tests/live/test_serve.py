@@ -22,7 +22,15 @@ from belated.live.http import bodies, server
 from belated.live.http.app import App
 from benchmarks import faults
 from benchmarks.served import Served, ask
-from tests.live.feeding import model_stats, open_store, probabilities, send, stream, uninterrupted
+from tests.live.feeding import (
+    labelled,
+    model_stats,
+    open_store,
+    probabilities,
+    send,
+    stream,
+    uninterrupted,
+)
 
 SMALL = ("--learner", "dogd", "--memory", "2MB")
 EVENT = {"id": 1, "label": "a"}
@@ -243,14 +251,25 @@ def test_a_full_disk_refuses_writes_answers_reads_and_recovers(tmp_path, disk):
         assert read_model(tmp_path / "s").stats() == models[""].stats()
 
 
+NO_COMPILING = (
+    "import belated.cli as c, belated.live.http.server as s;"
+    "from belated.core.jit.compiled import Kernel as K; configure = s._configure;"
+    "s._configure = lambda *a: (setattr(K, '_build', None), configure(*a))[1]; c.main()"
+)
+
+
+def test_the_first_overflow_has_nothing_to_compile(tmp_path):
+    flags = ("--learner", "dogd", "--memory", "200KB")
+    with Served(tmp_path, *flags, program=("-c", NO_COMPILING, "serve")) as service:
+        events = labelled(3000, waits={"yes": 1500, "no": 2000})
+        assert not any("error" in reply for reply in service.ask("/v1/events", events))
+        stats = service.ask("/v1/stats")
+        assert (stats["spill"]["pending"] > 1000, stats["completed"] > 1000) == (True, True)
+
+
 def test_time_outs_fire_while_no_request_comes_and_nothing_is_left_to_compile(tmp_path):
-    strict = (
-        "import belated.cli as c, belated.live.http.server as s;"
-        "from belated.core.jit.compiled import Kernel as K; configure = s._configure;"
-        "s._configure = lambda *a: (setattr(K, '_build', None), configure(*a))[1]; c.main()"
-    )
     flags = ("--timeout", "1s", "--default-label", "a", "--snapshot-every", 500, "--memory", "1MB")
-    with Served(tmp_path, *flags, program=("-c", strict, "serve")) as service:
+    with Served(tmp_path, *flags, program=("-c", NO_COMPILING, "serve")) as service:
         events = [event | {"time": None} for event in stream(rows=1500)]
         assert not any("error" in reply for reply in service.ask("/v1/events", events))
         eventually(lambda: service.ask("/v1/stats")["pending"] == 0)
@@ -259,9 +278,9 @@ def test_time_outs_fire_while_no_request_comes_and_nothing_is_left_to_compile(tm
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("spills", [False, True])
-def test_kills_under_load_show_in_no_answer(tmp_path, spills):
-    counts = faults.run(tmp_path, kills=4, seed=1, spills=spills)
+@pytest.mark.parametrize(("task", "spills"), [("classification", False), ("regression", True)])
+def test_kills_under_load_show_in_no_answer(tmp_path, task, spills):
+    counts = faults.run(tmp_path, 4, 1, task, spills, has_entities=spills)
     assert bool(counts["Rows on disk at the end"]) == spills
     assert counts["Events"] > 1000
     assert faults.faults(counts) == 0, counts
@@ -270,7 +289,7 @@ def test_kills_under_load_show_in_no_answer(tmp_path, spills):
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [
-        ("export --state {state} {out}", "Give a --key that it has, such as 'k'"),
+        ("export --state {state} {out}", "Give belated export a --key that it has, such as 'k'"),
         ("export --state {state} --key k --learner lach {out}", "It has: dogd"),
         ("export --state {state} --key k {state}/journal.sqlite", "inside the state folder"),
         ("export --state {out} {out}.belated", "not a state folder"),
