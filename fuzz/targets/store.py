@@ -1,53 +1,39 @@
 """Live events, one a line, through to a state folder.
 
-Each gets an outcome in JSON, a refused one leaves no trace, and the journal replays to the same.
+Each gets an outcome in JSON, and a refused one leaves no trace. They are applied as columns, and
+the journal replays them singly to the same models.
 """
 
 import json
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from unittest.mock import patch
 
-from belated.core.errors import BelatedError
-from belated.live.options import Options
-from belated.live.store import Store
+from fuzz import folders
 from fuzz.targets import events
 
 SEEDS, WORDS = events.SEQUENCES, events.WORDS
 
 
 def check(data: bytes) -> None:
-    try:
-        with TemporaryDirectory() as scratch:
-            _store(data.split(b"\n")[:8], Path(scratch))
-    except BelatedError as error:
-        raise AssertionError(f"one event failed its whole batch: {error}") from None
+    task, rest = folders.task_and_rest(data)
+    with TemporaryDirectory() as scratch:
+        _store(rest.split(b"\n")[:8], task, Path(scratch))
 
 
-def _store(lines: list[bytes], scratch: Path) -> None:
-    with _open(scratch / "all") as store:
-        outcomes = store.write(lines)
+def _store(lines: list[bytes], task: bytes, scratch: Path) -> None:
+    with folders.opened(scratch / "all", task) as store:
+        with patch("belated.live.ingest.columns._WORTH_COLUMNS", 1):
+            outcomes = folders.write(store, lines)
         for outcome in (*outcomes, *map(store.predict, lines)):
             assert ("error" in json.loads(outcome.body)) == outcome.is_refused
         shutil.copytree(scratch / "all", scratch / "killed")
-        expected = _state(store)
-    with _open(scratch / "killed") as store:
-        assert _state(store) == expected, "the journal replays to another state"
-    if any(outcome.is_refused for outcome in outcomes):
-        with _open(scratch / "accepted") as store:
-            store.write([e for e, its in zip(lines, outcomes, strict=True) if not its.is_refused])
-            assert _state(store) == expected, "a refused event left a trace"
-
-
-def _open(folder: Path) -> Store:
-    return Store(Options(state=folder, learner="dogd", memory="100KB"))
-
-
-def _state(store: Store) -> dict[str, Any]:
-    """All but the clock, which for events with no time is the wall's."""
-    stats = {entry["key"]: store.stats(entry["key"]) or {} for entry in store.list_keys()}
-    return {
-        key: {name: value for name, value in its.items() if name not in ("service", "clock")}
-        for key, its in stats.items()
-    }
+        expected = folders.models_of(store)
+    with folders.opened(scratch / "killed", task) as store:
+        assert folders.models_of(store) == expected, "the journal replays to another state"
+    accepted = [line for line, its in zip(lines, outcomes, strict=True) if not its.is_refused]
+    if accepted != lines:
+        with folders.opened(scratch / "accepted", task) as store:
+            folders.write(store, accepted)
+            assert folders.models_of(store) == expected, "a refused event left a trace"
