@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 
-from belated.core.arrays import F32, I32
+from belated.core.arrays import F32, I32, I64
 from belated.core.jit.compiled import kernel
 from belated.core.state import State, scratch, stored
 from belated.engine.snapshot import states
@@ -131,3 +131,17 @@ def test_a_default_that_would_be_ignored_is_refused():
 
         class Descent(State):
             step: float = 0.1
+
+
+def test_an_array_with_room_grows_in_place_and_keeps_its_fill():
+    class Table(State):
+        links: I64 = stored("links", "row", 2, fill=-1)
+
+    table = Table()
+    table.resize({"row": 20_000}, room=4)
+    table.links[:], address = 7, table.links.ctypes.data
+    for rows, has_moved in ((70_000, False), (90_000, True)):
+        table.resize({"row": rows})
+        assert (table.links.ctypes.data != address) == has_moved
+        assert (table.links[:20_000] == 7).all()
+        assert (table.links[20_000:] == -1).all()

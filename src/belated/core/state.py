@@ -12,6 +12,7 @@ such as `rate` is a setting: `__init__` sets it from the options, again on each 
 """
 
 import math
+import mmap
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ from belated.core.members import Member, scratch, stored
 
 __all__ = ["State", "scratch", "stored"]
 
-_CACHE_LINE, _SMALL = 64, 2048  # bytes
+_CACHE_LINE, _SMALL, _SLOW_TO_COPY = 64, 2048, 1 << 17  # bytes
 
 
 @dataclass
@@ -41,6 +42,25 @@ class _Array:
         if self.declared.fill:
             values.fill(self.declared.fill)
         return values
+
+    def resized(self, old: NDArray[Any], sizes: Mapping[str, int], room: float) -> NDArray[Any]:
+        shape = self.declared.shape(sizes)
+        size = math.prod(shape) * self.dtype.itemsize
+        is_longer = shape[1:] == old.shape[1:] and size > old.nbytes
+        if is_longer and isinstance(old.base, mmap.mmap) and size <= len(old.base):
+            new = np.ndarray(shape, self.dtype, old.base)
+        else:
+            if is_longer and room > 1 and size > _SLOW_TO_COPY:
+                reserved = mmap.mmap(-1, int(room * size), access=mmap.ACCESS_COPY)
+                new = np.ndarray(shape, self.dtype, reserved)
+            else:
+                new, is_longer = self.blank(sizes), False
+            if old.size:
+                common = tuple(map(slice, map(min, old.shape, shape)))
+                new[common] = old[common]
+        if is_longer and self.declared.fill:
+            new[len(old) :] = self.declared.fill
+        return new
 
     def __set__(self, state: "State", value: NDArray[Any]) -> None:
         if value.dtype != self.dtype or value.ndim != len(self.declared.axes):
@@ -169,8 +189,12 @@ class State:
     def __reduce__(self) -> Any:
         raise TypeError("a copy of a State would point at the original's arrays; use export()")
 
-    def resize(self, sizes: Mapping[str, int]) -> None:
-        """Set the length of axes, here and in nested states, keeping the entries that fit."""
+    def resize(self, sizes: Mapping[str, int], room: float = 1) -> None:
+        """Set the length of axes, here and in nested states, keeping the entries that fit.
+
+        With `room`, a large array reserves addresses, but no memory, for so many times its length.
+        It then grows with no copy, which would hold up one event for too long.
+        """
         for state in self.walk():
             if state.sizes.keys().isdisjoint(sizes):
                 continue
@@ -178,11 +202,8 @@ class State:
             state.sizes |= changed
             for field in state._arrays if changed else ():
                 if not changed.keys().isdisjoint(field.declared.axes):
-                    old, new = getattr(state, field.name), field.blank(state.sizes)
-                    if old.size:
-                        common = tuple(map(slice, map(min, old.shape, new.shape)))
-                        new[common] = old[common]
-                    setattr(state, field.name, new)
+                    old = getattr(state, field.name)
+                    setattr(state, field.name, field.resized(old, state.sizes, room))
 
     def keep(self, axis: str, kept: I64, length: int) -> None:
         """Cut `axis`, now `length` long, down to the positions `kept`, and renumber them."""

@@ -14,6 +14,8 @@ from belated.engine.budget import Budget
 from belated.engine.join import cells
 from belated.engine.join.state import Join, loan
 
+_MOST_SPARE, _LONG_BATCH = 512, 4096
+
 
 def grow(
     join: Join, parts: Collection[State], budget: Budget, width: int, coming: int, fetched: int = 0
@@ -39,8 +41,11 @@ def grow(
         if needed > sizes[axis]:
             size = needed * 5 // 4 if axis == "slot" else min(factor * needed, int(most) + 1)
             size = max(size, needed + needed // 16)
+            size = min(size, budget.slots) if axis == "slot" else size
+            # A long batch can afford a copy, and gains by the huge pages of a plain array.
+            spare = min(1.25 * most / size, _MOST_SPARE) if coming < _LONG_BATCH else 1
             for state in parts:
-                state.resize({axis: min(size, budget.slots) if axis == "slot" else size})
+                state.resize({axis: size}, spare)
     if vocabulary.sizes["slot"] != sizes["slot"]:
         vocabulary.reindex()
     entities = join.history.entities
