@@ -57,19 +57,25 @@ _OUTDATED = 1 / 16  # the weight left to old counts, when ages are scaled in a n
 
 
 @kernel
-def prepare_steps(targets: Targets, batch: StepBatch, work: Workspace) -> int:
-    """Fill the workspace until the batch ends or Python has work to do. Returns where that is."""
-    if work.prepared > batch.read:
-        return work.prepared  # an interrupt came before the later passes had finished these
-    forecast = targets.delays.forecast
-    work.classes = work.outputs = forecast.edges.size if forecast.is_duration else batch.classes
-    work.first = first_output(work.classes)
-    claim_none(work, batch.read)
-    for i in range(batch.read, batch.count):
-        if must_replan(targets, batch, i):
-            return i
+def prepare_steps(targets: Targets, batch: StepBatch, work: Workspace, until: int) -> int:
+    """Fill the workspace up to `until`, or until Python has work to do. Returns where that is."""
+    if work.prepared <= batch.read:  # or the later passes are still on earlier steps
+        forecast = targets.delays.forecast
+        work.classes = work.outputs = forecast.edges.size if forecast.is_duration else batch.classes
+        work.first = first_output(work.classes)
+        claim_none(work, batch.read)
+    i = max(work.prepared, batch.read)
+    while i < until and not must_replan(targets, batch, i):
         prepare_step(targets, batch, work, i)
-    return batch.count
+        i += 1
+    return note_prepared(work, batch, i)
+
+
+@inline_helper
+def note_prepared(work: Workspace, batch: StepBatch, stop: int) -> int:
+    """Only at the end, since the other core reads this cache line."""
+    work.prepared = stop if stop > batch.read else 0
+    return stop
 
 
 @inline_helper
@@ -100,7 +106,6 @@ def prepare_step(targets: Targets, batch: StepBatch, work: Workspace, i: int) ->
         run_whitened(targets.whitened, targets.recovery, batch, work, i, targets.count)
     if trains(work, i):
         record_target(targets, batch, work, i)
-    work.prepared = i + 1
 
 
 @inline_helper

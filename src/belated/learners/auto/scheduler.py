@@ -17,8 +17,7 @@ from belated.learners.auto.experts.tree_sampling import MOST_DRAWN
 from belated.learners.auto.targets import Targets
 from belated.learners.auto.workspace import Workspace
 
-_WORTH_A_THREAD = 1024  # steps
-_CHUNKS = 4  # that a long batch is cut into
+_CHUNK = 1024  # steps; fewer are not worth a thread
 # Another process compiles these and the last pass, while this one compiles the rest.
 _EXPERTS = {
     run_parametric: (Experts, NetworkScratch, StepBatch, Workspace, int),
@@ -41,11 +40,11 @@ class Scheduler:
     def bound_to(self, batch: StepBatch, replan: Callable[[], None]) -> Callable[[], None]:
         """`replan` is not kept here: the cycle would hold a dropped model's arrays in memory."""
 
-        def bind_pass(kernel: Callable[..., None], *states: object) -> Callable[[int], None]:
+        def bind_pass(kernel: Callable[..., Any], *states: object) -> Callable[[int], Any]:
             return bind(kernel, *states, batch, self._work, later=(0,))
 
         self._batch = batch
-        self._prepare = bind(self._first[0], *self._first[1], batch, self._work)
+        self._prepare = bind_pass(self._first[0], *self._first[1])
         self._parametric = bind_pass(run_parametric, self._experts, self._network_scratch)
         self._nonparametric = bind_pass(run_nonparametric, self._experts, self._tree_scratch)
         self._mix = bind_pass(self._last[0], *self._last[1])
@@ -56,28 +55,28 @@ class Scheduler:
         self._sized_for = {}
 
     def _run(self, replan: Callable[[], None]) -> None:
-        count = self._batch.count
+        batch, count = self._batch, self._batch.count
         while True:
-            if self._batch.sizes != self._sized_for:
+            if batch.sizes != self._sized_for:
                 self._size_scratch()
-            stop = self._prepare()
-            if stop < _WORTH_A_THREAD or not has_second_core():
+            if count < _CHUNK or count - batch.read < _CHUNK or not has_second_core():
+                stop = self._prepare(count)
                 self._parametric(stop)
                 self._nonparametric(stop)
                 self._mix(stop)
             else:
-                self._run_on_two_cores(stop)
+                stop = self._run_on_two_cores(count)
             if stop == count:
                 return
             replan()
 
-    def _run_on_two_cores(self, stop: int) -> None:
-        """The other core runs the trees, and this one mixes each chunk as soon as it can.
+    def _run_on_two_cores(self, count: int) -> int:
+        """The other core runs the trees on each chunk as this one prepares the next. Then this one
+        mixes each chunk as soon as it can. Returns where the first pass stopped.
 
         The parametric experts go to whichever is free: the trees cost most early on, later little.
         """
-        first, lock, done_until = self._batch.read, Lock(), -1
-        ends = [first + (stop - first) * chunk // _CHUNKS for chunk in range(1, _CHUNKS + 1)]
+        lock, done_until = Lock(), -1
 
         def parametric(end: int) -> None:
             nonlocal done_until
@@ -87,7 +86,12 @@ class Scheduler:
                     done_until = max(done_until, end)
 
         with other_core() as submit:
-            nonparametric = [submit(self._nonparametric, end) for end in ends]
+            ends, nonparametric = [], []
+            for until in range(self._batch.read + _CHUNK, count + _CHUNK, _CHUNK):
+                ends.append(self._prepare(min(until, count)))
+                nonparametric.append(submit(self._nonparametric, ends[-1]))
+                if ends[-1] < until:
+                    break
             for end in ends:
                 submit(parametric, end)
             for chunk, end in enumerate(ends):
@@ -97,6 +101,7 @@ class Scheduler:
                         break
                 nonparametric[chunk].result()
                 self._mix(end)
+        return ends[-1]
 
     def _size_scratch(self) -> None:
         trees, self._sized_for = self._experts.trees, dict(self._batch.sizes)

@@ -10,7 +10,7 @@ from belated.learners.auto.amounts import selection, slopes, warp
 from belated.learners.auto.amounts.slopes import Slopes
 from belated.learners.auto.amounts.warp import Warp
 from belated.learners.auto.features import dense_columns
-from belated.learners.auto.prepare import must_replan, prepare_step
+from belated.learners.auto.prepare import must_replan, note_prepared, prepare_step
 from belated.learners.auto.targets import Targets
 from belated.learners.auto.workspace import (
     AMOUNT_OUTPUTS,
@@ -35,22 +35,24 @@ class Amounts(State):
 
 
 @kernel
-def prepare_amounts(targets: Targets, amounts: Amounts, batch: StepBatch, work: Workspace) -> int:
+def prepare_amounts(
+    targets: Targets, amounts: Amounts, batch: StepBatch, work: Workspace, until: int
+) -> int:
     """As `prepare_steps`. It stops at the first atom too, since later passes read `classes`."""
-    if work.prepared > batch.read:
-        return work.prepared
-    work.has_amounts, work.outputs = True, AMOUNT_OUTPUTS
-    work.classes = 2 if amounts.has_atom or batch.default_class >= 0 else 1
-    work.first = ATOM if work.classes > 1 else LOCATION
-    claim_none(work, batch.read)
-    for i in range(batch.read, batch.count):
+    if work.prepared <= batch.read:
+        work.has_amounts, work.outputs = True, AMOUNT_OUTPUTS
+        work.classes = 2 if amounts.has_atom or batch.default_class >= 0 else 1
+        work.first = ATOM if work.classes > 1 else LOCATION
+        claim_none(work, batch.read)
+    first = max(work.prepared, batch.read)
+    for i in range(first, until):
         label = steps.label(batch, i)
         if label >= work.classes:
             amounts.has_atom = amounts.is_atom_new = True
-            return i
+            return note_prepared(work, batch, i)
         kind = batch.kind[i]
         if (kind != steps.QUERY and warp.is_due(amounts.warp)) or must_replan(targets, batch, i):
-            return i
+            return note_prepared(work, batch, i)
         prepare_step(targets, batch, work, i)
         work.warp_level[i], work.delay_score[i], work.unseen[i] = amounts.warp.level, math.nan, 0.0
         if work.action[i] != SKIP:
@@ -63,7 +65,7 @@ def prepare_amounts(targets: Targets, amounts: Amounts, batch: StepBatch, work: 
             if kind == steps.QUERY and batch.row[i] >= 0:
                 waited = work.silent_for[i]
                 work.delay_score[i] = selection.score(targets.delays, batch, waited, 0.5)
-    return batch.count
+    return note_prepared(work, batch, max(first, until))
 
 
 @helper
