@@ -202,3 +202,12 @@ def test_the_case_of_names_changes_no_answer_but_tells_features_apart():
     model = belated.Model("dogd")
     model.observe(1, {"T": 1, "t": 2})
     assert model.stats()["features"] == 2
+
+
+@pytest.mark.parametrize("odd", [np.timedelta64(1, "ns"), {"a": 1}, 1j, b"1"])
+def test_a_row_like_the_last_is_checked_as_the_first_was(odd):
+    model = belated.Model("dogd")
+    model.observe(1, {"x": 1.0, "shop": "a"})
+    for row in ({"x": odd, "shop": "a"}, {"x": 1.0, "shop": odd}):
+        with pytest.raises(belated.BelatedError, match="Features are numbers"):
+            model.observe(2, row)

@@ -19,7 +19,7 @@ from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import name_hash
 from belated.engine.inputs.many import ManyEvents
 from belated.engine.inputs.offsets import OffsetCheck
-from belated.engine.inputs.questions import Prediction, prediction_of
+from belated.engine.inputs.questions import Prediction
 from belated.engine.inputs.schema import Schema
 from belated.engine.inputs.single import SingleEvent
 from belated.engine.inputs.times import read_time
@@ -97,17 +97,16 @@ class Engine:
         if self._offset:
             self._offset.check_row(features)
         with self._lock:
-            self._event.set_features(features)
-            self._event.weight[0] = counts
+            event = self._event
+            event.set_features(features)
+            event.weight[0] = counts
             if self.pipeline.names:
                 self.pipeline.names.note(features, features.values())
             if kind is not self.time_kind:
                 check_time_kind(kind, self.time_kind, self.settings)
                 self._fix_time_kind(kind)
             self._apply_one(inbox.FEATURES, row, moment)
-            if self._is_plain:
-                return prediction_of(self.task.outputs, self._event.answer())
-            return self._prediction()
+            return event.prediction(self.task.outputs) if self._is_plain else self._prediction()
 
     def predict(self, features: Mapping[str, Any]) -> Prediction:
         with self._lock:
@@ -420,7 +419,7 @@ class Engine:
     def _prediction(self) -> Prediction:
         event, outputs = self._event, self.task.outputs
         if self._is_plain:
-            return prediction_of(outputs, event.answer())
+            return event.prediction(outputs)
         return self.questions.prediction(outputs, event.answer(), *event.when())
 
     def _finish(self) -> Answers:

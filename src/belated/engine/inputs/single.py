@@ -12,12 +12,33 @@ from typing import Any
 import numpy as np
 
 from belated.core.errors import InputError, shown
-from belated.core.tags import LISTS, Tags, tags_of_list
+from belated.core.label import Label
+from belated.core.prediction import Prediction
+from belated.core.tags import LISTS, MARK, Tags, tags_of_list
 from belated.engine.inputs.hashes import text_code
 from belated.engine.inputs.inbox import NARROW, Inbox, sort_columns
-from belated.engine.inputs.questions import Questions
+from belated.engine.inputs.questions import Questions, prediction_of
 
 _PLAIN_NUMBERS = frozenset((float, int, bool, np.float64, np.float32, np.int64, np.int32))
+_BUILT_IN = frozenset((float, int, bool, str, NoneType))
+_MOST_CODES, _LONGEST_CODED = 4096, 64
+
+
+class _Codes(dict[str, float]):
+    """`text_code` of recent categories. It raises TypeError for all else, and for a set of tags."""
+
+    def __missing__(self, category: str) -> float:
+        if type(category) is not str or category.startswith(MARK):
+            raise TypeError
+        if len(self) >= _MOST_CODES:
+            self.clear()
+        code = float(text_code(category))
+        if len(category) <= _LONGEST_CODED:
+            self[category] = code
+        return code
+
+
+_CODES = _Codes()
 
 
 class SingleEvent:
@@ -50,6 +71,12 @@ class SingleEvent:
         """The rest of the answer: by horizon and output, and by level."""
         return self.inbox.within[0].tolist(), self.inbox.quantiles[0].tolist()
 
+    def prediction(self, classes: list[Label]) -> Prediction:
+        if self._known[0] != 2:
+            return prediction_of(classes, self.answer())
+        one, other, first, second = classes[0], classes[1], self._answer[0], self._answer[1]
+        return Prediction(other if second > first else one, {one: first, other: second})
+
     def set_features(self, features: Mapping[str, Any]) -> None:
         if type(features) is not dict and not isinstance(features, Mapping):
             raise InputError(
@@ -59,6 +86,19 @@ class SingleEvent:
         names, values = [*features], [*features.values()]
         if names != self._names:
             self._set_names(names)
+        elif self._is_plain:  # most rows are like the last, and a sum is the quickest test of that
+            try:
+                for at in self._texts:
+                    values[at] = _CODES[values[at]]
+                for at in self._gaps:
+                    if values[at] is None:
+                        values[at] = math.nan
+                if type(sum(values, 0.0)) is float:
+                    self._pack(self._values, 0, *values)
+                    return
+            except Exception:  # whatever is odd about it will be named below
+                pass
+            values = [*features.values()]
         types = [*map(type, values)]
         if types != self._types:
             self._set_types(types)
@@ -78,6 +118,7 @@ class SingleEvent:
     def _set_names(self, names: list[str]) -> None:
         columns = sort_columns(names)
         self._names = self._types = None  # in case of an interrupt half-way
+        self._is_plain, self._gaps = False, set[int]()
         self.inbox.set_columns(columns)
         self._pack = struct.Struct(f"{len(names)}d").pack_into
         self._values = self.inbox.values[:, 0].data
@@ -85,13 +126,14 @@ class SingleEvent:
         self._names = names
 
     def _set_types(self, types: list[type]) -> None:
-        self._types = None
+        self._types, self._is_plain = None, False
         sort_types = _narrow_types if len(types) <= NARROW else _sort_types
         is_text, self._texts, self._sets, self._nones, self._others = sort_types(tuple(types))
         self._is_text[:] = is_text
         if self.inbox.set_code.size:
             self.inbox.set_tags((), 0)
-        self._types = types
+        self._gaps.update(self._nones)
+        self._types, self._is_plain = types, _BUILT_IN.issuperset(types)
 
     def _read_sets(self, names: list[str], values: list[Any]) -> None:
         """Put their codes in their places."""
