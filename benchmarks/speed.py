@@ -3,17 +3,18 @@
     python -m benchmarks.speed DATA_FOLDER [--learner SPEC]...
 
 Replay starts from the table for River and belated, so encoding counts. The per-event loop starts
-from ready dicts for both. Each figure is the best of several rounds, after compilation; all take
+from ready dicts for both. Each figure is the median of several rounds, after compilation; all take
 their turns in each round, so that a slow spell of the machine favours none.
 """
 
 import argparse
 import gc
+import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 
@@ -25,21 +26,28 @@ Call = tuple[bool, int, object, float]  # is it a label; the row; its features o
 Job = Callable[[], object]
 
 LEARNERS = ["auto", "dogd", "lach"]
-_TURN_SECONDS = 3.0  # a quicker job is run again within its turn
+_TURN_SECONDS = 1.5  # a quicker job is run again within its turn
 
 
-def best_seconds(jobs: dict[tuple[str, str], Job], rounds: int) -> dict[tuple[str, str], float]:
-    best = dict.fromkeys(jobs, np.inf)
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            turn_ends = perf_counter() + _TURN_SECONDS
-            while perf_counter() < turn_ends:
-                gc.collect()
-                gc.freeze()  # or the collector bills each contestant for the others' prepared rows
-                began = perf_counter()
-                job()
-                best[name] = min(best[name], perf_counter() - began)
-    return best
+def clocks() -> np.ndarray:
+    """Wall and CPU time, with that of child processes."""
+    return np.array([perf_counter(), process_time() + sum(os.times()[2:4])])
+
+
+def turn(job: Job) -> np.ndarray:
+    """Its median wall and CPU seconds."""
+    ends, runs = perf_counter() + _TURN_SECONDS, []
+    while perf_counter() < ends:
+        gc.collect()
+        gc.freeze()  # or the collector bills each contestant for the others' prepared rows
+        began = clocks()
+        job()
+        runs.append(clocks() - began)
+    return np.median(runs, axis=0)
+
+
+def spread(ratios: np.ndarray) -> str:
+    return "{:.3g} ({:.3g} to {:.3g})".format(*np.quantile(ratios, (0.5, 0, 1)))
 
 
 def calls_in_order(stream: Stream) -> list[Call]:
@@ -71,7 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--learner", action="append")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     stream, learners = read_stream(options.data, "flights"), options.learner or LEARNERS
     calls, dicts = calls_in_order(stream), peers.one_hot(stream.features)
@@ -81,29 +89,31 @@ def main() -> None:
         peers.write_vw_examples(stream, examples)
         jobs: dict[tuple[str, str], Job] = {
             ("River", "replay"): partial(peers.river_linear, stream),
-            ("River", "loop"): lambda: peers.run_river(peers.linear_pipeline(2), dicts, stream),
+            ("River", "per event"): lambda: peers.run_river(
+                peers.linear_pipeline(2), dicts, stream
+            ),
             ("Native VW", "replay"): partial(peers.native_vw, examples, answers),
             ("Native VW, giving no answers", "replay"): partial(peers.native_vw, examples, None),
         }
         for learner in learners:
             belated.replay(stream.frame.head(1000), **TIMES, learner=learner)
             replay = partial(belated.replay, stream.frame, **TIMES, learner=learner)
-            jobs |= {(learner, "replay"): replay, (learner, "loop"): partial(loop, learner, calls)}
-        seconds = best_seconds(jobs, options.rounds)
+            jobs |= {
+                (learner, "replay"): replay,
+                (learner, "per event"): partial(loop, learner, calls),
+            }
+        rounds = [{name: turn(job) for name, job in jobs.items()} for _ in range(options.rounds)]
 
-    rate = {job: stream.frame.height / taken for job, taken in seconds.items()}
-    print("| | Replay, rows/s | × River | × VW | Per event, rows/s | × River | p99.9 | Slowest |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
-    for name in dict.fromkeys(name for name, _ in jobs):
-        own = rate[name, "replay"]
-        cells = [f"`{name}`" if name in learners else name, f"{own:,.0f}"]
-        cells += (f"{own / rate[peer, 'replay']:.1f}" for peer in ("River", "Native VW"))
-        if own := rate.get((name, "loop")):
-            cells += f"{own:,.0f}", f"{own / rate['River', 'loop']:.2f}"
-        if name in learners:
-            millis = 1000 * latencies(name, calls)
-            cells += f"{np.quantile(millis, 0.999):.2f} ms", f"{millis.max():.1f} ms"
-        print("|", " | ".join(cells), "|" + " |" * (8 - len(cells)))
+    seconds = {name: np.array([its[name] for its in rounds]) for name in jobs}
+    print("| | Way | Wall, s | CPU, s | × River | Slowest call |")
+    print("|---|---|--:|--:|--:|--:|")
+    for (name, way), own in seconds.items():
+        cells = [f"`{name}`" if name in learners else name, way]
+        cells += (f"{it:.2f}" for it in np.median(own, axis=0))
+        cells += [spread(seconds["River", way][:, 0] / own[:, 0]), ""]
+        if name in learners and way == "per event":
+            cells[-1] = f"{1000 * latencies(name, calls).max():.1f} ms"
+        print("|", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

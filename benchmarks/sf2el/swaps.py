@@ -16,7 +16,7 @@ import belated
 from benchmarks import peers
 from benchmarks.sf2el import report
 from benchmarks.sf2el.protocol import majority_rate, shuffled
-from benchmarks.speed import best_seconds
+from benchmarks.speed import turn
 from benchmarks.streams import read_stream
 
 ARRIVAL = {"label_rate": 0.05, "delay": "uniform:50,150"}
@@ -81,10 +81,10 @@ def outage_table(folder: Path, seeds: range) -> str:
 
 def speed_table(folder: Path) -> str:
     stream = read_stream(folder, "magic04")
-    rows, river = stream.frame.height, best_seconds(lambda: peers.river_linear(stream), 5)
+    rows, river = stream.frame.height, turn(lambda: peers.river_linear(stream))[0]
     lines = [["River's linear pipeline", f"{rows / river:,.0f}", "1"]]
     for learner, swap in (("sf2el:buffer=60", None), ("sf2el:buffer=60", "50%"), ("sf2el", None)):
-        seconds = best_seconds(lambda its=learner, at=swap: stream.replay(its, swap=at), 6)
+        seconds = turn(lambda its=learner, at=swap: stream.replay(its, swap=at))[0]
         title = f"`{learner}`" + (", with a swap half-way" if swap else "")
         lines.append([title, f"{rows / seconds:,.0f}", f"{river / seconds:.1f}"])
     return report.table("Speed on magic04, with every label", ["", "rows/s", "× River"], lines)
