@@ -361,6 +361,31 @@ def test_a_table_that_a_full_disk_cut_short_can_be_sent_again(tmp_path, monkeypa
     assert model.stats() == steady.stats() | {"repeats": taken}
 
 
+def test_a_new_class_or_budget_that_a_full_disk_refuses_can_come_again(tmp_path, monkeypatch):
+    model, frame, _ = filled(tmp_path, "dogd", 40_000, memory="8MB")
+    model.label_many(frame.head(2).select("id", label="id", t=40_000), time="t")
+    for change in (
+        lambda: model.label_many(frame[2:40].select("id", label="id", t=40_000), time="t"),
+        lambda: model.resize("2MB"),
+    ):
+        with monkeypatch.context() as patch:
+            patch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(0))
+            with pytest.raises(SpillError):
+                change()
+        assert engine_of(model).pipeline.memory == model.stats()["memory"]
+        change()
+    assert (len(model.classes), model.stats()["completed"]) == (40, 40)
+
+
+def test_labels_at_random_for_rows_on_disk_teach_the_same_however_batched(tmp_path):
+    rng, script = np.random.default_rng(0), []
+    for now in range(500, 5000, 500):
+        script += [Event(row, {"a": rng.normal()}, row) for row in range(now - 500, now)]
+        script += [Event(int(row), "ab"[rng.integers(2)], now) for row in rng.choice(now, 350)]
+    batched, single = (belated.Model(memory="900KB", spill=tmp_path) for _ in "ab")
+    assert applied(batched, script) == one_by_one(single, script)
+
+
 _FORKING = """
 import os, signal, sys, belated
 

@@ -155,7 +155,7 @@ class Pipeline:
         plan = {axis: kept.get(axis) or size for axis, size in self.budget.scorer_plan.items()}
         self.budget = replace(self.budget, scorer_plan=plan)
         if self._set_limits():  # as when a release shares the budget out in another way
-            self._live_within(self.budget)
+            self._live_within(self.budget, self.memory)
         self._fit_monitor()  # an older release's metrics may leave it less
 
     def set_default(self, target: float) -> None:
@@ -167,7 +167,7 @@ class Pipeline:
         self.flush()
         outputs = self.batch.classes + 1
         if outputs > self.budget.outputs:
-            self._live_within(self.share_out(outputs))
+            self._live_within(self.share_out(outputs), self.memory)
         self.batch.classes = outputs
         self.scorer.add_output(outputs)
         self.learner.add_class(outputs)
@@ -175,8 +175,7 @@ class Pipeline:
     def resize(self, memory: int) -> None:
         self.flush()
         budget = share_out(memory, self.batch.classes, self.join, self.learner, self.scorer)
-        self.memory = memory
-        self._live_within(budget)
+        self._live_within(budget, memory)
 
     def apply(self, inbox: Inbox) -> None:
         """Apply the events from `inbox.cursor` to `inbox.stop`."""
@@ -286,18 +285,26 @@ class Pipeline:
         usual = steps * width if steps > _SHORT_BATCH else _SHORT_BATCH_CELLS
         self.batch.resize({"step": steps, "cell": usual + worst})
 
-    def _live_within(self, budget: Budget) -> None:
-        self.budget = budget
-        self._set_limits()
-        self.join.rows.trim_fingerprints()
-        self.apply(Inbox())  # evicts what no longer fits
-        self.settle()
+    def _live_within(self, budget: Budget, memory: int) -> None:
+        before = self.budget, self.memory
+        try:
+            self._set_budget(budget, memory)
+            self.apply(Inbox())  # evicts what no longer fits
+            self.settle()
+        except BaseException:  # such as a full disk: the arrays still suit the old budget
+            self._set_budget(*before)
+            raise
         if self.join.vocabulary.count > budget.slots:  # they are about to be renumbered
             self.monitor.watch_afresh()
         capacity.compact(self.join, self.parts.values())
         self.join.rows.trim_fingerprints()
         self._set_sizes()
         self.apply(Inbox())  # notes what overflowed
+
+    def _set_budget(self, budget: Budget, memory: int) -> None:
+        self.budget, self.memory = budget, memory
+        self._set_limits()
+        self.join.rows.trim_fingerprints()
 
     def _set_limits(self) -> bool:
         """Returns whether any has changed."""
