@@ -211,3 +211,8 @@ def test_a_row_like_the_last_is_checked_as_the_first_was(odd):
     for row in ({"x": odd, "shop": "a"}, {"x": 1.0, "shop": odd}):
         with pytest.raises(belated.BelatedError, match="Features are numbers"):
             model.observe(2, row)
+
+
+def test_endless_horizons_are_refused_at_once():
+    with pytest.raises(belated.BelatedError, match="over the limit"):
+        belated.Model(within=range(1, 10**12))

@@ -459,7 +459,8 @@ def test_a_replay_spills_and_so_does_one_that_goes_on_from_it(tmp_path):
     rng = np.random.default_rng(0)
     frame = pl.DataFrame({"x": rng.normal(size=6000), "label": rng.integers(2, size=6000)})
     options = {"learner": "dogd", "delay": 2000, "spill": tmp_path / "rows"}
-    first = belated.replay(frame, memory=TIGHT, **options).models["dogd"]
+    first = belated.replay(frame, memory=TIGHT, spill_limit="1GB", **options).models["dogd"]
     stats = belated.replay(frame, resume=first, **options).models["dogd"].stats()
     assert (stats["completed"], stats["evicted"], stats["unsampled"]) == (12_000, 0, 0)
+    assert stats["spill"]["limit"] == 10**9
     assert belated.replay(frame, memory=TIGHT, delay=2000).metrics["auto"]["stats"]["evicted"]

@@ -62,13 +62,10 @@ class Engine:
         self._overflows_told = 0
         self.warns_of_health = True  # or else its owner asks for `health_news`
         self._preview: Engine | None = None  # see `_with_held_labels`
-        timeout, timing = (
-            settings.timeout.amount if settings.timeout else math.inf,
-            self.questions.timing,
-        )
+        timeout = settings.timeout.amount if settings.timeout else math.inf
         entities, offset = settings.stream.entity_columns, settings.stream.offset
         self.pipeline = Pipeline(
-            learner, self.task.scores, settings.memory, timeout, timing, entities
+            learner, self.task.scores, settings.memory, timeout, self.questions.timing, entities
         )
         self.pipeline.join.vocabulary.pinned_name = partial(
             feature_name, settings.stream.entities, proxy(self.task), proxy(self.pipeline)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing
 from datetime import date, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from belated.engine.inputs.frames import FrameReader
 
 # Pickles name `Model` and `Prediction` by this module.
-__all__ = ["Horizons", "Model", "Prediction", "Time", "engine_of", "load", "model_of"]
+__all__ = ["Horizons", "Model", "Prediction", "Time", "engine_of", "load", "model_of", "read_model"]
 
 Time = float | date | np.datetime64
 Horizons = float | str | timedelta | Iterable[float | str | timedelta]
@@ -254,10 +254,14 @@ def load(
     positions are checked. But compiled code checks no index, and a forged file whose values are
     each in range may still lead it out of bounds.
     """
+    with container.opened(path) as file:
+        return read_model(file, str(path), spill, spill_limit)
+
+
+def read_model(snapshot: bytes | IO[bytes], source: str, spill: Any, spill_limit: Any) -> Model:
     on_disk = SpillSettings.parse(spill, spill_limit)
     claim = partial(Folder.claim, on_disk.folder) if on_disk else None
-    with container.opened(path) as file:
-        engine = Engine.from_snapshot(file, str(path), folder=claim)
+    engine = Engine.from_snapshot(snapshot, source, folder=claim)
     if on_disk and (spill_limit is not None or not engine.settings.spill):
         engine.spill_to(on_disk)
     return model_of(engine)

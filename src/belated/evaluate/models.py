@@ -11,12 +11,11 @@ from belated.core.errors import ConfigError, shown
 from belated.core.label import Label
 from belated.core.spec import LearnerSpec
 from belated.core.units import Duration, format_size, parse_duration, parse_size
-from belated.engine.engine import Engine
 from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import parse_classes
 from belated.engine.inputs.questions import Questions
-from belated.engine.model import Model, engine_of, load, model_of
-from belated.engine.settings import SpillSettings, StreamSpec, check_questions
+from belated.engine.model import Model, engine_of, load, read_model
+from belated.engine.settings import StreamSpec, check_questions
 from belated.evaluate.reading.ends import EndReader
 from belated.io.values.amounts import AmountReader, as_amount
 from belated.io.values.labels import LabelReader, Labels, as_classes, as_label
@@ -53,14 +52,10 @@ def check_can_be_saved(learners: Iterable[LearnerSpec]) -> None:
             )
 
 
-def saved_model(resume: str | os.PathLike[str] | Model, spill: SpillSettings | None) -> Model:
+def saved_model(resume: str | os.PathLike[str] | Model, spill: Mapping[str, Any]) -> Model:
     if isinstance(resume, Model):
-        return model_of(Engine.from_snapshot(engine_of(resume).to_snapshot(), "The model", spill))
-    return load(Path(resume).expanduser(), **_keywords(spill))
-
-
-def _keywords(spill: SpillSettings | None) -> dict[str, Any]:
-    return {"spill": spill.folder, "spill_limit": spill.limit} if spill else {}
+        return read_model(engine_of(resume).to_snapshot(), "The model", **spill)
+    return load(Path(resume).expanduser(), **spill)
 
 
 def listed_classes(classes: Iterable[Label] | None) -> list[Label] | None:
@@ -87,7 +82,7 @@ class ModelOptions:
     seed: int = 0
     classes: Sequence[Label] | None = None
     stream: Mapping[str, Any] = field(default_factory=dict)  # from `StreamSpec.asked`
-    spill: SpillSettings | None = None
+    spill: Mapping[str, Any] = field(default_factory=dict)  # `spill` and `spill_limit`
 
     @property
     def durations(self) -> list[Duration]:
@@ -138,7 +133,7 @@ class ModelOptions:
     ) -> Model:
         given: dict[str, Any] = {} if self.memory is None else {"memory": self.memory}
         default = self._default(StreamSpec.of(self.stream).questions, declared or found)
-        given |= {"default_label": default, "classes": declared} | _keywords(self.spill)
+        given |= {"default_label": default, "classes": declared, **self.spill}
         return Model(learner, timeout=self.timeout, seed=self.seed, **given, **self.stream)
 
     def check_against(self, saved: Model, learners: Sequence[LearnerSpec], kind: TimeKind) -> None:

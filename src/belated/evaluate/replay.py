@@ -135,7 +135,8 @@ def replay(
     ['small', 'big']
     """
     stream = StreamSpec.asked(locals())
-    on_disk = SpillSettings.parse(spill, spill_limit)
+    SpillSettings.parse(spill, spill_limit)  # so that a bad one is refused before any reading
+    on_disk = {"spill": spill, "spill_limit": spill_limit}
     plan = Plan(
         sources=[frame_or_path] if labels is None else [frame_or_path, labels],
         layout=Layout(format, encoding, separator, header, sheet),

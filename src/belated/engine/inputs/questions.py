@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -134,13 +135,10 @@ def parse_levels(levels: object, setting: str) -> tuple[float, ...]:
 def _listed(values: object, setting: str) -> list[Any]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return [values]
+    if len(listed := [*islice(values, MOST_QUESTIONS + 1)]) > MOST_QUESTIONS:
+        raise ConfigError(f"{setting} is over the limit of {MOST_QUESTIONS} values. Give fewer.")
     # A set's order differs from one process to the next.
-    listed = sorted(values, key=str) if isinstance(values, set | frozenset) else [*values]
-    if len(listed) > MOST_QUESTIONS:
-        raise ConfigError(
-            f"{setting} has {len(listed):,} values, over the limit of {MOST_QUESTIONS}. Give fewer."
-        )
-    return listed
+    return sorted(listed, key=str) if isinstance(values, set | frozenset) else listed
 
 
 def _as_typed(given: object, amount: float) -> Horizon:

@@ -47,12 +47,8 @@ def park(join: Join, batch: StepBatch, row: int) -> None:
 def recall(join: Join, batch: StepBatch, entry: int) -> int:
     """Returns its row. A feature that has lost its slot is left out, and scales are today's."""
     store, berths, vocabulary = join.rows, join.parked.dock, join.vocabulary
-    row, first, count, start = (
-        berths.row[entry],
-        berths.start[entry],
-        berths.cells[entry],
-        batch.cells,
-    )
+    row, start = berths.row[entry], batch.cells
+    first, count = berths.start[entry], berths.cells[entry]
     for word in range(first, first + count):
         slot = hash_table.get(vocabulary.lookup, berths.words[word])
         column = vocabulary.column[slot] if slot >= 0 else -1

@@ -21,10 +21,8 @@ from belated.engine.join.sampling import Sampling
 from belated.engine.join.weights import Weights
 
 ROWS_EVICTED, SLOTS_RECYCLED, FEATURES_DROPPED = 1, 2, 4
-NAMES_ARE_DUE, ROWS_BEFORE_NAMES = (
-    8,
-    200,
-)  # when each column that the settings name should have come
+NAMES_ARE_DUE = 8
+ROWS_BEFORE_NAMES = 200  # by then each column that the settings name should have come
 STEPS_PER_EVENT = 8
 NO_FEATURES = 0  # as a row's stamp; the vocabulary's is at least 1 once it has seen a row
 # Why the join has stopped.

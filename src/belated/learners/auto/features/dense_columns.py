@@ -141,6 +141,8 @@ def write_row(
         sortable[j], rank[j], x[j], level[j] = 0, -1.0, 0.0, 0
     for number in range(CATEGORIES):
         work.category[i, number] = -1
+        if is_new:
+            dense.row_encoding[batch.row[i], number] = math.nan
     draw = uniform(dense.quantiles.random) if is_new else 0.0
     gain = 4.0 / math.sqrt(dense.shift_squares / max(dense.labels, 1.0) + 1e-3)
     count = total = squares = tags = summed = 0.0
