@@ -40,6 +40,11 @@ def rows(spark, **changed):
         ({"t": "nullif(id, 7)"}, {}, "the event time is missing.* id 7"),
         ({"t": "double('inf')"}, {}, "'Infinity' is no time"),
         ({"x": "-1"}, {"weight": "x"}, "'-1' is not a usable weight"),
+        (
+            {"x": "if(id = 7, 2, 0)"},
+            {"offset": "x", "classes": [0, 1], "learner": "auto"},
+            "'2' is not an offset",
+        ),
         ({"label": "id / 2"}, {}, "'0.5' is not a whole number"),
         ({"label": "id"}, {}, "limit of 1,024 classes"),
         ({"label": "if(id > 5, 'A', 'a')"}, {}, "'p_A' and 'p_a'.*spark.sql.caseSensitive"),

@@ -107,8 +107,7 @@ class _Plan:
     def __init__(self, arguments: dict[str, Any], keeps_models: bool) -> None:
         roles = Roles(**{role.name: arguments[role.name] for role in fields(Roles)})
         settings = prepare.model_settings(arguments)
-        has_label = settings["task"] != "duration"
-        logs = Logs(arguments["df"], arguments["labels"], roles, StreamSpec.of(settings), has_label)
+        logs = Logs(arguments["df"], arguments["labels"], roles, StreamSpec.of(settings))
         if logs.are_streams != {False}:
             raise InputError("A backtest takes frames that are not streaming. Use stream instead.")
         features = logs.feature_events()
@@ -116,7 +115,7 @@ class _Plan:
         everything = logs.with_censorings(features.unionByName(labels))
         classes = _checked_classes(everything, logs, arguments["classes"])
         recipe = prepare.make_recipe(logs, classes, settings, keeps_models)
-        if arguments["labels"] is not None and has_label:
+        if arguments["labels"] is not None and logs.has_label:
             features = _with_last_labels(features, labels)
         events = logs.with_censorings(features.unionByName(labels.where("time is not null")))
         self.lines = _answered(events.drop("problem"), recipe, keeps_models)

@@ -68,20 +68,16 @@ class Logs:
     """The user's frames, checked against the roles as far as their schemas tell."""
 
     def __init__(
-        self,
-        rows: DataFrame,
-        labels: DataFrame | None,
-        roles: Roles,
-        stream: StreamSpec = StreamSpec(),  # noqa: B008 (it is frozen)
-        has_label: bool = True,
+        self, rows: DataFrame, labels: DataFrame | None, roles: Roles, stream: StreamSpec
     ) -> None:
-        """Without `has_label` that column is not read, and a label time is the end of its row."""
         self._roles, self._rows = roles, Source(rows, "The table")
         self._labels = self._rows if labels is None else Source(labels, "The label table")
         self.are_streams = {source.frame.isStreaming for source in (self._rows, self._labels)}
         self.key = self._rows.field(roles.key, "for the key")
         self.id = self._rows.field(roles.id, "for the id")
-        self.has_label, self.questions = has_label, stream.questions
+        self.questions = stream.questions
+        # A duration has no label column: its label time is the end of its row.
+        self.has_label = has_label = not self.questions.timing.is_duration
         self.label = self._labels.field(roles.label, "for the label") if has_label else _ended()
         if not has_label and labels is None and roles.label_time is None:
             raise ConfigError(
@@ -108,7 +104,8 @@ class Logs:
         codes = {field.name for field in ids}.union(*self.named.values())
         self.texts = [it for it in features if it.is_text or it.is_tags or it.name in codes]
         self.numbers = [it for it in features if it not in self.texts]
-        if stream.offset and self._rows.field(stream.offset, "for offset") not in self.numbers:
+        self.offset = self._rows.field(stream.offset, "for offset") if stream.offset else None
+        if self.offset and self.offset not in self.numbers:
             raise ConfigError(f"The offset {shown(stream.offset)} must be a feature of numbers.")
 
     def feature_events(self) -> DataFrame:
@@ -126,6 +123,8 @@ class Logs:
             remedy = f"is not a usable weight. {WEIGHT_REMEDY}"
             problems += [_bad(field, (weight != 0) & ~weight.between(LIGHTEST, HEAVIEST), remedy)]
             weight = functions.coalesce(weight, nan)
+        if self.offset:
+            problems += [self._bad_offset(self.offset)]
         if self._labels is rows and self.has_label:
             label, more = self._label()
             problems += more
@@ -221,6 +220,14 @@ class Logs:
         if kind is not TimeKind.NUMBER:
             time = functions.when(time <= YEAR_9999, time)  # later ones stand for "not yet"
         return time, [*problems, _missing(field, time.isNull(), role)] if is_needed else problems
+
+    def _bad_offset(self, offset: Field) -> Column:
+        """A model would refuse it, and so stop a stream for good. An infinite one is missing."""
+        least, most = (0.0, 1.0) if self.questions.has_classes else (-MAX_AMOUNT, MAX_AMOUNT)
+        value = offset.as_number()
+        is_outside = ~value.between(least, most) & (functions.abs(value) < math.inf)
+        remedy = f"is not an offset from {least:g} to {most:g}. Correct it, or make it null."
+        return _bad(offset, is_outside, remedy)
 
     def _label(self) -> tuple[Column, list[Column]]:
         if self.questions.timing.has_amounts:

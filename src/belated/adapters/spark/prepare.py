@@ -1,7 +1,7 @@
 """The driver's work that a backtest and a stream share: classes, the recipe, and output names."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, functions
@@ -31,13 +31,14 @@ def model_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """
     names = [name for name in inspect.signature(Model).parameters if name not in _NOT_TAKEN]
     settings = {name: arguments[name] for name in names}
-    settings |= vars(StreamSpec.of(settings))
-    if settings["offset"] and settings["task"] == "classification":
+    stream = StreamSpec.of(settings)
+    settings |= vars(stream)
+    if stream.offset and stream.questions.has_classes:
         if arguments["classes"] is None:
             raise ConfigError("An offset needs the two `classes`. Name the positive one last.")
         settings["classes"] = arguments["classes"]
     learner = Settings.parse(**settings).learner
-    check_questions(StreamSpec.of(settings).questions, None, None, arguments["classes"])
+    check_questions(stream.questions, None, None, arguments["classes"])
     if BASES.get(base := getattr(learner, "base", "")) is not None:
         raise ConfigError(
             f"The network {base} is registered only on the driver, so executors cannot make it. "
@@ -48,12 +49,7 @@ def model_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def named_classes(classes: Sequence[Label] | None, logs: Logs) -> list[Label]:
     """The classes that the user gave, which must be of the label column's type."""
-    if (
-        classes is None
-        or isinstance(classes, str)
-        or not hasattr(classes, "__len__")
-        or not len(classes)
-    ):
+    if isinstance(classes, str) or not isinstance(classes, Collection) or not len(classes):
         raise ConfigError(f"classes is {shown(classes)}. Give a list of them, such as [0, 1].")
     named = [plain_label(label) for label in classes]
     for label in named:

@@ -57,13 +57,13 @@ class Recipe:
 
     def check_questions(self, model: Model) -> None:
         """A model from a checkpoint would answer its own, under the names of these."""
-        if (kept := engine_of(model).settings.stream.questions) != self.questions:
+        saved, asked = engine_of(model).settings.stream, StreamSpec.of(self.settings)
+        if (kept := saved.questions) != asked.questions:
             raise ConfigError(
                 f"The checkpoint's models have task={kept.task!r}, within={[*kept.within]}, "
                 f"offset={kept.offset!r} and quantiles={[*kept.quantiles]}. Ask for those, or "
                 "start from a new checkpoint."
             )
-        saved, asked = engine_of(model).settings.stream, StreamSpec.of(self.settings)
         if (saved.entities, saved.text) != (asked.entities, asked.text):
             raise ConfigError(
                 f"The checkpoint's models have entities={[*saved.entities]} and "

@@ -81,8 +81,7 @@ def stream(
     delay = math.ceil(1000 * parse_duration(watermark, "watermark").amount)
     idle_seconds = math.inf if idle is None else parse_duration(idle, "idle").amount
     roles = Roles(key, id, label, event_time, label_time, order, weight, ignore, None, censor_time)
-    has_label = settings["task"] != "duration"
-    logs = Logs(features, labels, roles, StreamSpec.of(settings), has_label)
+    logs = Logs(features, labels, roles, StreamSpec.of(settings))
     if labels is None or logs.are_streams != {True}:
         raise InputError("stream takes two streaming frames. Use readStream, or else replay.")
     check_streams_work()
@@ -91,7 +90,7 @@ def stream(
     recipe = prepare.make_recipe(logs, named, settings, saves=True)
     events = logs.feature_events().unionByName(logs.label_events())
     events = prepare.only_classes(events, logs, recipe.classes) if has_classes else events
-    problem = "The label is missing." if has_label else "The label time is missing."
+    problem = "The label is missing." if logs.has_label else "The label time is missing."
     events = with_problem(events, (events.is_label & events.label.isNull(), problem))
     events = logs.with_censorings(events)
     kinds = dict(events.dtypes)
