@@ -153,7 +153,10 @@ class Pipeline:
         # An older release's histograms may be a little too large, but coarser ones lose figures.
         kept = {it: part.sizes[it] for part in self.scorer.walk() for it in part.sizes}
         plan = {axis: kept.get(axis) or size for axis, size in self.budget.scorer_plan.items()}
-        self.budget = replace(self.budget, scorer_plan=plan)
+        # So may its features, but to drop some would change its answers.
+        slots = self.budget.slots
+        slots = min(max(slots, self.join.vocabulary.limit), slots + slots // 16)
+        self.budget = replace(self.budget, scorer_plan=plan, slots=slots)
         if self._set_limits():  # as when a release shares the budget out in another way
             self._live_within(self.budget, self.memory)
         self._fit_monitor()  # an older release's metrics may leave it less

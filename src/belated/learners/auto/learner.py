@@ -87,6 +87,7 @@ class AutoLearner(Learner):
             if not is_on:
                 owner.replay.count = owner.replay.head = 0
             owner.replay.set_capacity(owner, plan["entry"])
+        had_neighbours = experts.neighbours.label.size > 0
         experts.neighbours.set_capacity(plan["neighbour"])
         experts.spreading.set_capacity(plan["anchor"])
         self.targets.delays.set_bins(plan["age"])
@@ -97,7 +98,8 @@ class AutoLearner(Learner):
         if published not in (0, plan["forecast_age"]):
             self.targets.delays.publish()
         experts.is_active[:NEIGHBOURS] = spec.linear, spec.additive, plan["copy"], plan["tree"]
-        self._switch_neighbours()
+        if had_neighbours != (plan["neighbour"] > 0):  # otherwise a load must not change the answer
+            self._switch_neighbours()
         self._scheduler.note_resize()
 
     def add_class(self, classes: int) -> None:
