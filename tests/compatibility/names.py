@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 
 from belated.core.spec import LearnerSpec
+from belated.learners.bases.modules import BASES
 from tests.compatibility.listing import packed, under
 
 
@@ -43,7 +44,8 @@ def _learner(spec):
         title = f"{option.name}={option.default!r}"
         if {int, float} & {*kinds}:
             title += f", from {limits['low']:g} to {limits['high']:g}"
-        yield from under(title, packed(limits["choices"]))
+        # A network that this process has registered is a choice too, but not one of ours.
+        yield from under(title, packed(it for it in limits["choices"] if not BASES.get(it)))
 
 
 def _members(kind, instance):

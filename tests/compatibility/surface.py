@@ -13,6 +13,7 @@ from importlib import import_module
 from importlib.metadata import distribution
 from pathlib import Path
 from unittest.mock import patch
+from warnings import catch_warnings
 
 import httpx
 import polars as pl
@@ -25,6 +26,8 @@ import belated
 from belated.adapters import river, sklearn
 from belated.cli import app
 from belated.cli.terminal import OUTPUT_CLOSED
+from belated.engine.health import CODES
+from belated.engine.tasks import TASKS
 from belated.io.layout import FORMATS
 from belated.live.http.app import App
 from belated.live.http.server import TOKEN_VARIABLE
@@ -39,17 +42,20 @@ from tests.compatibility.samples import line_of, run_on_pipe
 
 # Dicts whose keys are the user's own, and dicts whose keys may change in any release.
 _BY_NAME = {"by_class", "challengers", "class_rates", "learners_since", "proba", "recovered"}
+_EVENTS = ("Features", "Label", "Query", "Censored", "Ended", "Row", "Why", "WhyPending")
 _CHANGES = ("Advance", "Addition", "Promotion", "Removal", "Comparison", "ListedChange")
+_CHOICES = {"--format": FORMATS, "--task": TASKS}
 _DIAGNOSTIC = {"bytes_by_share", "learner_stats"}
 _KEPT_LEARNER_STATS = {"auto": ["delays", "pending"], "lach": ["hint_error", "pool_size"]}
 
 
 def describe():
     rows = pl.DataFrame({"id": range(200), "size": [1, 9, 5, 5] * 50, "label": ["no", "yes"] * 100})
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch), catch_warnings(action="ignore"):
         rows.write_csv("rows.csv")
         parts = (_python(rows), _results(rows), _command_line(), _service(), _environment())
-        return [line for part in (*parts, _when(rows)) for line in ("", *part)]
+        parts += (_when(rows), _amounts(rows), _decisions(), _troubles())
+        return [line for part in parts for line in ("", *part)]
 
 
 def _python(rows):
@@ -100,6 +106,8 @@ def _command_line():
     yield from under("inspect --json", _beside_stats(json.loads(_run("inspect m --json").stdout)))
     yield from _columns("replay --predictions", pl.read_csv("out.csv"))
     yield from _columns("predict", pl.read_csv(_run("predict m rows.csv").stdout_bytes))
+    explained = _run("predict m rows.csv --explain --top 1").stdout_bytes
+    yield from _columns("predict --explain --top 1", pl.read_csv(explained))
     codes = {
         "success": _run("learners").exit_code,
         "bad input": _run("inspect rows.csv").exit_code,
@@ -129,7 +137,7 @@ def _flags(command):
         }
         title = ", ".join([name, *(trait for trait, holds in traits.items() if holds)])
         choices = it.metavar.split("|") if "|" in (it.metavar or "") else ()
-        yield from under(title, packed(FORMATS if name == "--format" else choices))
+        yield from under(title, packed(_CHOICES.get(name, choices)))
 
 
 def _service():
@@ -168,8 +176,15 @@ async def _replies(app, row):
         client.base_url = "http://localhost"
         replies = {name: await client.post("/v1/events", json=it) for name, it in posts.items()}
         replies["/v1/predict"] = await client.post("/v1/predict", json=row)
+        replies["/v1/explain"] = await client.post("/v1/explain", json=row)
         replies["/v1/models/add"] = await client.post("/v1/models/add", json={"learner": "lach"})
-        return replies | {path.partition("?")[0]: await client.get(path) for path in paths}
+        replies |= {path.partition("?")[0]: await client.get(path) for path in paths}
+        changes = {
+            "/v1/advance": {"time": "2100-01-01T00:00:00Z", "key": "k"},
+            "/v1/models/promote": {"name": "lach", "force": True},
+            "/v1/models/drop": {"name": "dogd"},
+        }
+        return replies | {path: await client.post(path, json=it) for path, it in changes.items()}
 
 
 def _routes(routes, document):
@@ -181,7 +196,7 @@ def _routes(routes, document):
             parameters = [f"?{it['name']}" for it in operation.get("parameters", ())]
             statuses = operation.get("responses", ())
             yield from under(f"{method} {route.path}", packed([*parameters, *statuses]))
-    for name in ("Features", "Label", "Query", "Censored", "Ended", "Row", *_CHANGES):
+    for name in (*_EVENTS, *_CHANGES):
         schema = document["components"]["schemas"][name]
         fields = (it + ", required" * (it in schema["required"]) for it in schema["properties"])
         yield from under(f"Fields of {name}", packed(fields))
@@ -199,7 +214,10 @@ def _metrics(text):
 
 def _when(rows):
     asked = {"delay": "exp:5", "within": 9}
-    yield from _columns("predictions with within=9", belated.replay(rows, **asked).predictions)
+    result = belated.replay(rows, **asked)
+    yield from _columns("predictions with within=9", result.predictions)
+    (horizon,) = result.metrics["auto"]["within"].values()
+    yield from under("With classes, metrics within[HORIZON]", packed(sorted(horizon)))
     result = belated.replay(rows.select("size"), task="duration", **asked)
     yield from _columns("a duration's predictions", result.predictions)
     stats = result.models["auto"].stats()
@@ -219,6 +237,57 @@ def _when(rows):
             yield from under(f"The reply about {name}", packed(reply))
         series = _metrics(generate_latest(registry(store)).decode())
         yield from under("A duration's series", (it for it in series if "_model_" in it))
+
+
+def _amounts(rows):
+    result = belated.replay(rows.with_columns(label=pl.col("size") * 1.5), task="regression")
+    model = result.models["auto"]
+    yield from _columns("a regression's predictions", result.predictions)
+    yield from _columns("a regression's observe_many()", model.observe_many(rows.drop("label")))
+    metrics = model.stats()["metrics"]
+    metrics["levels[LEVEL]"] = metrics.pop("levels")["0.5"]
+    metrics["over_time"][0]["levels"] = None
+    yield from under("A regression's metrics", _keys(metrics))
+    with Store(Options(Path("amounts"), stream={"task": "regression"}, count_rows=True)) as store:
+        for number in range(100):
+            halves = ({"features": {}}, {"label": number % 7})
+            answer, _ = store.write([line_of({"id": number, **half}) for half in halves])
+        yield from under("The reply to a regression's features", packed(json.loads(answer.body)))
+        series = _metrics(generate_latest(registry(store)).decode())
+        yield from under("A regression's series", (it for it in series if "_model_" in it))
+
+
+def _decisions():
+    size = pl.int_range(2000, eager=True) % 9
+    rows = pl.DataFrame({"size": size, "old": size / 9, "label": size > pl.Series([4, 6] * 1000)})
+    asked = {"learner": "dogd", "baseline": "old"}
+    cost = "missed=9,false-alarm=1"
+    result = belated.replay(rows, **asked, slice="size", review_budget="10%", cost=cost)
+    its = result.decisions["learners"]["dogd"]
+    yield from under("ReplayResult.decisions", _keys(result.decisions | {"learners": None}))
+    parts = {
+        "": its,
+        " model": its["model"],
+        " difference[FIGURE]": its["difference"]["log_loss"],
+        " slices[COLUMN]": its["slices"]["size"][0],
+    }
+    for name, part in parts.items():  # what lies deeper depends on how the learner did
+        yield from under(f"Decisions' learners[NAME]{name}", packed(sorted(part)))
+    yield from _columns("predictions with a budget", result.predictions)
+    result = belated.replay(rows, **asked, cost=cost)
+    yield from _columns("predictions with costs alone", result.predictions)
+
+
+def _troubles():
+    yield from under("Health codes", packed(CODES))
+    rows = pl.DataFrame({"id": range(2000), "size": 1, "label": ["no", "yes"] * 1000})
+    result = belated.replay(rows, learner="dogd", memory="64KB", delay=1000)
+    sampled, spilled = (belated.Model("dogd", "64KB", spill=it) for it in (None, "pending"))
+    for model in (sampled, spilled):
+        model.observe_many(rows.drop("label"))
+    yield from under("Each of ReplayResult.health", _keys(result.health[0]))
+    yield from under('Each of stats()["health"]', _keys(sampled.stats()["health"][0]))
+    yield from under('stats()["spill"]', _keys(spilled.stats()["spill"]))
 
 
 def _environment():

@@ -5,11 +5,13 @@ import pkgutil
 import pytest
 
 import belated.adapters
+from belated.learners.bases.modules import BASES
 from tests.compatibility.listing import Listing
 from tests.compatibility.surface import LISTING
 
 
-def test_the_surface_is_as_listed():
+def test_the_surface_is_as_listed(monkeypatch):
+    monkeypatch.setitem(BASES, "a-users-network", object())
     LISTING.check()
 
 

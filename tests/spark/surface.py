@@ -29,11 +29,12 @@ def describe(spark):
         yield from under(f"Columns of {name}", packed(map(" ".join, frame.dtypes)))
     yield from under("Fleet.overall()", packed(sorted(backtest.overall())))
     backtest.unpersist()
-    asked = {"task": "duration", "within": 9, "label_time": "t"}
-    timed = public.backtest(rows, "shop", "row", event_time="t", **asked)
-    for name, frame in (("replay()", timed.predictions), ("Fleet.metrics()", timed.metrics())):
-        yield from under(f"Columns of a duration's {name}", packed(map(" ".join, frame.dtypes)))
-    timed.unpersist()
+    for asked in ({"task": "duration", "within": 9}, {"task": "regression", "label": "size"}):
+        fleet = public.backtest(rows, "shop", "row", event_time="t", label_time="t", **asked)
+        for name, frame in (("replay()", fleet.predictions), ("Fleet.metrics()", fleet.metrics())):
+            title = f"Columns of a {asked['task']}'s {name}"
+            yield from under(title, packed(map(" ".join, frame.dtypes)))
+        fleet.unpersist()
 
     # Spark refuses a checkpoint whose state has another schema.
     waiting = key_state.event_schema(
