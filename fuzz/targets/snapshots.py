@@ -5,10 +5,11 @@ own are not checked on loading, so a file in which those were changed is only lo
 """
 
 import json
-import pickle
 import random
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -17,25 +18,31 @@ from belated.engine.snapshot import array_file, container
 from fuzz.tables import pick
 
 _LEARNERS = ["dogd", "auto", "lach", "sf2el"]
-_EDIT_BYTES = 6
+EDIT_BYTES = 6
 _NUMBERS = [0, 1, -1, -2, 2, 7, 64, 255, 10**6, 2**31 - 1, -(2**31), 2**40, 2**63 - 1, -(2**63)]
 _FLOATS = [0.0, -1.0, 1e-30, 1e30, -1e30, float("inf"), float("nan")]
 _VALUES = [*_NUMBERS, *_FLOATS, 10**400, None, True, "", "a", "ROWS", "lach", [], {}, [1, 2], [[]]]
 _TYPES = ["|b1", "<i4", "<i8", "<u8", "<f4", "<f8"]
 
 SEEDS = [bytes([at]) for at in range(len(_LEARNERS))]
-SEEDS += [random.Random(seed).randbytes(1 + _EDIT_BYTES) for seed in range(100)]
+SEEDS += [random.Random(seed).randbytes(1 + EDIT_BYTES) for seed in range(100)]
 SEEDS += [b"\xcf/\xfb\xab\x12\xbc."]
 WORDS = [b"\0", b"\xff"]
 
 
-class _Draft:
+class Draft:
     """A snapshot taken apart. Each edit takes two numbers for where, and one for what."""
 
-    def __init__(self, learner: str) -> None:
-        self.header, self.arrays = pickle.loads(_parts(learner))
+    def __init__(self, snapshot: bytes) -> None:
+        self.version = container.version_of(snapshot)
+        self.header, self.arrays = container.unpack(snapshot, "The seed")
         self.listing_edits: list[tuple[int, int]] = []
         self.may_run = True
+
+    def edit(self, data: bytes, edits: Sequence[Callable[..., None]]) -> None:
+        for start in range(0, min(len(data), 3 * EDIT_BYTES), EDIT_BYTES):
+            edit, rest = pick(edits, data[start : start + EDIT_BYTES])
+            edit(self, *(int.from_bytes(it) for it in (rest[:2], rest[2:4], rest[4:])))
 
     def edit_header(self, where: int, _: int, what: int) -> None:
         self.may_run &= "options" not in _edit_json(self.header, where, what)
@@ -57,6 +64,9 @@ class _Draft:
     def edit_engine(self, where: int, at: int, what: int) -> None:
         self._edit_entry(self._name(where, ("join", "scores")), at, what)
 
+    def edit_any(self, where: int, at: int, what: int) -> None:
+        self._edit_entry(self._name(where, ""), at, what)
+
     def edit_learner(self, where: int, at: int, what: int) -> None:
         self._edit_entry(self._name(where, "learner"), at, what)
 
@@ -66,7 +76,8 @@ class _Draft:
         for where, what in self.listing_edits:
             _edit_json(contents["arrays"], where, what)
         listing = json.dumps(contents).encode()
-        return container.seal([len(listing).to_bytes(4, "little"), listing, *data])
+        with patch.object(container, "FORMAT_VERSION", self.version):
+            return container.seal([len(listing).to_bytes(4, "little"), listing, *data])
 
     def _name(self, where: int, parts: str | tuple[str, ...]) -> str:
         names = [name for name in self.arrays if name.startswith(parts)]
@@ -81,26 +92,33 @@ class _Draft:
             flat[at] = np.array(choices[what % len(choices)]).astype(flat.dtype)
 
 
-_EDITS = [_Draft.edit_header, _Draft.edit_listing, _Draft.edit_shape, _Draft.edit_learner]
-_EDITS += [_Draft.edit_engine] * 6
+EDITS = [Draft.edit_header, Draft.edit_listing, Draft.edit_shape, Draft.edit_learner]
+EDITS += [Draft.edit_engine] * 6
 
 
 def check(data: bytes) -> None:
     learner, data = pick(_LEARNERS, data)
-    draft = _Draft(learner)
-    for start in range(0, min(len(data), 3 * _EDIT_BYTES), _EDIT_BYTES):
-        edit, rest = pick(_EDITS, data[start : start + _EDIT_BYTES])
-        edit(draft, int.from_bytes(rest[:2]), int.from_bytes(rest[2:4]), int.from_bytes(rest[4:]))
-    model = Model.__new__(Model)
-    model.__setstate__(draft.sealed())
+    draft = Draft(_snapshot(learner))
+    draft.edit(data, EDITS)
+    model = opened(draft.sealed())
     if draft.may_run:
         _play(model, range(100, 220))
-        model.stats()
-        model.resize("90KB")
-        try:
-            pickle.loads(pickle.dumps(model))
-        except BelatedError as error:
-            raise AssertionError(f"it loads, but what it saves does not: {error}") from None
+        check_saves(model)
+
+
+def opened(snapshot: bytes) -> Model:
+    model = Model.__new__(Model)
+    model.__setstate__(snapshot)
+    return model
+
+
+def check_saves(model: Model) -> None:
+    model.stats()
+    model.resize("90KB")
+    try:
+        opened(model.__getstate__())
+    except BelatedError as error:
+        raise AssertionError(f"it loads, but what it saves does not: {error}") from None
 
 
 def _play(model: Model, rows: range) -> None:
@@ -113,10 +131,10 @@ def _play(model: Model, rows: range) -> None:
 
 
 @cache
-def _parts(learner: str) -> bytes:
+def _snapshot(learner: str) -> bytes:
     model = Model(learner, "100KB", timeout=40, default_label="a")
     _play(model, range(120))
-    return pickle.dumps(container.unpack(model.__getstate__(), "The seed"))
+    return model.__getstate__()
 
 
 def _edit_json(tree: Any, where: int, what: int) -> list[Any]:
