@@ -27,7 +27,7 @@ DURATION = SNAPSHOTS / "duration" / "auto.belated"
 ROWS = 320
 _LABELS = {"text": ["ok", "late", "lost"], "integer": [7, -1, 0], "boolean": [False, True]}
 _OLD, _NEW = ["x0", "x1", "x2"], ["x3", "x4", "x5"]
-_MAY_CHANGE = ("bytes", "bytes_by_share", "learner_stats", "service")
+_MAY_CHANGE = ("bytes", "bytes_by_share", "learner_stats", "memory_for_all", "service")
 _OVERLAP = range(120, 180)
 
 
@@ -182,9 +182,10 @@ def probabilities(prediction):
 
 
 def lasting(stats):
-    """Without what a later release may reckon otherwise, and with less of each window."""
+    """Without what a later release may reckon or word otherwise, and with less of each window."""
     kept = {key: it for key, it in stats.items() if key not in _MAY_CHANGE}
-    loss = "brier" if stats["task"] == "duration" else "log_loss"
+    kept["health"] = [{"code": it["code"], "since": it["since"]} for it in stats["health"]]
+    loss = {"classification": "log_loss", "duration": "brier", "regression": "mae"}[stats["task"]]
     windows = [[window["scored"], window[loss]] for window in stats["metrics"]["over_time"]]
     kept["metrics"] = stats["metrics"] | {"over_time": windows}
     if "challengers" in stats:

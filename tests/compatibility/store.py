@@ -12,10 +12,13 @@ import warnings
 from pathlib import Path
 
 import belated
+from belated.engine.model import engine_of
+from belated.live import challengers
 from belated.live.backup import back_up
 from belated.live.ingest.events import Envelope
 from belated.live.options import Options
 from belated.live.store import Store
+from tests.compatibility.backlogs import BACKLOGS, FOLDER_OF_BACKLOGS, SERVED, SPILLING, numbers
 from tests.compatibility.samples import (
     DURATION,
     FOLDER,
@@ -52,6 +55,22 @@ def store_duration(path):
     model = duration_model()
     model.save(path)
     expected = {"stats": lasting(model.stats()), "answers": duration_answers(model)}
+    write_json(path.with_suffix(".json"), expected)
+
+
+def store_backlog(backlog, path):
+    with tempfile.TemporaryDirectory() as scratch:
+        spill = scratch if backlog.overflow == "spill" else None
+        model = belated.Model(**backlog.settings, seed=3, spill=spill)
+        for event in backlog.events():
+            give(model, event)
+        model.save(path)
+        expected = {
+            "stats": lasting(model.stats()),
+            "predictions": [numbers(model.predict(row)) for row in backlog.queries()],
+            "repeats": [numbers(give(model, event)) for event in backlog.repeats(model)],
+        }
+        engine_of(model).close()
     write_json(path.with_suffix(".json"), expected)
 
 
@@ -94,6 +113,29 @@ def store_folder(path):
     write_json(path.with_suffix(".json"), expected)
 
 
+def store_spilling_folder(path):
+    """Its snapshots have rows on disk. A promotion and some more events follow them."""
+    events = [*map(line_of, SERVED.events())]
+    with tempfile.TemporaryDirectory() as scratch:
+        state = Path(scratch, "state")
+        with Store(Options(state, **SERVED.settings)) as store:
+            challengers.add(store, challengers.Addition("lach:pool=2", "next"))
+            store.write(events[:-60])
+        with Store(Options(state)) as store:
+            store.write(events[-60:-30])
+            challengers.promote(store, challengers.Promotion("next", force=True))
+            replies = store.write(events[-30:])
+            back_up(state, path)
+            expected = {
+                "stats": lasting(store.stats()),
+                "last_replies": [outcome.body.decode() for outcome in replies],
+                "repeats": [
+                    json.loads(it.body) for it in store.write([*map(line_of, SERVED.repeats())])
+                ],
+            }
+    write_json(path.with_suffix(".json"), expected)
+
+
 def write_json(path, expected):
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(it)}" for key, it in expected.items())
     path.write_text(f"{{\n{lines}\n}}\n", "utf-8", newline="\n")
@@ -105,7 +147,7 @@ def main():
         "--force", action="store_true", help="replace today's formats, if never released"
     )
     force = parser.parse_args().force
-    for folder in (SNAPSHOTS, DURATION.parent, STATE.parent):
+    for folder in (SNAPSHOTS, DURATION.parent, FOLDER_OF_BACKLOGS, STATE.parent):
         if force and folder.exists():
             shutil.rmtree(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -117,6 +159,11 @@ def main():
         store_duration(DURATION)
     if is_missing(STATE):
         store_folder(STATE)
+    for name, backlog in BACKLOGS.items():
+        if is_missing(path := FOLDER_OF_BACKLOGS / f"{name}.belated"):
+            store_backlog(backlog, path)
+    if is_missing(SPILLING):
+        store_spilling_folder(SPILLING)
 
 
 def is_missing(path):

@@ -10,13 +10,17 @@ import numpy as np
 import pytest
 
 import belated
+from belated.engine.budget import SHARES
 from belated.engine.model import engine_of
 from belated.engine.snapshot import container
+from belated.learners.auto.workspace import NEIGHBOURS
 from belated.learners.bases.modules import BASES
 from belated.learners.registry import LEARNERS
+from belated.live import challengers
 from belated.live.backup import export_model
 from belated.live.options import Options
 from belated.live.store import Store
+from tests.compatibility.backlogs import BACKLOGS, FOLDER_OF_BACKLOGS, SERVED, SPILLING, numbers
 from tests.compatibility.samples import (
     DURATION,
     FOLDER,
@@ -47,23 +51,25 @@ def each(name, pattern):
 
 
 each_model, each_folder = each("path", "*/*.belated"), each("path", "*/state")
+each_backlog, each_spilling = each("path", "*/backlogs/*.belated"), each("path", "*/spilling")
+AMOUNTS = 1e-5  # the relative tolerance of amounts and durations, which have any scale
 
 
 def expected_of(path):
     return json.loads(path.with_suffix(".json").read_text("utf-8"))
 
 
-def assert_holds(found, expected, where="stats"):
+def assert_holds(found, expected, where="stats", rel=0):
     """A later release may add keys."""
     if isinstance(expected, dict):
         for key, inner in expected.items():
-            assert_holds(found[key], inner, f"{where}.{key}")
+            assert_holds(found[key], inner, f"{where}.{key}", rel)
     elif isinstance(expected, list):
         assert len(found) == len(expected), where
         for one, inner in zip(found, expected, strict=True):
-            assert_holds(one, inner, where)
+            assert_holds(one, inner, where, rel)
     elif isinstance(expected, float):
-        assert found == pytest.approx(expected, abs=1e-6, rel=0), where
+        assert found == pytest.approx(expected, abs=1e-6, rel=rel), where
     else:
         assert (found, type(found)) == (expected, type(expected)), where
 
@@ -75,6 +81,9 @@ def sample(path):
         if "CI" not in os.environ:
             pytest.importorskip("torch", reason="needs torch: make torch")
         register_own_network()
+        import torch
+
+        torch.set_num_threads(1)  # on such small batches, its threads only wait for each other
     yield sample
     BASES.clear()
     BASES.update(before)
@@ -88,8 +97,8 @@ def model(path, sample):
 def test_each_learner_and_base_model_is_stored_in_this_format():
     stored = {path.stem for path in SNAPSHOTS.glob("*.belated")}
     assert {*LEARNERS, *SAMPLES} - stored == set(), f"Run: {MAKE}"
-    assert DURATION.exists(), f"Run: {MAKE}"
-    assert STATE.exists(), f"Run: {MAKE}"
+    backlogs = (FOLDER_OF_BACKLOGS / f"{name}.belated" for name in BACKLOGS)
+    assert all(it.exists() for it in (DURATION, STATE, SPILLING, *backlogs)), f"Run: {MAKE}"
     learners = " ".join(sample.learner for sample in SAMPLES.values())
     assert [base for base in BASES if f"base={base}" not in learners] == ["linear"]
 
@@ -141,7 +150,7 @@ def test_a_duration_opens_whole_answers_as_it_did_and_its_open_rows_end(path):
     before = model.stats()
     assert_holds(lasting(before), expected["stats"])
     assert all(before[it] for it in ("pending", "completed", "censored", "expired"))
-    assert_holds(duration_answers(model), expected["answers"], "answers")
+    assert_holds(duration_answers(model), expected["answers"], "answers", AMOUNTS)
     model.label(id_of(ROWS - 5), None, ROWS)
     model.label(id_of(ROWS - 15), None, ROWS - 16)
     after = model.stats()
@@ -153,18 +162,72 @@ def test_a_new_layout_has_a_new_format(path, model):
     assert_same_layout(path, model)
 
 
-def test_a_new_layout_of_a_duration_has_a_new_format():
-    assert_same_layout(DURATION, belated.load(DURATION))
+@each("path", f"{SNAPSHOTS.name}/*/*.belated")
+def test_so_has_that_of_another_task_or_of_spilled_rows(path):
+    assert_same_layout(path, belated.load(path))
 
 
 def assert_same_layout(path, model):
     """Or an older release would take the new files for damaged ones, or misread them."""
     remedy = "The layout of a snapshot has changed: see docs/compatibility.md"
-    header, arrays = container.unpack(path.read_bytes(), path.name)
-    new_header, new_arrays = container.unpack(engine_of(model).to_snapshot(), path.name)
-    assert (new_header.keys(), new_arrays.keys()) == (header.keys(), arrays.keys()), remedy
-    for name, values in arrays.items():
-        np.testing.assert_array_equal(new_arrays[name], values, f"{remedy} ({name})", strict=True)
+    with path.open("rb") as file:
+        for piece in engine_of(model).whole():
+            header, arrays = container.unpack(container.read_one(file, path.name), path.name)
+            new_header, new_arrays = container.unpack(piece, path.name)
+            assert (new_header.keys(), new_arrays.keys()) == (header.keys(), arrays.keys()), remedy
+            for name, old in arrays.items():
+                np.testing.assert_array_equal(
+                    new_arrays[name], old, f"{remedy} {name}", strict=True
+                )
+
+
+@pytest.fixture
+def backlog(path):
+    return BACKLOGS[path.stem]
+
+
+@each_backlog
+def test_a_backlog_opens_whole_and_answers_as_it_did(path, backlog):
+    model, expected = belated.load(path), expected_of(path)
+    stats, rel = model.stats(), 0 if model.classes else AMOUNTS
+    assert_holds(lasting(stats), expected["stats"])
+    assert [it for it in ("evicted", "spill") if stats[it]] == [*filter(None, [backlog.overflow])]
+    assert stats["spill"] is None or stats["spill"]["pending"] > stats["pending"] / 4
+    predictions = [numbers(model.predict(row)) for row in backlog.queries()]
+    assert_holds(predictions, expected["predictions"], "predict", rel)
+    repeats = [numbers(give(model, event)) for event in backlog.repeats(model)]
+    assert_holds(repeats, expected["repeats"], "repeats", rel)
+
+
+@each_backlog
+def test_each_of_its_rows_is_completed_by_its_label_or_else_times_out(path, backlog):
+    labelled, silent = belated.load(path), belated.load(path)
+    before = labelled.stats()
+    for event in backlog.kept(backlog.missing_labels(), labelled):
+        give(labelled, event)
+    labelled.observe("next", {}, backlog.rows - 1)  # which ends the burst of labels
+    after = labelled.stats()
+    assert after["completed"] - before["completed"] == before["pending"] > 100
+    assert after["metrics"]["scored"] - before["metrics"]["scored"] == before["pending"]
+    silent.advance(10 * backlog.rows)
+    after = silent.stats()
+    assert sum(after[it] - before[it] for it in ("defaulted", "expired")) == before["pending"]
+
+
+@each_backlog
+def test_a_backlog_goes_on_learning(path, backlog):
+    def error():
+        rows = (backlog.row(number, drifted=True) for number in range(5000, 5050))
+        answers = ((model.predict(x), y) for x, y in rows)
+        return fmean(1 - it.proba[y] if it.proba else abs(it.value - y) for it, y in answers)
+
+    model = belated.load(path)
+    before = error()
+    for number in range(backlog.rows, backlog.rows + 1000):
+        features, label = backlog.row(number, drifted=True)
+        model.observe(id_of(number), features, number)
+        model.label(id_of(number), label, number)
+    assert error() < 0.8 * before
 
 
 def test_a_model_with_a_rare_class_predicts_as_it_did_in_format_1():
@@ -177,6 +240,22 @@ def test_a_model_with_a_rare_class_predicts_as_it_did_in_format_1():
     assert not engine_of(model).pipeline.learner.targets.delays.feed.has_stall
 
 
+def test_a_full_model_predicts_as_it_did_where_its_features_cost_more(tmp_path, monkeypatch):
+    """It is saved after its neighbours have lost their weight, and before they are paused."""
+    model, rows = belated.Model(memory="1MB"), [{"x": n % 7, "id": str(n // 2)} for n in range(900)]
+    for number, row in enumerate(rows):
+        model.observe(number, row)
+        model.label(number, row["x"] > 3)
+    learner = engine_of(model).pipeline.learner
+    learner.planned_for, learner.replans = 20_000, 9
+    learner.stacking.delayed.weights[NEIGHBOURS] = 0.09
+    model.save(tmp_path / "model")
+    monkeypatch.setitem(SHARES, "features", 0.98 * SHARES["features"])
+    opened = belated.load(tmp_path / "model")
+    assert opened.stats()["features_recycled"] == model.stats()["features_recycled"] > 0
+    assert [*map(opened.predict, rows[-9:])] == [*map(model.predict, rows[-9:])]
+
+
 @pytest.fixture
 def state(path, tmp_path):
     return shutil.copytree(path, tmp_path / "state")
@@ -184,9 +263,10 @@ def state(path, tmp_path):
 
 def counts(stats):
     """What a key's journal must come to, however a later release learns from it."""
+    kept = {key: it for key, it in stats.items() if key not in ("health", "spill", "thresholds")}
+    others = {name: counts(it) for name, it in stats.get("challengers", {}).items()}
     scored = {"scored": stats["metrics"]["scored"]}
-    challengers = {name: counts(it) for name, it in stats.get("challengers", {}).items()}
-    return stats | {"metrics": scored} | ({"challengers": challengers} if challengers else {})
+    return kept | {"metrics": scored} | ({"challengers": others} if others else {})
 
 
 @each_folder
@@ -253,3 +333,32 @@ def test_it_publishes_what_was_left_and_reads_on_from_its_position(path, state):
     with Store(Options(state)) as store:
         after = store.stats("busy")
     assert (after["completed"], after["rows"]) == (before["completed"] + 1, before["rows"] + 1)
+
+
+@each_spilling
+def test_a_spilling_folder_opens_whole_with_its_names_and_its_promotion(path, state):
+    expected = expected_of(path)
+    with Store(Options(state)) as store:
+        stats, listed = store.stats(), challengers.list_models(store, None)
+        assert_holds(lasting(stats), counts(expected["stats"]))
+        assert stats["spill"]["pending"] > stats["pending"] / 4
+        assert stats["service"]["snapshot_fallbacks"] == 0
+        names = [(it.name, it.learner) for it in listed.models]
+        assert names == [("next", "lach:pool=2"), ("dogd", "dogd")]
+        assert [it.action for it in listed.changes] == ["add", "promote"]
+        retries = store.write([*map(line_of, SERVED.events())][-30:])
+        assert [outcome.body.decode() for outcome in retries] == expected["last_replies"]
+        repeats = store.write([*map(line_of, SERVED.repeats())])
+        assert_holds([json.loads(it.body) for it in repeats], expected["repeats"], "repeats")
+
+
+@each_spilling
+def test_each_of_its_models_finds_the_row_of_each_label(path, state):
+    before = expected_of(path)["stats"]
+    with Store(Options(state)) as store:
+        store.write([*map(line_of, SERVED.missing_labels())])
+    with Store(Options(state)) as store:
+        after = store.stats()
+    for its in (after, after["challengers"]["dogd"]):
+        assert (its["pending_labels"], its["evicted"]) == (0, 0)
+        assert its["completed"] == before["completed"] + before["pending"]
