@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import belated
-from belated.learners.auto.delay import estimator
+from belated.learners.auto.delay import estimator, trials
 from benchmarks.streams import TIMES
 from benchmarks.waits import DAY, NO_HINTS, expected_loss, waiting_log
 from tests.learners.auto.test_hints import so_far, stream
@@ -96,3 +96,11 @@ def test_a_pace_may_not_expect_more_reports_than_the_rows_that_timed_out():
     assert estimator.overstates(delays, 0, False)
     delays.baseline.prior[:] = 0.58, 0.42
     assert not estimator.overstates(delays, 0, False)
+
+
+def test_trials_fade_in_a_budget_that_leaves_them_no_bins():
+    state = trials.Trials()
+    state.resize({"output": 2})
+    state.labels[:] = 8
+    trials.fade(state, 0.5)
+    assert state.labels.tolist() == [4, 4]

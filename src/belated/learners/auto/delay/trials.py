@@ -111,5 +111,5 @@ def fade(trials: Trials, factor: float) -> None:
     for c in range(trials.labels.size):
         trials.labels[c] = factor * trials.labels[c] + 1e-20  # never a slow subnormal number
         for which in range(3):
-            for at in range(TRIAL_BINS):
+            for at in range(trials.histograms.shape[2]):  # a small budget has no bins
                 trials.histograms[which, c, at] = factor * trials.histograms[which, c, at] + 1e-20
