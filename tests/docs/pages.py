@@ -88,4 +88,5 @@ def _role(token, above):
     return Role.UNKNOWN
 
 
-PAGES = [Page(path) for path in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))]
+_PATHS = (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md")))
+PAGES = [Page(path) for path in _PATHS]
