@@ -6,6 +6,7 @@ from typing import IO
 
 import numpy as np
 
+from belated.core.errors import require
 from belated.engine.snapshot import container
 from belated.engine.snapshot.array_file import Arrays
 from belated.engine.spill.spill import Spill
@@ -33,9 +34,11 @@ def read_parts(file: IO[bytes], source: str, spill: Spill) -> None:
     while True:
         header, arrays = container.unpack(container.read_one(file, source), source)
         try:
-            content, ends = arrays["bytes"].tobytes(), arrays["lengths"].cumsum().tolist()
-            if header["part"] != number or len(ends) % 2:
-                raise ValueError
+            lengths = arrays["lengths"]
+            require(header["part"] == number and lengths.size % 2 == 0, "part")
+            require(lengths.dtype == np.int64 and lengths.min(initial=0) >= 0, "lengths")
+            require(lengths.sum() == arrays["bytes"].nbytes, "lengths")
+            content, ends = arrays["bytes"].tobytes(), lengths.cumsum().tolist()
         except container.MISFITS as error:
             raise container.damaged(source, "its spilled rows are out of order") from error
         if not ends:
