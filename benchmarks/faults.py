@@ -207,7 +207,7 @@ def _compare(
             else:
                 model.censor(row, moment)
         wrong += not reply.get("accepted")
-    served = (stats, stats["challengers"][challenger])
+    served = (stats, *stats["challengers"].values())
     return {
         "Events": len(client.events),
         "Acknowledged events sent again": client.retries,
