@@ -65,7 +65,8 @@ def numbers(prediction):
 
 _AMOUNTS = {"task": "regression", "timeout": 300, "default_label": 0}
 _OFFSET = {"offset": "old", "memory": "512KB", "timeout": 300}
-_TIGHT = {"memory": "160KB", "timeout": 1800, "default_label": False}
+# In less, `auto` has one dense number. Its rows' deviation is then rounding, which it would rank.
+_TIGHT = {"memory": "250KB", "timeout": 1800, "default_label": False}
 
 BACKLOGS = {
     "regression": Backlog(400, _AMOUNTS | {"memory": "512KB", "entities": ["site"]}),
