@@ -41,7 +41,7 @@ class Task(NamedTuple):
 _TASKS = {
     "classification": Task({"default_label": "ok"}, "dogd", lambda z: "fraud" if z > 1 else "ok"),
     "regression": Task({"default_label": 0.0}, "dogd", lambda z: max(math.expm1(z), 0.0)),
-    "duration": Task({"within": [200]}, "auto:trees=off", lambda _: None),
+    "duration": Task({"within": ["200"]}, "auto:trees=off", lambda _: None),
 }
 
 
