@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from belated import learners
-from belated.core.errors import BelatedError, BudgetWarning, HealthWarning, InputWarning
+from belated.core.errors import BelatedError, BudgetWarning, HealthWarning, InputWarning, SpillError
 
 if TYPE_CHECKING:
     from belated.client import Client
@@ -27,6 +27,7 @@ __all__ = [
     "Model",
     "Prediction",
     "ReplayResult",
+    "SpillError",
     "learners",
     "load",
     "replay",

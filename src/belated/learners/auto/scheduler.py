@@ -86,7 +86,7 @@ class Scheduler:
                     done_until = max(done_until, end)
 
         with other_core() as submit:
-            ends, nonparametric = [], []
+            ends, nonparametric = list[int](), []
             for until in range(self._batch.read + _CHUNK, count + _CHUNK, _CHUNK):
                 ends.append(self._prepare(min(until, count)))
                 nonparametric.append(submit(self._nonparametric, ends[-1]))

@@ -38,9 +38,7 @@ class ReplayBuffer(State):
 
 @inline_helper
 def find(replay: ReplayBuffer, batch: StepBatch, i: int) -> int:
-    """The entry of step i's row, or -1. A row from disk has none, whatever its number held."""
-    if batch.sample_weight[i] == 0.0:
-        return -1
+    """The entry of step i's row, or -1."""
     entry = int(replay.row_entry[batch.row[i]])
     return entry if entry < replay.count and replay.ordinal[entry] == batch.ordinal[i] else -1
 
