@@ -18,6 +18,7 @@ import numpy as np
 
 from belated.core.arrays import BOOL, F32, F64, I32, I64, U8, U32
 from belated.core.jit.compiled import inline_helper
+from belated.core.jit.vectors import prefetch_to_write
 from belated.core.state import State, scratch
 
 # Test a step's kind with `==`, or with the predicates below: nothing else may rely on the order.
@@ -51,6 +52,8 @@ REVISIT_AGES = np.r_[32, 64, 128, 192, np.round(256 * 2 ** (np.arange(112) / 4))
 
 
 AMOUNT, ATOM = range(2)  # the classes of a regression's targets
+
+_AHEAD = 32  # steps
 
 
 class StepBatch(State):
@@ -114,6 +117,27 @@ class StepBatch(State):
         for name in ("classes", "default_class", "has_amounts", "atom", "history_slots"):
             setattr(self, name, getattr(other, name))
         self.resize(other.sizes)
+
+
+@inline_helper
+def prepare_to_write(batch: StepBatch, step: int) -> None:
+    """The learner's core has read the lines ahead, and each write would wait to get one back."""
+    for cell in range(batch.start[step] + _AHEAD * 8, batch.stop[step] + _AHEAD * 8, 16):
+        prefetch_to_write(batch.slot, cell)
+        prefetch_to_write(batch.column, cell)
+        prefetch_to_write(batch.value, cell)
+        prefetch_to_write(batch.raw, cell)
+        prefetch_to_write(batch.raw, cell + 8)
+    if step % 8 == 0:
+        for words in (batch.target, batch.previous, batch.time, batch.opened, batch.age):
+            prefetch_to_write(words, step + _AHEAD)
+        for halves in (batch.importance, batch.weight, batch.stands_for, batch.sample_weight):
+            prefetch_to_write(halves, step + _AHEAD)
+        for places in (batch.row, batch.start, batch.stop):
+            prefetch_to_write(places, step + _AHEAD)
+        for counts in (batch.ordinal, batch.answer):
+            prefetch_to_write(counts, step + _AHEAD)
+        prefetch_to_write(batch.thinning, step + _AHEAD)
 
 
 @inline_helper

@@ -4,7 +4,7 @@ Each is written as plain Python, which says what it does, and as LLVM code, whic
 """
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -77,13 +77,20 @@ def prefetch(values: NDArray[Any], position: int) -> None:
     """Start loading `values[position]`. Harmless for any position, and nothing in Python."""
 
 
-@_in_kernels(prefetch)
-def _(builder: Any, values: _Array, position: Any) -> None:
+def prefetch_to_write(values: NDArray[Any], position: int) -> None:
+    """Likewise, and take the cache line away from any other core that has read it."""
+
+
+def _prefetch(is_write: bool, builder: Any, values: _Array, position: Any) -> None:
     offset = builder.mul(position, builder.extract_value(values.view.strides, 0))
     address = builder.gep(builder.bitcast(values.view.data, cgutils.voidptr_t), [offset])
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _LANE, _LANE, _LANE])
     call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(call, [address, _LANE(0), _LANE(3), _LANE(1)])  # read, keep, data
+    builder.call(call, [address, _LANE(int(is_write)), _LANE(3), _LANE(1)])  # keep, data
+
+
+_in_kernels(prefetch)(partial(_prefetch, False))
+_in_kernels(prefetch_to_write)(partial(_prefetch, True))
 
 
 def copy_run(target: NDArray[Any], to: int, source: NDArray[Any], start: int) -> None:

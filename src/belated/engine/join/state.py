@@ -5,7 +5,7 @@ import math
 from belated.core.arrays import U64
 from belated.core.jit.compiled import helper, inline_helper
 from belated.core.state import State, scratch, stored
-from belated.core.steps import StepBatch
+from belated.core.steps import StepBatch, prepare_to_write
 from belated.engine import hash_table
 from belated.engine.features.vocabulary import Vocabulary, is_same_name, most_cells
 from belated.engine.history import history
@@ -101,6 +101,7 @@ def emit_change(
     else:
         batch.target[step], batch.ordinal[step] = math.nan, store.opened
         batch.opened[step], batch.age[step] = join.clock.now, 0.0
+    prepare_to_write(batch, step)
     if join.has_offset:
         find_offset(join, batch, step)
     if history.is_on(join.history):
