@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 _own = threading.local()
 
@@ -16,7 +17,7 @@ def has_second_core() -> bool:
 
 
 @contextmanager
-def other_core() -> Iterator[Callable[..., Future[None]]]:
+def other_core() -> Iterator[Callable[..., Future[Any]]]:
     """Gives a `submit` for jobs that run in order. All of them have ended when the block has.
 
     Each thread keeps its partner, since a new thread often starts on its parent's core.

@@ -224,10 +224,12 @@ class State:
 
     def trade(self, other: Self) -> None:
         """Exchange all members with another state of this kind, which has no nested ones."""
+        mine, theirs, names = vars(self), vars(other), ["sizes", *(it.name for it in self._arrays)]
+        given, taken = ({name: its[name] for name in names} for its in (mine, theirs))
+        # No call comes between these, and so no interrupt.
         self._block[:], other._block[:] = other._block.copy(), self._block.copy()
-        mine, theirs = vars(self), vars(other)
-        for name in ("sizes", *(field.name for field in self._arrays)):
-            mine[name], theirs[name] = theirs[name], mine[name]
+        mine |= taken
+        theirs |= given
 
     def nbytes(self, sizes: Mapping[str, int]) -> int:
         """The bytes of all arrays, if the axes in `sizes` had those lengths."""

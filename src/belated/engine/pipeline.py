@@ -3,10 +3,8 @@
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from itertools import cycle
 from weakref import proxy
 
 from belated.core.cores import has_second_core, other_core
@@ -232,25 +230,25 @@ class Pipeline:
         capacity.grow(self.join, self.parts.values(), self.budget, width, coming, fetched)
 
     def _run_ahead(self, inbox: Inbox) -> None:
-        """Join into spare batches while another thread learns them, until the join must stop."""
+        """Learn each batch while the other core joins the next, until the join must stop.
+
+        A learner's own jobs queue behind the join's: a third thread would take turns badly.
+        """
         self._spares = self._spares or [StepBatch() for _ in range(_SPARE_BATCHES)]
         for spare in self._spares:
             spare.set_like(self.batch)
-        turns = [(spare, bind(dispatch.run, self.join, inbox, spare)) for spare in self._spares]
-        learning: deque[Future[None]] = deque()
+        runs = {spare: bind(dispatch.run, self.join, inbox, spare) for spare in self._spares}
+        turns = deque(self._spares)
         try:
             with other_core() as submit:
-                for spare, run_join in cycle(turns):
-                    if len(learning) == len(turns):
-                        learning.popleft().result()
-                    is_full = run_join() == state.BATCH_FULL and spare.count > 0
-                    learning.append(submit(self._learn, spare))
-                    if not is_full:
-                        break
-            for learned in learning:
-                learned.result()
-        finally:  # after an interrupt, one batch may have been joined and not handed over
-            for spare in self._spares:
+                jobs = {spare: submit(run) for spare, run in runs.items()}
+                while jobs[spare := turns[0]].result() == state.BATCH_FULL and spare.count:
+                    self.batch.trade(spare)
+                    turns.rotate(-1)
+                    jobs[spare] = submit(runs[spare])
+                    self.flush()
+        finally:  # what was joined before the stop, or before an interrupt
+            for spare in turns:
                 self._learn(spare)
 
     def _learn(self, spare: StepBatch) -> None:

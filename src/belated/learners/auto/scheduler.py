@@ -71,35 +71,33 @@ class Scheduler:
             replan()
 
     def _run_on_two_cores(self, count: int) -> int:
-        """The other core runs the trees on each chunk as this one prepares the next. Then this one
-        mixes each chunk as soon as it can. Returns where the first pass stopped.
+        """The other core runs the experts on each chunk as this one prepares the next. Then this
+        one mixes the chunks. Returns where the first pass stopped.
 
-        The parametric experts go to whichever is free: the trees cost most early on, later little.
+        Rather than wait for the trees, it takes over the parametric experts of chunks not begun.
         """
-        lock, done_until = Lock(), -1
+        lock, ends, trees, others = Lock(), list[int](), [], []
 
         def parametric(end: int) -> None:
-            nonlocal done_until
-            if done_until < end:
-                with lock:
-                    self._parametric(end)
-                    done_until = max(done_until, end)
+            with lock:
+                self._parametric(end)
 
         with other_core() as submit:
-            ends, nonparametric = list[int](), []
             for until in range(self._batch.read + _CHUNK, count + _CHUNK, _CHUNK):
                 ends.append(self._prepare(min(until, count)))
-                nonparametric.append(submit(self._nonparametric, ends[-1]))
+                trees.append(submit(self._nonparametric, ends[-1]))
+                others.append(submit(parametric, ends[-1]))
                 if ends[-1] < until:
                     break
-            for end in ends:
-                submit(parametric, end)
+            taken = 0
             for chunk, end in enumerate(ends):
-                for later in ends[chunk:]:
-                    parametric(later)
-                    if nonparametric[chunk].done():
-                        break
-                nonparametric[chunk].result()
+                while taken <= chunk or (taken < len(ends) and not trees[chunk].done()):
+                    if others[taken].cancel():
+                        parametric(ends[taken])
+                    else:
+                        others[taken].result()
+                    taken += 1
+                trees[chunk].result()
                 self._mix(end)
         return ends[-1]
 
