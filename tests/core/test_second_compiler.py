@@ -6,10 +6,10 @@ import pytest
 
 import belated
 from belated.core.jit import compiled
-from belated.learners.auto.mixing.stacking import run_stacking
+from belated.learners.auto.prepare import prepare_steps
 from belated.learners.auto.scheduler import _EXPERTS
 
-LATER_PASSES = {*_EXPERTS, run_stacking}
+HANDED_OVER = {*_EXPERTS, prepare_steps}
 ELSEWHERE = """
 import os, sys
 from numba.core import event
@@ -44,6 +44,6 @@ def test_a_first_run_does_its_own_share_before_it_waits_for_the_rest(monkeypatch
 
     monkeypatch.setattr(compiled.Kernel, "compile", noting)
     belated.Model().observe(0, {"x": 1})
-    is_elsewhere = [kernel in LATER_PASSES for kernel in dict.fromkeys(asked)]
+    is_elsewhere = [kernel in HANDED_OVER for kernel in dict.fromkeys(asked)]
     assert is_elsewhere == sorted(is_elsewhere)
-    assert sum(is_elsewhere) == len(LATER_PASSES)
+    assert sum(is_elsewhere) == len(HANDED_OVER)

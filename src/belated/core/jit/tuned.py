@@ -47,6 +47,20 @@ class _Helper(CPUDispatcher):  # type: ignore[misc]
 class _KernelCode(JITCodeLibrary):  # type: ignore[misc]
     """Skips the rounds of optimisation that are there to remove reference counts."""
 
+    def finalize(self) -> None:
+        """Links each helper once, after its callers, since the linker takes only what is called."""
+        found: dict[Any, None] = {}
+
+        def visit(libraries: list[Any]) -> None:
+            for library in libraries:
+                if library not in found:
+                    visit(getattr(library, "callees", []))
+                    found[library] = None
+
+        visit(self._linking_libraries)
+        self._linking_libraries = [*reversed(found)]
+        super().finalize()
+
     def _optimize_functions(self, ll_module: Any) -> None:
         ll_module.data_layout = self._codegen._data_layout
 
@@ -56,11 +70,8 @@ class _KernelCode(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _HelperCode(_KernelCode):
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+    def finalize(self) -> None:
+        self.callees, self._finalized = self._linking_libraries, True
 
 
 class _RareHelperCode(_HelperCode):

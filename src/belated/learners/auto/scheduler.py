@@ -18,7 +18,7 @@ from belated.learners.auto.targets import Targets
 from belated.learners.auto.workspace import Workspace
 
 _CHUNK = 1024  # steps; fewer are not worth a thread
-# Another process compiles these and the last pass, while this one compiles the rest.
+# Another process compiles these and the first pass, while this one compiles the rest.
 _EXPERTS = {
     run_parametric: (Experts, NetworkScratch, StepBatch, Workspace, int),
     run_nonparametric: (Experts, TreeScratch, StepBatch, Workspace, int),
@@ -35,7 +35,7 @@ class Scheduler:
         self._work = Workspace()
         self._network_scratch, self._tree_scratch = NetworkScratch(), TreeScratch()
         self._sized_for: dict[str, int] = {}
-        compile_elsewhere(_EXPERTS | {last[0]: (*map(type, last[1]), StepBatch, Workspace, int)})
+        compile_elsewhere(_EXPERTS | {first[0]: (*map(type, first[1]), StepBatch, Workspace, int)})
 
     def bound_to(self, batch: StepBatch, replan: Callable[[], None]) -> Callable[[], None]:
         """`replan` is not kept here: the cycle would hold a dropped model's arrays in memory."""
@@ -44,10 +44,10 @@ class Scheduler:
             return bind(kernel, *states, batch, self._work, later=(0,))
 
         self._batch = batch
+        self._mix = bind_pass(self._last[0], *self._last[1])  # before it waits for the others
         self._prepare = bind_pass(self._first[0], *self._first[1])
         self._parametric = bind_pass(run_parametric, self._experts, self._network_scratch)
         self._nonparametric = bind_pass(run_nonparametric, self._experts, self._tree_scratch)
-        self._mix = bind_pass(self._last[0], *self._last[1])
         self._size_scratch()
         return partial(self._run, replan)
 
