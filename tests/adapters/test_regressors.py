@@ -103,3 +103,9 @@ def test_a_bad_amount_leaves_no_trace(amount):
 def test_times_are_no_amounts_in_any_unit(dtype):
     with pytest.raises(belated.BelatedError, match="needs a number"):
         sklearn.Regressor("dogd").fit([[1], [2]], np.array([1, 2], dtype))
+
+
+def test_river_counts_the_models_arrays_and_not_the_compiler():
+    model = river.Regressor("dogd")
+    model.learn_one({"x": 1.0}, 2.0)
+    assert model._raw_memory_usage == model.model._engine.bytes_held() < 500_000

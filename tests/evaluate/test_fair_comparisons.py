@@ -89,7 +89,7 @@ def test_ids_and_slices_that_are_equal_as_numbers_stay_apart(tmp_path):
     page = report_on(tmp_path, path, **TIMES, slice=["version", "country"])
     assert page.result.predictions["id"].equals(frame["id"])
     values = {line[0] for line in page["slices"].lines} - {"version", "country"}
-    assert values == {"1.1", "1.10", "2.0", '""', '" "', "(missing)"}
+    assert values == {"1.1", "1.10", "2.0", "(missing)"}  # a blank cell is missing
 
 
 def slow_payments():

@@ -47,6 +47,11 @@ class _Estimator:
         """Say that the row with this `id` will never have a label, as `Model.censor` does."""
         self.model.censor(id, t)
 
+    @property
+    def _raw_memory_usage(self) -> int:
+        """River's own count would wander into the compiler, and may meet dead references there."""
+        return engine_of(self.model).bytes_held()
+
     def _predict(self, x: dict[Hashable, Any], id: str | int | None, t: Time | None) -> Prediction:
         if id is None:
             return self.model.predict(_features(x))

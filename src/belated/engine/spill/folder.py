@@ -88,7 +88,7 @@ class Folder:
                 f"{format_size(size)} of spilled rows go to {self.path}. A temporary folder may be "
                 "small, in memory or cleared by the system. Load the model with spill (--spill).",
                 BudgetWarning,
-                stacklevel=6,
+                stacklevel=7,
             )
 
     def release(self) -> None:
