@@ -1,6 +1,6 @@
 """Time and memory of a replay at ten times the rows, pending rows, features and classes.
 
-    python -m benchmarks.scaling [--rows N]
+    python -m benchmarks.scaling [--learner NAME] [--rows N]
 
 Each case is a synthetic table, replayed in a process of its own with the default budget. Memory is
 the peak that the replay adds to the table and the compiled code. Linux only.
@@ -69,12 +69,13 @@ def measure(case: Case, learner: str, task: str) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--learner", choices=dict(_MODELS))
     parser.add_argument("--rows", type=int, default=200_000)
     options = parser.parse_args()
     base, fresh = Case(options.rows, options.rows // 25), multiprocessing.get_context("spawn")
     print("| | As given |", " | ".join(f"10× {axis}" for axis in vars(base)), "|")
     with ProcessPoolExecutor(1, fresh, max_tasks_per_child=1) as process:
-        for learner, task in _MODELS:
+        for learner, task in (it for it in _MODELS if options.learner in (None, it[0])):
             first = process.submit(measure, base, learner, task).result()
             cells = ["{:.2f} s, {:.0f} MB".format(*first)]
             for axis, size in [*vars(base).items()][: 3 + (task == "classification")]:

@@ -8,7 +8,7 @@ import pytest
 from tests.docs.pages import ROOT
 
 TINY = {
-    "scaling --rows 500 --learner dogd": "| 10× classes |",
+    "scaling --rows 500 --learner dogd": "| `dogd`, classification |",
     "memory --rows 3000 --learner dogd": "resident memory grew",
     "large --rows 3000": "| 3,000 | 1 |",
     "keys --learners dogd --keys 3 --events 1000": "| `dogd` | 3 |",

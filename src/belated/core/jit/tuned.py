@@ -47,6 +47,8 @@ class _Helper(CPUDispatcher):  # type: ignore[misc]
 class _KernelCode(JITCodeLibrary):  # type: ignore[misc]
     """Skips the rounds of optimisation that are there to remove reference counts."""
 
+    _linking_libraries: list[Any]
+
     def finalize(self) -> None:
         """Links each helper once, after its callers, since the linker takes only what is called."""
         found: dict[Any, None] = {}
