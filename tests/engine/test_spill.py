@@ -19,6 +19,7 @@ from belated.core.errors import SpillError
 from belated.engine.engine import Engine
 from belated.engine.model import engine_of, model_of
 from belated.engine.spill import folder as folders
+from belated.engine.spill.store import Store
 from belated.learners.registry import LEARNERS
 from tests.scripts import Event, as_events, awkward_script
 
@@ -323,6 +324,21 @@ def test_a_checkpoint_links_the_rows_and_keeps_them_as_they_were(tmp_path):
     next((tmp_path / "then").glob("*.sst")).unlink()
     with pytest.raises(SpillError, match="cannot be used"):
         Engine.from_snapshot(snapshot, "It", rows_from=tmp_path / "then")
+
+
+def test_a_store_keeps_its_bloom_filters_after_a_restart(tmp_path):
+    def filter_bytes(store, first):
+        store.write((b"%d" % it, b"row") for it in range(first, first + 1000))
+        store.compact()
+        tables = store._db.property_value("rocksdb.aggregated-table-properties")
+        return int(re.search(r"filter block size=(\d+)", tables)[1])
+
+    first = Store(tmp_path / "first", 500_000)
+    assert filter_bytes(first, 0) > 1000
+    first.checkpoint(tmp_path / "checkpoint")
+    second = Store(tmp_path / "second", 500_000, tmp_path / "checkpoint")
+    assert filter_bytes(second, 1000) > 2000  # 10 bits a key
+    first.close(), second.close()
 
 
 def test_a_full_disk_refuses_events_and_loses_none_that_were_taken(tmp_path, monkeypatch):

@@ -30,7 +30,9 @@ class Store:
         with self._errors():
             if checkpoint:
                 copy_checkpoint(checkpoint, path)
-            self._db = rocksdict.Rdict(str(path), _options(buffer, is_new=not checkpoint))
+            options = _options(buffer, is_new=not checkpoint)
+            # Otherwise a checkpoint's own options would hold, which come back with no Bloom filter.
+            self._db = rocksdict.Rdict(str(path), options, {"default": options})
 
     def read(self, keys: list[bytes]) -> list[bytes | None]:
         with self._errors():
