@@ -341,6 +341,14 @@ def test_a_store_keeps_its_bloom_filters_after_a_restart(tmp_path):
     first.close(), second.close()
 
 
+def test_a_large_store_gives_its_rows_in_the_order_asked(tmp_path, monkeypatch):
+    monkeypatch.setattr("belated.engine.spill.store._LARGE", 0)
+    store, keys = Store(tmp_path / "store", 500_000), [b"%d" % it for it in range(3000)]
+    store.write((it, it * 2) for it in keys[::2])
+    assert store.read(keys) == [None if at % 2 else it * 2 for at, it in enumerate(keys)]
+    store.close()
+
+
 def test_a_full_disk_refuses_events_and_loses_none_that_were_taken(tmp_path, monkeypatch):
     script = [Event(row, {"a": float(row % 7)}, row) for row in range(6000)]
     script += [Event(row, "ab"[row % 7 > 3], 6000) for row in range(6000)]

@@ -8,9 +8,11 @@ import ctypes
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import rocksdict
 
@@ -18,6 +20,7 @@ from belated.core.errors import SpillError
 from belated.engine.spill.folder import is_table, link_or_copy
 
 _SPARE = 64_000_000  # bytes to leave free, besides those that compaction needs
+_LARGE, _READERS, _READ_TOGETHER = 1_000_000_000, 32, 256  # bytes, threads and keys
 
 
 class Store:
@@ -35,8 +38,14 @@ class Store:
             self._db = rocksdict.Rdict(str(path), options, {"default": options})
 
     def read(self, keys: list[bytes]) -> list[bytes | None]:
+        """A store too large to stay in the system's cache is asked for many keys at once."""
+        get: Any = self._db.get
         with self._errors():
-            return self._db.get(keys)  # type: ignore[arg-type,return-value]
+            if len(keys) <= _READ_TOGETHER or self.size() < _LARGE:
+                return get(keys)  # type: ignore[no-any-return]
+            parts = [keys[at : at + _READ_TOGETHER] for at in range(0, len(keys), _READ_TOGETHER)]
+            with ThreadPoolExecutor(_READERS) as readers:
+                return [value for part in readers.map(get, parts) for value in part]
 
     def write(self, records: Iterable[tuple[bytes, bytes]], deleted: Iterable[bytes] = ()) -> None:
         """All or nothing. The deletions come first."""
