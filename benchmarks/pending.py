@@ -1,15 +1,17 @@
 """Months of pending rows: what a disk holds and how fast, and what sampling costs without one.
 
-python -m benchmarks.pending FOLDER [--rows N]   holds so many rows, and then labels some
-python -m benchmarks.pending FOLDER --budgets    the loss at each budget
+python -m benchmarks.pending FOLDER [--millions N]   holds so many rows, and then labels some
+python -m benchmarks.pending FOLDER --budgets        the loss at each budget
 """
 
 import argparse
+import os
 import resource
 import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -24,7 +26,7 @@ from belated.engine.inputs.events import Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import integer_hashes, text_code
 from belated.engine.model import engine_of
 
-_CHUNK, _ROUNDS, _IN_MEMORY = 100_000, 7, 1_000_000
+_CHUNK, _ROUNDS = 100_000, 5
 _FLOATS, _COUNTS, _CATEGORIES = 8, 3, (8, 40, 200, 1000)
 _CODES = np.array([text_code(str(it)) for it in range(max(_CATEGORIES))])
 _PRIME, DAY = 1_000_003, 86_400.0
@@ -54,8 +56,8 @@ def events(first: int, labelled: NDArray[np.int64]) -> Events:
 
 
 def hold(rows: int, folder: Path | None) -> str:
-    """Fill it, and then keep it as full, with labels for rows drawn from all that were there."""
-    memory = "384MB" if folder else "2GB"
+    """Fill it, restart it, and keep it as full, with labels for rows drawn from all of those."""
+    memory = "384MB" if folder else f"{rows // 500}MB"
     engine = engine_of(
         belated.Model(memory=memory, timeout=4.0 * rows, classes=[0, 1], spill=folder)
     )
@@ -68,23 +70,37 @@ def hold(rows: int, folder: Path | None) -> str:
     filling = [seconds(first, np.arange(0)) for first in range(0, rows, _CHUNK)]
     disk = sum(it.stat().st_size for it in folder.rglob("*") if it.is_file()) if folder else 0
     disk //= max(engine.stats()["spill"]["pending"], 1) if folder else 1
-    steady = [
-        seconds(rows + at, np.arange(at, at + _CHUNK) * _PRIME * 7919 % rows)
-        for at in range(0, _ROUNDS * _CHUNK, _CHUNK)
-    ]
-    stats, peak = engine.stats(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    assert (stats["pending"], stats["evicted"], stats["label_first"]) == (rows, 0, 0)
     restart = 0.0
     if folder:
         snapshot = engine.freeze(folder / "checkpoint")()
         engine.close()
         began = time.perf_counter()
         engine = Engine.from_snapshot(snapshot, "It", rows_from=folder / "checkpoint")
-        engine.label(rows - 1, 0, float(2 * rows))
+        engine.predict_pending(0, float(rows))
         restart = time.perf_counter() - began
-        engine.close()
-    rates = f"{rows / sum(filling):,.0f} | {2 * _CHUNK / median(steady):,.0f}"
-    return f"| {rows:,} | {memory} | {rates} | {peak:,.0f} | {disk} | {restart:.1f} |"
+    steady: dict[bool, list[float]] = {True: [], False: []}
+    for at in range(0, 2 * _ROUNDS * _CHUNK, _CHUNK):
+        is_cached = at < _ROUNDS * _CHUNK
+        if folder:
+            set_cached(folder, is_cached)
+        labelled = np.arange(at, at + _CHUNK) * _PRIME * 7919 % rows
+        steady[is_cached].append(seconds(rows + at, labelled))
+    stats, peak = engine.stats(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    assert (stats["pending"], stats["evicted"], stats["label_first"]) == (rows, 0, 0)
+    engine.close()
+    rates = [rows / sum(filling), *(2 * _CHUNK / median(its) for its in steady.values())]
+    cells = " | ".join(f"{it:,.0f}" for it in [*rates, peak, disk])
+    return f"| {rows:,} | {memory} | {cells} | {restart:.1f} |"
+
+
+def set_cached(folder: Path, is_cached: bool) -> None:
+    """Bring the tables into the system's cache, or put them out of it."""
+    for path in folder.glob("rows-*/*.sst"):
+        with suppress(FileNotFoundError), path.open("rb") as file:  # compaction goes on
+            while is_cached and file.read(1 << 20):
+                pass
+            if not is_cached:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def orders(seed: int, rate: float) -> tuple[pl.DataFrame, NDArray[np.float64], dict[str, Any]]:
@@ -137,7 +153,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rows", type=int, default=50_000_000)
+    parser.add_argument("--millions", type=int, default=50, choices=range(10, 1000), metavar="N")
     parser.add_argument("--budgets", action="store_true")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
@@ -146,11 +162,11 @@ def main() -> None:
         if arguments.budgets:
             budgets(folder, range(arguments.seeds))
             return
-        print(
-            "| Pending | Budget | Rows/s, filling | Events/s | Peak MB | Disk a row | Restart, s |"
-        )
-        sizes = [it for it in (arguments.rows // 10, arguments.rows) if it >= _IN_MEMORY]
-        for rows, place in [(_IN_MEMORY, None), *((it, folder / str(it)) for it in sizes)]:
+        print("| Pending | Budget | Rows/s, filling | Events/s, cached | Not cached |", end=" ")
+        print("Peak MB | Disk a row | Restart, s |")
+        whole = 1_000_000 * arguments.millions
+        tenth = whole // 10
+        for rows, place in [(tenth, None), (tenth, folder / "tenth"), (whole, folder / "all")]:
             with ProcessPoolExecutor(1) as apart:
                 print(apart.submit(hold, rows, place).result(), flush=True)
 
