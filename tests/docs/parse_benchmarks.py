@@ -3,14 +3,18 @@
 import argparse
 import runpy
 import sys
+import tomllib
 from contextlib import suppress
 from functools import partialmethod
 from importlib.machinery import ModuleSpec
 from unittest.mock import MagicMock
 
 from tests.docs.commands import module_file, words_of
+from tests.docs.pages import ROOT
 
-_NOT_INSTALLED_FOR_TESTS = {"lightgbm", "matplotlib", "py4j", "pyspark", "vowpalwabbit"}
+_GROUPS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["dependency-groups"]
+_PEERS = {*_GROUPS["bench"], *_GROUPS["papers"]} - {"river", "scikit-learn"}  # the tests have those
+_NOT_INSTALLED_FOR_TESTS = _PEERS | {"py4j", "pyspark"}
 
 
 class _AcceptedError(Exception):
