@@ -10,6 +10,7 @@ from sklearn.utils import estimator_checks
 
 import belated
 from belated.adapters import river, sklearn
+from belated.engine.model import engine_of
 
 _rng = np.random.default_rng(0)
 X = _rng.normal(size=(1500, 2))
@@ -108,4 +109,4 @@ def test_times_are_no_amounts_in_any_unit(dtype):
 def test_river_counts_the_models_arrays_and_not_the_compiler():
     model = river.Regressor("dogd")
     model.learn_one({"x": 1.0}, 2.0)
-    assert model._raw_memory_usage == model.model._engine.bytes_held() < 500_000
+    assert model._raw_memory_usage == engine_of(model.model).bytes_held() < 500_000

@@ -38,7 +38,7 @@ class Store:
             self._db = rocksdict.Rdict(str(path), options, {"default": options})
 
     def read(self, keys: list[bytes]) -> list[bytes | None]:
-        """A store too large to stay in the system's cache is asked for many keys at once."""
+        """Past `_LARGE` bytes, reads may miss the system's cache, so many are made at once."""
         get: Any = self._db.get
         with self._errors():
             if len(keys) <= _READ_TOGETHER or self.size() < _LARGE:
