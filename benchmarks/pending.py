@@ -21,10 +21,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 import belated
-from belated.engine.engine import Engine
 from belated.engine.inputs.events import Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import integer_hashes, text_code
 from belated.engine.model import engine_of
+from belated.engine.saving import freeze, from_snapshot
 
 _CHUNK, _ROUNDS = 100_000, 5
 _FLOATS, _COUNTS, _CATEGORIES = 8, 3, (8, 40, 200, 1000)
@@ -72,10 +72,10 @@ def hold(rows: int, folder: Path | None) -> str:
     disk //= max(engine.stats()["spill"]["pending"], 1) if folder else 1
     restart = 0.0
     if folder:
-        snapshot = engine.freeze(folder / "checkpoint")()
+        snapshot = freeze(engine, folder / "checkpoint")()
         engine.close()
         began = time.perf_counter()
-        engine = Engine.from_snapshot(snapshot, "It", rows_from=folder / "checkpoint")
+        engine = from_snapshot(snapshot, "It", rows_from=folder / "checkpoint")
         engine.predict_pending(0, float(rows))
         restart = time.perf_counter() - began
     steady: dict[bool, list[float]] = {True: [], False: []}

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 import zstandard
 
-from belated.engine.engine import Engine
 from belated.engine.model import engine_of
+from belated.engine.saving import from_snapshot, to_snapshot
 from belated.live.backup import back_up, read_model
 from belated.live.journal.database import FILE_NAME
 from fuzz import folders
@@ -44,5 +44,5 @@ def check(data: bytes) -> None:
     with closing(sqlite3.connect(state / FILE_NAME)) as journal, journal:
         journal.execute("UPDATE runs SET body = ?", (zstandard.compress(body),))
     model = read_model(state)
-    copy = Engine.from_snapshot(engine_of(model).to_snapshot(), "The copy")
+    copy = from_snapshot(to_snapshot(engine_of(model)), "The copy")
     assert copy.stats() == model.stats()

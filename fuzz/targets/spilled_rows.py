@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 from belated import Model
 from belated.engine.model import engine_of
+from belated.engine.saving import whole_snapshot
 from belated.engine.spill import appendix
 from fuzz.tables import pick
 from fuzz.targets.snapshots import EDIT_BYTES, Draft, check_saves, opened
@@ -53,6 +54,6 @@ def _saved() -> tuple[list[bytes], list[tuple[bytes, bytes]]]:
         engine.pipeline.settle()
         rows = [*engine.pipeline.spill.items()]
         with patch.object(appendix, "_RECORDS", len(rows) // 2 + 1):
-            pieces = [*engine.whole()]
+            pieces = [*whole_snapshot(engine)]
         engine.close()
     return pieces, rows

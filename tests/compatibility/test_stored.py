@@ -12,6 +12,7 @@ import pytest
 import belated
 from belated.engine.budget import SHARES
 from belated.engine.model import engine_of
+from belated.engine.saving import whole_snapshot
 from belated.engine.snapshot import container
 from belated.learners.auto.workspace import NEIGHBOURS
 from belated.learners.bases.modules import BASES
@@ -171,7 +172,7 @@ def assert_same_layout(path, model):
     """Or an older release would take the new files for damaged ones, or misread them."""
     remedy = "The layout of a snapshot has changed: see docs/compatibility.md"
     with path.open("rb") as file:
-        for piece in engine_of(model).whole():
+        for piece in whole_snapshot(engine_of(model)):
             header, arrays = container.unpack(container.read_one(file, path.name), path.name)
             new_header, new_arrays = container.unpack(piece, path.name)
             assert (new_header.keys(), new_arrays.keys()) == (header.keys(), arrays.keys()), remedy

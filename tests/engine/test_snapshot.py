@@ -7,6 +7,7 @@ import pytest
 
 import belated
 from belated.engine.model import engine_of
+from belated.engine.saving import freeze
 from belated.engine.snapshot import array_file, container
 from tests.scripts import awkward_script, play
 
@@ -134,7 +135,7 @@ def test_a_new_model_is_a_few_kilobytes():
 def test_a_frozen_model_is_not_changed_by_later_events():
     model, script = belated.Model(), awkward_script(0)
     play(model, script[:500])
-    expected, seal = model.__getstate__(), engine_of(model).freeze()
+    expected, seal = model.__getstate__(), freeze(engine_of(model))
     play(model, script[500:])
     assert seal() == expected != model.__getstate__()
 

@@ -16,8 +16,8 @@ import pytest
 
 import belated
 from belated.core.errors import SpillError
-from belated.engine.engine import Engine
 from belated.engine.model import engine_of, model_of
+from belated.engine.saving import freeze, from_snapshot
 from belated.engine.spill import folder as folders
 from belated.engine.spill.store import Store
 from belated.learners.registry import LEARNERS
@@ -312,18 +312,18 @@ def test_a_saved_model_that_is_cut_short_or_changed_among_its_rows_is_refused(tm
 
 def test_a_checkpoint_links_the_rows_and_keeps_them_as_they_were(tmp_path):
     model, frame, _ = filled(tmp_path / "rows", "dogd")
-    snapshot = engine_of(model).freeze(tmp_path / "then")()
+    snapshot = freeze(engine_of(model), tmp_path / "then")()
     assert all(it.stat().st_nlink == 2 for it in (tmp_path / "then").glob("*.sst"))
     model.label_many(labels_of(frame), time="t")
-    earlier = model_of(Engine.from_snapshot(snapshot, "It", rows_from=tmp_path / "then"))
+    earlier = model_of(from_snapshot(snapshot, "It", rows_from=tmp_path / "then"))
     assert earlier.stats()["pending"] == 3000
     earlier.label_many(labels_of(frame), time="t")
     assert earlier.stats() == model.stats()
     with pytest.raises(belated.BelatedError, match="without its spilled rows"):
-        Engine.from_snapshot(snapshot, "It")
+        from_snapshot(snapshot, "It")
     next((tmp_path / "then").glob("*.sst")).unlink()
     with pytest.raises(SpillError, match="cannot be used"):
-        Engine.from_snapshot(snapshot, "It", rows_from=tmp_path / "then")
+        from_snapshot(snapshot, "It", rows_from=tmp_path / "then")
 
 
 def test_a_store_keeps_its_bloom_filters_after_a_restart(tmp_path):
@@ -338,7 +338,8 @@ def test_a_store_keeps_its_bloom_filters_after_a_restart(tmp_path):
     first.checkpoint(tmp_path / "checkpoint")
     second = Store(tmp_path / "second", 500_000, tmp_path / "checkpoint")
     assert filter_bytes(second, 1000) > 2000  # 10 bits a key
-    first.close(), second.close()
+    first.close()
+    second.close()
 
 
 def test_a_large_store_gives_its_rows_in_the_order_asked(tmp_path, monkeypatch):

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 def read_saved(path: Path) -> "Model":
     """A file's, without the spilled rows unless they are needed; or a state folder's champion."""
-    from belated.engine.engine import Engine
     from belated.engine.model import model_of
+    from belated.engine.saving import from_snapshot
     from belated.engine.snapshot import container
 
     if (path / "snapshots").is_dir():
@@ -22,4 +22,4 @@ def read_saved(path: Path) -> "Model":
         log_to_terminal()
         return read_model(path)
     with container.opened(path) as file:
-        return model_of(Engine.from_snapshot(file, str(path), only_to_read=True))
+        return model_of(from_snapshot(file, str(path), only_to_read=True))

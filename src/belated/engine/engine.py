@@ -1,17 +1,15 @@
 """The interface that the rest of the package has to a model. `Model` is its public face."""
 
-import io
 import math
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import IO, Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 from weakref import proxy
 
 import numpy as np
 
-from belated.core.errors import ConfigError, InputError, SnapshotError
+from belated.core.errors import ConfigError, InputError
 from belated.core.label import Label
 from belated.engine.health.messages import Narrator
 from belated.engine.inputs import inbox
@@ -29,9 +27,8 @@ from belated.engine.locks import model_lock
 from belated.engine.notices import warn_of_absent_columns, warn_of_overflows
 from belated.engine.pipeline import Pipeline
 from belated.engine.settings import Settings, SpillSettings, parse_memory
-from belated.engine.snapshot import container, contents, states
+from belated.engine.snapshot import states
 from belated.engine.snapshot.migration import Contents
-from belated.engine.spill import appendix
 from belated.engine.spill.folder import Folder
 from belated.engine.stats import describe, feature_name, narrator
 from belated.engine.tasks import TASKS
@@ -58,7 +55,7 @@ class Engine:
         self.task = TASKS[self.questions.task](self.questions, settings.classes)
         self.time_kind: TimeKind | None = None
         self._event, self._many = SingleEvent(self.questions), ManyEvents(self.questions)
-        self._lock, self._is_plain = model_lock(), self.questions.is_plain
+        self.lock, self._is_plain = model_lock(), self.questions.is_plain
         self._overflows_told = 0
         self.warns_of_health = True  # or else its owner asks for `health_news`
         self._preview: Engine | None = None  # see `_with_held_labels`
@@ -93,7 +90,7 @@ class Engine:
             features = self.schema.features(features)
         if self._offset:
             self._offset.check_row(features)
-        with self._lock:
+        with self.lock:
             event = self._event
             event.set_features(features)
             event.weight[0] = counts
@@ -106,7 +103,7 @@ class Engine:
             return event.prediction(self.task.outputs) if self._is_plain else self._prediction()
 
     def predict(self, features: Mapping[str, Any]) -> Prediction:
-        with self._lock:
+        with self.lock:
             if self.pipeline.join.bursts.held:
                 return self._with_held_labels().predict(features)
             if self.schema.has_feature_rules:
@@ -119,7 +116,7 @@ class Engine:
 
     def predict_pending(self, id: object, time: object) -> Prediction | None:
         row, (kind, moment) = self.schema.id_hash(id), read_time(time)
-        with self._lock:
+        with self.lock:
             if not self.pipeline.learner.answers_when:
                 raise self._cannot("allow for how long a row has waited")
             if time is not None and self.time_kind is not None:
@@ -131,7 +128,7 @@ class Engine:
 
     def label(self, id: object, label: object, time: object) -> None:
         row, (kind, moment) = self.schema.id_hash(id), read_time(time)
-        with self._lock:
+        with self.lock:
             if kind is not self.time_kind:
                 check_time_kind(kind, self.time_kind, self.settings)
             if (target := self.task.target_of(label)) is None or self.schema.missing_labels:
@@ -146,7 +143,7 @@ class Engine:
 
     def censor(self, id: object, time: object) -> None:
         row, (kind, moment) = self.schema.id_hash(id), read_time(time)
-        with self._lock:
+        with self.lock:
             check_time_kind(kind, self.time_kind, self.settings)
             self._fix_time_kind(kind)
             self._event.target[0] = math.nan
@@ -156,7 +153,7 @@ class Engine:
         kind, moment = read_time(time)
         if kind is TimeKind.ROWS:
             raise InputError("advance needs a time. Give a number or a datetime.")
-        with self._lock:
+        with self.lock:
             check_time_kind(kind, self.time_kind, self.settings)
             self._fix_time_kind(kind)
             self._apply_one(inbox.ADVANCE, 0, moment)
@@ -164,7 +161,7 @@ class Engine:
     def apply(self, events: Events) -> Answers:
         """Many calls of `observe`, `label` and `censor` in one, with the same result."""
         count, task, many = events.id_hashes.size, self.task, self._many.inbox
-        with self._lock:
+        with self.lock:
             if count == 0:
                 self.pipeline.flush()
                 self._many.set_events(events, 0, len(task.outputs))
@@ -194,7 +191,7 @@ class Engine:
 
     def predict_table(self, table: FeatureTable) -> Answers:
         """`predict` for each row of a table."""
-        with self._lock:
+        with self.lock:
             if self.pipeline.join.bursts.held:
                 return self._with_held_labels().predict_table(table)
             if self._offset:
@@ -205,111 +202,88 @@ class Engine:
 
     def read(self, reader: Callable[["Engine"], _Result]) -> _Result:
         """Call `reader` under the lock, with the engine that would answer `predict`."""
-        with self._lock:
+        with self.lock:
             return reader(self._with_held_labels() if self.pipeline.join.bursts.held else self)
 
     def adopt(self, schema: Schema) -> None:
         """Read values from now on as a replay's reader has."""
-        with self._lock:
+        with self.lock:
             self.schema = schema.declaring(self.settings.stream.codes, self.settings.stream.text)
             self._preview = None
 
     def resize(self, memory: object) -> None:
         size = parse_memory(memory)
-        with self._lock:
+        with self.lock:
             self.pipeline.resize(size)
             self._preview = None
             self.settings = replace(self.settings, memory=size)
             self._tell_news()
 
     def stats(self, review_budget: str | float | None = None) -> dict[str, Any]:
-        with self._lock:
+        with self.lock:
             parts = self.settings, self.schema, self.time_kind, self.task, self.pipeline
             return describe(*parts, review_budget)
 
     def health(self) -> list[dict[str, Any]]:
         """`stats()["health"]`, without the cost of the rest."""
-        with self._lock:
+        with self.lock:
             return self._narrator().current()
 
     def health_history(self) -> list[dict[str, Any]]:
         """The latest episodes in the order they began. `until` is None while one lasts."""
-        with self._lock:
+        with self.lock:
             return self._narrator().history()
 
     def health_news(self) -> list[str]:
         """What it would have warned of since the last call, but for `warns_of_health`."""
-        with self._lock:
+        with self.lock:
             has_news = self.pipeline.monitor.findings.has_news
             return [text for text, _ in self._narrator().news()] if has_news else []
 
     @property
     def rows(self) -> int:
         """`stats()["rows"]`, without the cost of the rest."""
-        with self._lock:
+        with self.lock:
             return self.pipeline.join.rows.opened
 
     @property
     def now(self) -> float | None:
         """The time on its clock; None before any event."""
-        with self._lock:
+        with self.lock:
             clock = self.pipeline.join.clock
             return clock.now - clock.offset if clock.ticks else None
 
     def bytes_held(self) -> int:
         """What its arrays take now. `stats()["bytes"]` is what counts against the budget."""
-        with self._lock:
+        with self.lock:
             own = sum(it.nbytes({}) for it in (*self.pipeline.parts.values(), self.pipeline.batch))
             return own + (self._preview.bytes_held() if self._preview else 0)
 
     def feature_names(self) -> list[str]:
         """The features that it knows now. A long name is cut short."""
-        with self._lock:
+        with self.lock:
             return self.pipeline.join.vocabulary.names()
 
     def names_by_kind(self) -> tuple[list[str], list[str]]:
         """The features that have held numbers, and those that have held only categories."""
-        with self._lock:
+        with self.lock:
             return self.pipeline.join.vocabulary.names_by_kind()
 
     def known_features(self, names: Iterable[str]) -> list[str]:
         """Those of `names` that can affect a prediction."""
-        with self._lock:
+        with self.lock:
             vocabulary = self.pipeline.join.vocabulary
             known = set(vocabulary.hash[: vocabulary.count].tolist())
         return [name for name in names if name_hash(name) in known]
 
-    def to_snapshot(self) -> bytes:
-        return b"".join(self.whole())
-
-    def whole(self) -> Generator[bytes, None, None]:
-        """A snapshot in pieces, with any spilled rows. It holds the lock until the last."""
-        with self._lock:
-            yield container.seal(self._pieces("appended"))
-            if (spill := self.pipeline.spill) and spill.has_rows:
-                yield from appendix.parts(spill)
-
-    def freeze(self, rows_to: Path | None = None) -> Callable[[], bytes]:
-        """Copy what it holds now. The result does the slow part of a snapshot, on any thread.
-
-        Spilled rows are left out of that. If it `has_spilled`, they go to the new folder `rows_to`
-        at once, as hard links.
-        """
-        with self._lock:
-            pieces = [*map(bytes, self._pieces("apart"))]
-            if (spill := self.pipeline.spill) and spill.has_rows:
-                assert rows_to is not None
-                spill.store.checkpoint(rows_to)
-            return partial(container.seal, pieces)
-
     @property
     def has_spilled(self) -> bool:
-        with self._lock:
+        with self.lock:
             return bool(self.pipeline.spill and self.pipeline.spill.has_rows)
 
     def spill_to(self, spill: SpillSettings) -> None:
         """From now on. If it has a folder already, only the limit changes."""
-        with self._lock:
+        with self.lock:
             folder = (
                 self.pipeline.spill.folder if self.pipeline.spill else Folder.claim(spill.folder)
             )
@@ -318,84 +292,19 @@ class Engine:
 
     def close(self) -> None:
         """Delete its spilled rows now, not when it is collected. It cannot be used afterwards."""
-        with self._lock:
+        with self.lock:
             if self.pipeline.spill:
                 self.pipeline.spill.close()
 
-    @classmethod
-    def from_snapshot(
-        cls,
-        snapshot: bytes | IO[bytes],
-        source: str,
-        spill: SpillSettings | None = None,
-        rows_from: Path | None = None,
-        *,
-        folder: Callable[[], Folder] | None = None,
-        only_to_read: bool = False,
-    ) -> Self:
-        """`source` names the snapshot in errors. `spill` replaces that which it was saved with, or
-        `folder` only its place. `rows_from` is what `freeze` was given.
-
-        One that is `only_to_read` serves for `predict` and `stats`, and has its spilled rows only
-        if those need them.
-        """
-        file = io.BytesIO(snapshot) if isinstance(snapshot, bytes) else snapshot
-        claim = partial(Folder.claim, spill.folder) if spill else folder
-        rebuild = partial(cls._rebuild, folder=Folder.temporary if only_to_read else claim)
-        engine, rows = contents.read(container.read_one(file, source), source, rebuild)
-        if rows and only_to_read and not engine.pipeline.join.bursts.held:
-            return engine
-        if rows == "appended" and engine.pipeline.spill:
-            appendix.read_parts(file, source, engine.pipeline.spill)
-        elif rows and engine.pipeline.spill:
-            if rows_from is None:
-                raise SnapshotError(
-                    f"{source} is a service's own snapshot, without its spilled rows. Use "
-                    "`belated export` to get a whole model."
-                )
-            engine.pipeline.spill.open(rows_from)
-        if file.read(1):
-            raise container.damaged(source, "its first bytes do not describe it")
-        if spill:
-            engine.spill_to(spill)
-        return engine
-
-    def _with_held_labels(self) -> "Engine":
-        """A copy that has learned the labels of the burst under way, until the next event.
-
-        `predict` must reflect them, and must not end the burst, since it changes nothing.
-        """
-        if self._preview is None:
-            self.pipeline.settle()
-            stored = states.export(self.pipeline.stored_parts)
-            arrays = {path: it.copy() for path, it in stored.items()}
-            preview = self._rebuild(Contents(self._header(), arrays))[0]
-            if preview.pipeline.spill and self.pipeline.spill and self.pipeline.spill.has_rows:
-                preview.pipeline.spill.borrow(self.pipeline.spill)
-            preview._overflows_told = -1  # all of them: they are the original's to tell
-            preview.pipeline.release_held()
-            preview.pipeline.has_news = preview.pipeline.monitor.findings.has_news = False
-            self._preview = preview
-        return self._preview
-
-    def _header(self) -> dict[str, Any]:
+    def header(self) -> dict[str, Any]:
+        """All that is not in the pipeline's arrays."""
         time_kind = self.time_kind.name if self.time_kind else None
         own = {"time_kind": time_kind, "schema": self.schema.header()}
         return self.settings.header() | self.task.header() | own
 
-    def _pieces(self, where: str) -> list[bytes | memoryview]:
-        """`where` says where the spilled rows are, if there are any."""
-        self.pipeline.settle()
-        header, spill = self._header(), self.pipeline.spill
-        if spill and spill.has_rows:
-            header["spilled"] = spill.header() | {"where": where}
-        return contents.to_pieces(header, self.pipeline.stored_parts)
-
     @classmethod
-    def _rebuild(
-        cls, saved: Contents, folder: Callable[[], Folder] | None = None
-    ) -> tuple[Self, str | None]:
-        """And where its spilled rows are."""
+    def rebuild(cls, saved: Contents, folder: Callable[[], Folder] | None = None) -> Self:
+        """From a `header` and the arrays. Any spilled rows are still to be brought back."""
         header, settings = saved.header, Settings.from_header(saved.header)
         if settings.spill:
             held = folder() if folder else Folder.claim_again(settings.spill.folder)
@@ -408,7 +317,25 @@ class Engine:
         engine._event.make_room(len(engine.task.outputs))
         if engine.pipeline.spill and "spilled" in header:
             engine.pipeline.spill.restore(header["spilled"])
-        return engine, header.get("spilled", {}).get("where")
+        return engine
+
+    def _with_held_labels(self) -> "Engine":
+        """A copy that has learned the labels of the burst under way, until the next event.
+
+        `predict` must reflect them, and must not end the burst, since it changes nothing.
+        """
+        if self._preview is None:
+            self.pipeline.settle()
+            stored = states.export(self.pipeline.stored_parts)
+            arrays = {path: it.copy() for path, it in stored.items()}
+            preview = self.rebuild(Contents(self.header(), arrays))
+            if preview.pipeline.spill and self.pipeline.spill and self.pipeline.spill.has_rows:
+                preview.pipeline.spill.borrow(self.pipeline.spill)
+            preview._overflows_told = -1  # all of them: they are the original's to tell
+            preview.pipeline.release_held()
+            preview.pipeline.has_news = preview.pipeline.monitor.findings.has_news = False
+            self._preview = preview
+        return self._preview
 
     def _cannot(self, ability: str) -> ConfigError:
         return ConfigError(f"The learner {self.settings.learner} cannot {ability}. Use auto.")

@@ -15,6 +15,7 @@ from belated.engine.engine import Engine
 from belated.engine.explain import api
 from belated.engine.inputs.labels import CENSORED
 from belated.engine.inputs.questions import Prediction
+from belated.engine.saving import from_snapshot, to_snapshot, whole_snapshot
 from belated.engine.settings import Settings, SpillSettings, StreamSpec
 from belated.engine.snapshot import container
 from belated.engine.spill.folder import Folder
@@ -219,7 +220,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything the model holds. A crash leaves any earlier file as it was."""
-        with closing(self._engine.whole()) as pieces:
+        with closing(whole_snapshot(self._engine)) as pieces:
             container.write(path, pieces)
 
     def _reader(self, table: Any) -> "FrameReader":
@@ -228,10 +229,10 @@ class Model:
         return FrameReader(table, self._engine.schema, lambda: self._engine.names_by_kind()[0])
 
     def __getstate__(self) -> bytes:
-        return self._engine.to_snapshot()
+        return to_snapshot(self._engine)
 
     def __setstate__(self, state: bytes) -> None:
-        self._engine = Engine.from_snapshot(state, "The pickled model")
+        self._engine = from_snapshot(state, "The pickled model")
 
     def __repr__(self) -> str:
         rows, asked = self._engine.rows, self._engine.questions
@@ -261,7 +262,7 @@ def load(
 def read_model(snapshot: bytes | IO[bytes], source: str, spill: Any, spill_limit: Any) -> Model:
     on_disk = SpillSettings.parse(spill, spill_limit)
     claim = partial(Folder.claim, on_disk.folder) if on_disk else None
-    engine = Engine.from_snapshot(snapshot, source, folder=claim)
+    engine = from_snapshot(snapshot, source, folder=claim)
     if on_disk and (spill_limit is not None or not engine.settings.spill):
         engine.spill_to(on_disk)
     return model_of(engine)

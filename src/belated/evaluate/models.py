@@ -15,6 +15,7 @@ from belated.engine.inputs.events import TimeKind
 from belated.engine.inputs.labels import parse_classes
 from belated.engine.inputs.questions import Questions
 from belated.engine.model import Model, engine_of, load, read_model
+from belated.engine.saving import to_snapshot
 from belated.engine.settings import StreamSpec, check_questions
 from belated.evaluate.reading.ends import EndReader
 from belated.io.values.amounts import AmountReader, as_amount
@@ -54,7 +55,7 @@ def check_can_be_saved(learners: Iterable[LearnerSpec]) -> None:
 
 def saved_model(resume: str | os.PathLike[str] | Model, spill: Mapping[str, Any]) -> Model:
     if isinstance(resume, Model):
-        return read_model(engine_of(resume).to_snapshot(), "The model", **spill)
+        return read_model(to_snapshot(engine_of(resume)), "The model", **spill)
     return load(Path(resume).expanduser(), **spill)
 
 

@@ -17,6 +17,7 @@ from belated.adapters.spark.key_state import KeyState
 from belated.adapters.spark.recipe import Recipe, restored
 from belated.engine.inputs.events import Answers
 from belated.engine.model import engine_of
+from belated.engine.saving import to_snapshot
 
 Lines = dict[str, Any]  # columns of the output, or values for all of its lines
 _BY_ARRIVAL = [(name, "ascending") for name in ARRIVAL]
@@ -111,7 +112,7 @@ class KeyProcessor:
         if (late := is_late & events.is_label).any():
             lines.append({"id": ids[late], "time": events.times[late], "status": "late_label"})
         last_time = float(np.fmax(last_time, events.times[-1]))
-        return state._replace(last_time=last_time, snapshot=engine_of(model).to_snapshot())
+        return state._replace(last_time=last_time, snapshot=to_snapshot(engine_of(model)))
 
     def _expiry(self, last_time: float) -> Lines:
         return {"time": [last_time + self.idle], "status": "expired"}

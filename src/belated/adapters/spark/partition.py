@@ -9,6 +9,7 @@ import pyarrow as pa
 from belated.adapters.spark.recipe import Recipe
 from belated.engine.inputs.events import Answers
 from belated.engine.model import Model, engine_of
+from belated.engine.saving import to_snapshot
 
 
 def replay_partition(
@@ -51,7 +52,7 @@ def _lines(schema: pa.Schema, rows: pa.RecordBatch, **columns: object) -> pa.Rec
 
 
 def _snapshot_line(schema: pa.Schema, key: str | None, model: Model) -> pa.RecordBatch:
-    return _padded(schema, 1, {"key": [key], "snapshot": [engine_of(model).to_snapshot()]})
+    return _padded(schema, 1, {"key": [key], "snapshot": [to_snapshot(engine_of(model))]})
 
 
 def _padded(schema: pa.Schema, height: int, columns: dict[str, object]) -> pa.RecordBatch:

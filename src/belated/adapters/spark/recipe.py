@@ -16,13 +16,13 @@ from belated.core.jit.code_cache import export_code, import_code
 from belated.core.label import Label
 from belated.core.tags import MARK
 from belated.core.values import ColumnRule
-from belated.engine.engine import Engine
 from belated.engine.inputs.events import Answers, Events, FeatureTable, TimeKind
 from belated.engine.inputs.hashes import integer_hashes, text_code
 from belated.engine.inputs.labels import CENSORED
 from belated.engine.inputs.questions import Questions
 from belated.engine.inputs.schema import Schema, read_value
 from belated.engine.model import Model, engine_of, model_of
+from belated.engine.saving import from_snapshot, to_snapshot
 from belated.engine.settings import StreamSpec
 
 _WARM_UP_ROWS = 64
@@ -85,7 +85,7 @@ class Recipe:
             warnings.simplefilter("ignore", HealthWarning)
             engine_of(model).apply(events)
         if saves:
-            restored(engine_of(model).to_snapshot()).stats()
+            restored(to_snapshot(engine_of(model))).stats()
         return replace(self, code=export_code())
 
     def set_up(self) -> None:
@@ -155,7 +155,7 @@ class Recipe:
 
 
 def restored(snapshot: bytes) -> Model:
-    return model_of(Engine.from_snapshot(bytes(snapshot), "A snapshot in the fleet"))
+    return model_of(from_snapshot(bytes(snapshot), "A snapshot in the fleet"))
 
 
 def as_text(value: object) -> str:

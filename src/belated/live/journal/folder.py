@@ -14,6 +14,7 @@ from xxhash import xxh3_128_hexdigest
 
 from belated.core.errors import SnapshotError, SpillError
 from belated.engine.engine import Engine
+from belated.engine.saving import from_snapshot
 from belated.engine.snapshot import container
 from belated.live.errors import StateError
 from belated.live.journal import checkpoints
@@ -137,13 +138,11 @@ class StateFolder:
         """With `checks_rows` it reads them all, since damage shows only where a table is read."""
         content, source = self.read(file), str(self.snapshots / file.name)
         if not rows:
-            return Engine.from_snapshot(content, source, folder=self.spill.claim)
+            return from_snapshot(content, source, folder=self.spill.claim)
         checkpoint, engine = self.spill.claim().new_subfolder(), None
         try:
             checkpoints.lay_out(rows, self.snapshots, checkpoint, self.spill.is_temporary)
-            engine = Engine.from_snapshot(
-                content, source, None, checkpoint, folder=self.spill.claim
-            )
+            engine = from_snapshot(content, source, None, checkpoint, folder=self.spill.claim)
             if checks_rows and engine.pipeline.spill:
                 deque(engine.pipeline.spill.items(), maxlen=0)
         except (OSError, SpillError) as error:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from belated.core.errors import ConfigError
 from belated.engine.engine import Engine
+from belated.engine.saving import freeze
 from belated.live.journal.folder import MODEL, SAMPLE, StateFolder
 from belated.live.journal.records import Generation, KeyRecord
 from belated.live.journal.settings import FolderSettings, Member
@@ -59,7 +60,7 @@ class MemberModel:
         number, spill = self.member.number, self.engine.pipeline.spill
         if spill and spill.has_rows:
             into.checkpoints[number] = spill.folder.new_subfolder()
-        into.files[number, MODEL] = self.engine.freeze(into.checkpoints.get(number))
+        into.files[number, MODEL] = freeze(self.engine, into.checkpoints.get(number))
         if self.sample:
             into.files[number, SAMPLE] = self.sample.freeze()
 

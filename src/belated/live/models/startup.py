@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from belated.core.errors import BelatedError, ConfigError
 from belated.core.label import Label
 from belated.engine.engine import Engine
+from belated.engine.saving import from_snapshot, to_snapshot
 from belated.engine.snapshot import container
 from belated.engine.spill import spill
 from belated.live.errors import StateError
@@ -55,9 +56,7 @@ def _apply(
             digests.append(digest_of(file))
             if not records:
                 file.seek(0)
-                saved.append(
-                    (path, Engine.from_snapshot(file, str(path), folder=folder.spill.claim))
-                )
+                saved.append((path, from_snapshot(file, str(path), folder=folder.spill.claim)))
                 opened.callback(saved[-1][1].close)
     if records:
         _check_started_from(options, digests, settings)
@@ -150,6 +149,6 @@ def _warm_up(engine: Engine) -> None:
             engine.stats()  # with rows that wait, and then with none
             engine.advance(1e9)
             engine.stats()
-            Engine.from_snapshot(engine.to_snapshot(), "A copy").resize(2 * engine.settings.memory)
+            from_snapshot(to_snapshot(engine), "A copy").resize(2 * engine.settings.memory)
         except BelatedError:
             pass  # a budget too small for three classes, say, which the stream may never have
