@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 from belated.core.arrays import BOOL, F32, F64, I32
-from belated.core.jit.compiled import helper, kernel
+from belated.core.jit.compiled import helper, kernel, optional_helper
 from belated.core.state import State, stored
 
 
@@ -42,6 +42,26 @@ def test_indexing_agrees_with_numpy():
         grid.cube[:], grid.where[:] = np.arange(30).reshape(2, 3, 5), (1, 2)
         run(grid)
     np.testing.assert_equal(grids[1].export(), grids[0].export())
+
+
+class IdleGrid(Grid):
+    pass
+
+
+def test_an_optional_helper_is_compiled_only_for_its_own_class():
+    @optional_helper
+    def mark(grid: Grid, value: float):
+        grid.out[0] = value
+
+    @optional_helper
+    def beyond_numba(grid: Grid):
+        os.getpid()
+
+    used, idle = Grid(), IdleGrid()
+    for grid in used, idle:
+        kernel(lambda it: mark(it, 2.5))(grid)
+    assert (used.out[0], idle.out[0]) == (2.5, 0)
+    assert kernel(lambda it: beyond_numba(it))(idle) is None
 
 
 def extremes(a: float, b: float, n: int):

@@ -21,7 +21,7 @@ from belated.engine.health.monitor import Monitor
 from belated.engine.history.record import FEATURES
 from belated.engine.inputs.inbox import Inbox
 from belated.engine.join import bursts, checks, dispatch, state
-from belated.engine.join.state import STEPS_PER_EVENT, Join, cells_per_event
+from belated.engine.join.state import STEPS_PER_EVENT, cells_per_event, new_join
 from belated.engine.scorer import Scorer
 from belated.engine.snapshot import states
 from belated.engine.snapshot.migration import Contents
@@ -48,7 +48,8 @@ class Pipeline:
         entities: Sequence[Sequence[str]] = (),
     ) -> None:
         """Each of `entities` is the names of its columns."""
-        self.join, self.learner, self.scorer, self.batch = Join(), learner, scorer, StepBatch()
+        self.join = new_join(bool(entities))
+        self.learner, self.scorer, self.batch = learner, scorer, StepBatch()
         self.monitor, self._timing = Monitor(), timing
         self.monitor.has_classes = scorer.outputs_name is not None
         self.batch.resize(timing.sizes)

@@ -76,6 +76,16 @@ def vector_helper(function: _Function) -> _Function:
     return _helper(function, function, fastmath=_LOOSE_ARITHMETIC)
 
 
+def optional_helper(function: _Function) -> _Function:
+    """A `helper` that returns nothing, for a part that few models have.
+
+    Unless its first argument is of the very class that it is annotated with, it is not compiled,
+    and a call does nothing. Guard the call too, for when it runs as Python.
+    """
+    needed = next(iter(function.__annotations__.values()))
+    return _helper(function, function, only_for=needed._numba_type_)
+
+
 def hybrid_helper(twin: Callable[[Any], Any]) -> Callable[[_Function], _Function]:
     """A `helper` that Python calls as `twin(function)`.
 
@@ -84,7 +94,9 @@ def hybrid_helper(twin: Callable[[Any], Any]) -> Callable[[_Function], _Function
     return lambda function: _helper(function, twin(function))
 
 
-def _helper(function: _Function, twin: Any, is_rare: bool = False, **options: Any) -> _Function:
+def _helper(
+    function: _Function, twin: Any, is_rare: bool = False, only_for: Any = None, **options: Any
+) -> _Function:
     """Gives `twin`, and has kernels that call it run `function`."""
 
     @cache
@@ -93,11 +105,15 @@ def _helper(function: _Function, twin: Any, is_rare: bool = False, **options: An
 
     def typer(context: Any, *kinds: Any) -> Any:
         """Widens `int` and `bool` arguments, or numba compiles again for each width."""
+        if only_for and kinds[0] != only_for:
+            return numba.void(*kinds)
         hints = function.__annotations__.values()
         widened = [_WIDEST.get(hint, kind) for hint, kind in zip(hints, kinds, strict=False)]
         return context.resolve_function_type(numba.typeof(callee()), widened, {})
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if only_for and signature.args[0] != only_for:
+            return context.get_dummy_value()
         return context.get_function(numba.typeof(callee()), signature)(builder, values)
 
     type_callable(twin)(lambda context: wraps(function)(partial(typer, context)))

@@ -23,7 +23,7 @@ from belated.engine.inputs.inbox import NAME_BYTES
 from belated.engine.inputs.many import ManyEvents
 from belated.engine.inputs.single import SingleEvent
 from belated.engine.join.cells import BLOCK
-from belated.engine.join.state import STEPS_PER_EVENT, Join
+from belated.engine.join.state import STEPS_PER_EVENT, new_join
 
 REST = "(other features)"
 _FEWEST_HIGHEST = 10  # rows
@@ -46,9 +46,9 @@ class Importance(NamedTuple):
 
 
 @cache
-def compile_kernels() -> None:
+def compile_kernels(has_entities: bool) -> None:
     """Ahead of their first use, for a caller that must not hold a lock for so long."""
-    usual, found, join, batch = typical.Typical(), path.Path(), Join(), StepBatch()
+    usual, found, join, batch = typical.Typical(), path.Path(), new_join(has_entities), StepBatch()
     bind(typical.survey, usual, join, batch, *_ANSWERS)
     bind(path.begin, found, usual, join, batch)
     bind(path.advance, found, batch)

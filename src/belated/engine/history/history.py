@@ -11,7 +11,7 @@ import numpy as np
 
 from belated.core import steps
 from belated.core.arrays import BOOL, F32, F64, I16, I64, U8, U64
-from belated.core.jit.compiled import helper, inline_helper, rare_helper
+from belated.core.jit.compiled import helper, inline_helper, optional_helper, rare_helper
 from belated.core.learner import Timing
 from belated.core.random import scramble
 from belated.core.state import State, scratch, stored
@@ -85,6 +85,10 @@ class History(State):
         record.start(self.overall)
 
 
+class NoHistory(History):
+    """Is never turned on, so its helpers need not be compiled."""
+
+
 @inline_helper
 def is_on(history: History) -> bool:
     return bool(history.gap.size > 0)
@@ -96,7 +100,7 @@ def has_room(history: History) -> bool:
     return bool(held.hash.size >= min(held.count + history.gap.size, held.limit))
 
 
-@helper
+@optional_helper
 def read_ids(
     history: History, vocabulary: Vocabulary, inbox: Inbox, table_row: int, time: float
 ) -> None:
@@ -128,7 +132,7 @@ def _key(history: History, kind: int, codes: F64) -> np.uint64:
     return key
 
 
-@helper
+@optional_helper
 def follow(history: History, vocabulary: Vocabulary, batch: StepBatch, i: int) -> None:
     """Take the step that has just been emitted."""
     kind, row, stream = batch.kind[i], batch.row[i], history.stream

@@ -9,7 +9,7 @@ from belated.core.steps import StepBatch, prepare_to_write
 from belated.engine import hash_table
 from belated.engine.features.vocabulary import Vocabulary, is_same_name, most_cells
 from belated.engine.history import history
-from belated.engine.history.history import History
+from belated.engine.history.history import History, NoHistory
 from belated.engine.inputs.inbox import Inbox
 from belated.engine.join import cells, dates, dock, sampling
 from belated.engine.join.bursts import Bursts
@@ -76,6 +76,14 @@ class Join(State):
     parked: Parked = scratch()
 
 
+class _JoinWithoutHistory(Join):
+    history: NoHistory = scratch()
+
+
+def new_join(has_entities: bool) -> Join:
+    return Join() if has_entities else _JoinWithoutHistory()
+
+
 @inline_helper
 def emit(join: Join, batch: StepBatch, kind: int, row: int, start: int) -> int:
     return emit_change(join, batch, kind, row, start, math.nan)
@@ -101,11 +109,11 @@ def emit_change(
     else:
         batch.target[step], batch.ordinal[step] = math.nan, store.opened
         batch.opened[step], batch.age[step] = join.clock.now, 0.0
-    prepare_to_write(batch, step)
     if join.has_offset:
         find_offset(join, batch, step)
     if history.is_on(join.history):
         history.follow(join.history, join.vocabulary, batch, step)
+    prepare_to_write(batch, step)
     return step
 
 

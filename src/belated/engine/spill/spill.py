@@ -20,7 +20,7 @@ from belated.engine.inputs.inbox import Inbox
 from belated.engine.join import parking, rows
 from belated.engine.join.dock import DELETED
 from belated.engine.join.rows import DOCKED, GONE
-from belated.engine.join.state import Join
+from belated.engine.join.state import Join, new_join
 from belated.engine.spill.folder import Folder
 from belated.engine.spill.lines import Pages
 from belated.engine.spill.records import Members, Records, keys_of
@@ -39,9 +39,9 @@ def buffer_bytes(memory: int) -> int:
     return min(max(memory // _BUFFER_SHARE, _SMALLEST), _LARGEST)
 
 
-def compile_kernels() -> None:
+def compile_kernels(has_entities: bool) -> None:
     """Ahead of the first overflow, for a caller that must not keep an event waiting."""
-    join, id_hashes = Join(), np.empty(0, np.uint64)
+    join, id_hashes = new_join(has_entities), np.empty(0, np.uint64)
     bind(_list_unknown, join, Inbox(), 0, id_hashes)
     bind(_keep_undocked, join, id_hashes)
     bind(_admit, join, id_hashes)

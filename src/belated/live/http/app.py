@@ -146,7 +146,8 @@ class App:
         return partial(self._post, partial(self._read, answer, at_once))
 
     async def _explain(self, request: Request) -> Response:
-        await asyncio.to_thread(compile_kernels)  # beside the queue: the first time takes seconds
+        # Beside the queue: the first time takes seconds.
+        await asyncio.to_thread(compile_kernels, self._store.settings.has_entities)
         return await self._reading(self._store.explain, _EXPLAINED_AT_ONCE)(request)
 
     async def _stats(self, request: Request) -> Response:

@@ -79,6 +79,10 @@ class FolderSettings(Struct, frozen=True):
     def has_amounts(self) -> bool:
         return self.stream.get("task") == "regression"
 
+    @property
+    def has_entities(self) -> bool:
+        return bool(self.stream.get("entities"))
+
     def member(self, name: str) -> Member | None:
         return next((it for it in self.members if it.name == name), None)
 

@@ -65,7 +65,7 @@ def _apply(
     settings = reconcile(settings, options, bool(records or saved), bool(saved or not stored), last)
     if settings.spill_limit:
         folder.spill.claim()
-        spill.compile_kernels()
+        spill.compile_kernels(settings.has_entities)
     for member in settings.members:
         prepare(settings, member)
     if records and stored and stored.members[0] != settings.members[0]:
