@@ -18,6 +18,9 @@ from tests.engine.test_durations import events as timed_events
 from tests.engine.test_durations import feed
 from tests.live.feeding import open_store, raw
 from tests.live.test_durations import as_json, reply_of
+from tests.live.test_regression import purchases
+
+AMOUNTS = {"task": "regression"}
 
 
 def ids(records):
@@ -186,6 +189,24 @@ def test_durations_are_learned_from_a_topic_of_ends(broker, site_on, timer):
     expected = map(reply_of, range(60), feed(model, stream))
     for line, reply in zip(site.predictions(), expected, strict=True):
         assert line.items() >= reply.items()
+    assert read_model(site.folder).stats()["metrics"] == model.stats()["metrics"]
+
+
+def test_amounts_are_learned_from_a_topic_of_labels(broker, site_on):
+    site, stream, model, expected = site_on(broker), purchases(60), Model("dogd", **AMOUNTS), []
+    site.model = {"learner": "dogd", "stream": AMOUNTS, "quiet_clock": False}
+    for topic, has_features in ((site.topics.features, True), (site.topics.labels, False)):
+        broker.send(topic, raw(it for it in stream if ("features" in it) == has_features))
+    site.drain()
+    for it in stream:
+        if "features" in it:
+            expected.append(model.observe(it["id"], it["features"], it["time"]).value)
+        elif "label" in it:
+            model.label(it["id"], it["label"], it["time"])
+        else:
+            model.censor(it["id"], it["time"])
+    assert [line["value"] for line in site.predictions()] == expected
+    assert len({*expected}) > 40
     assert read_model(site.folder).stats()["metrics"] == model.stats()["metrics"]
 
 
