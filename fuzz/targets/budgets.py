@@ -10,6 +10,7 @@ from fuzz.tables import pick
 
 SEEDS = [b"\0missed=amount,false-alarm=5", b"\0false_alarm = 1e3, missed = a b", b"\1 0.5%"]
 SEEDS += [b"\x01200/d", b"\x0150 / 8h", b"\x021h,7d,30", b"\x030.1,.5,9e-1"]
+SEEDS += [b"\0missed=\x1d-0,false-alarm=5"]
 WORDS = [b"e308", b"e-324", b"inf", b"nan", b"-0", b"1_0", b"ms", b"week", b"\xd9\xa1", b"9" * 19]
 
 

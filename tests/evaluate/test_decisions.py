@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import belated
 from belated import BelatedError, InputWarning, replay
 from belated.cli import app
+from belated.evaluate.decisions.options import Cost
 from tests.evaluate.payments import ASKED, DAY, TIMES, payments
 
 pytestmark = pytest.mark.filterwarnings("ignore:The class .* has no label time")
@@ -298,6 +299,10 @@ def test_a_mistake_is_refused_before_any_row_is_delivered(options, message, deli
     with pytest.raises(belated.BelatedError, match=message):
         replay(payments(300), **TIMES | options)
     assert not delivered
+
+
+def test_a_cost_is_a_number_whatever_space_surrounds_it():
+    assert Cost.parse("missed=\x1d9\xa0,false-alarm=\t5 ") == (9.0, 5.0)
 
 
 def test_the_command_prints_tables_and_json(tmp_path):

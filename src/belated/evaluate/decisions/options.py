@@ -122,10 +122,11 @@ def _names(given: str | Sequence[str], flag: str) -> list[str]:
 
 
 def _amount(given: object) -> str | float:
+    given = given.strip() if isinstance(given, str) else given  # `float` strips fewer characters
     try:
         return float(given) if isinstance(given, str | Real) else math.nan
     except (OverflowError, ValueError):
-        return given.strip() if isinstance(given, str) else math.nan
+        return given if isinstance(given, str) else math.nan
 
 
 def _is_cost(cost: str | float) -> bool:
