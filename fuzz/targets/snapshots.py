@@ -148,6 +148,8 @@ def _edit_json(tree: Any, where: int, what: int) -> list[Any]:
                 visit(parent[key], [*path, key])
 
     visit(tree, [])
+    if not nodes:  # an earlier edit took the last
+        return []
     parent, path = nodes[where % len(nodes)]
     if what % 8 == 0:
         del parent[path[-1]]

@@ -23,7 +23,7 @@ _EDITS = [Draft.edit_header, Draft.edit_listing, Draft.edit_shape, Draft.edit_an
 
 SEEDS = [bytes([at]) for at in (0, *range(10, len(_ORDERS)))]
 SEEDS += [random.Random(seed).randbytes(2 + EDIT_BYTES) for seed in range(20)]
-SEEDS += [b"\xdb\xee\xee\xee\xee\xee"]
+SEEDS += [b"\xdb\xee\xee\xee\xee\xee", b"*\x01\0\0\0\0\0\0l"]
 WORDS = [b"\0", b"\xff"]
 
 
