@@ -5,6 +5,7 @@ its kernels are compiled here when they are needed.
 """
 
 import atexit
+import gc
 import os
 import pickle
 import subprocess
@@ -70,9 +71,13 @@ def collect(kernel: Any) -> None:
 
 
 def work() -> None:
+    """Its owner waits for it to end, so it spends no time on freeing numba's many objects."""
+    gc.disable()
     for module, name, types in pickle.load(sys.stdin.buffer):
         getattr(import_module(module), name).compile(types)
     sys.stdout.buffer.write(pickle.dumps(export_code()))
+    sys.stdout.flush()
+    os._exit(0)
 
 
 @atexit.register
